@@ -65,7 +65,10 @@ class Scanner:
     def expected(self, what: str) -> NoReturn:
         """Refuse the next token."""
         found = self._word()
-        self.fail_unknown(f"expected {what}, found {quote(found) if found else 'the end of the text'}")
+        cause = f"expected {what}, found {quote(found) if found else 'the end of the text'}"
+        if "\xa0" in found:
+            self.fail(f"{cause}; replace the no-break space with a plain one")
+        self.fail_unknown(cause)
 
     def take(self, pattern: re.Pattern[str]) -> str | None:
         """The next token if it fits the pattern. Otherwise nothing is consumed."""
@@ -122,14 +125,19 @@ class Scanner:
         """A bracketed list of names, read without comments if upstream could read it."""
         self.expect("[")
         before = self._offset
-        for pattern in (_UPSTREAM_NAME, _NAME):
+        names = self._names(_UPSTREAM_NAME)
+        if not self.accept("]"):
             self._offset = before
-            names = []
-            while name := self.take(pattern):
-                names.append(name.rstrip(SPACE))
-            if self.accept("]"):
-                return tuple(names)
-        self.expected("a variable's name or ']'")
+            names = self._names(_NAME)
+            if not self.accept("]"):
+                self.expected("a variable's name or ']'")
+        return names
+
+    def _names(self, pattern: re.Pattern[str]) -> tuple[str, ...]:
+        names = []
+        while name := self.take(pattern):
+            names.append(name.rstrip(SPACE))
+        return tuple(names)
 
     def _word(self) -> str:
         return (self.take(_ANY) or "").rstrip(SPACE)

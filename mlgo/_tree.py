@@ -12,6 +12,7 @@ from mlgo._vocabulary import (
     DTYPES,
     FEATURES,
     KINDS,
+    LIST_FIELDS,
     MAX_NODES,
     PRIORITIES,
     as_integer,
@@ -67,6 +68,12 @@ class Tree:
             raise MlgoError(fault[1])
         object.__setattr__(self, "nodes", tuple(by_id[node_id] for node_id in sorted(by_id)))
         object.__setattr__(self, "_by_id", by_id)
+
+    @property
+    def item_names(self) -> tuple[str, ...]:
+        """What the integers of a leaf stand for, such as (m0, n0, k0). Empty if leaves are not lists."""
+        sizes, flags = LIST_FIELDS.get(self.kind, ((), ()))
+        return sizes + flags
 
 
 def structure_fault(nodes: Mapping[int, Node]) -> tuple[int | None, str] | None:
