@@ -1,0 +1,109 @@
+"""Shape, type and strides: all that an operator needs to know of a tensor before it runs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from acl.core._checks import integers
+from acl.core._dtypes import DataType, DataTypeLike, data_type
+from acl.core._errors import InvalidArgumentError
+
+MAX_DIMENSIONS = 6
+
+
+@dataclass(frozen=True, init=False, repr=False, slots=True)
+class TensorDescriptor:
+    """A tensor's layout, in NumPy order. Strides are in bytes; without them the layout is dense.
+
+    Descriptors are equal when they put every element in the same place, so the stride of an axis
+    of length 1 does not count.
+    """
+
+    shape: tuple[int, ...] = field(compare=False)
+    dtype: DataType = field(compare=False)
+    strides: tuple[int, ...] = field(compare=False)
+    _key: tuple[tuple[int, ...], str, tuple[int, ...]]
+
+    def __init__(self, shape: int | Sequence[int], dtype: DataTypeLike, strides: Sequence[int] | None = None):
+        shape, dtype = integers("shape", shape), data_type(dtype)
+        if len(shape) > MAX_DIMENSIONS:
+            raise InvalidArgumentError(f"a tensor has at most {MAX_DIMENSIONS} dimensions, not {len(shape)}")
+        if shape and min(shape) < 0:
+            raise InvalidArgumentError(f"the shape {shape} has a negative extent")
+        itemsize = dtype.itemsize
+        if strides is None:
+            strides = dense_strides(shape, itemsize)
+        else:
+            strides = integers("strides", strides)
+            if len(strides) != len(shape):
+                raise InvalidArgumentError(f"the strides {strides} do not match the shape {shape} in length")
+        empty = 0 in shape
+        steps = tuple([0 if empty or n == 1 else step for n, step in zip(shape, strides, strict=True)])
+        if any([step % itemsize for step in steps]):
+            raise InvalidArgumentError(
+                f"the strides {strides} are in bytes, so must be multiples of {itemsize} for {dtype}"
+            )
+        assign = object.__setattr__
+        assign(self, "shape", shape)
+        assign(self, "dtype", dtype)
+        assign(self, "strides", strides)
+        assign(self, "_key", (shape, dtype.value, steps))
+
+    def __repr__(self) -> str:
+        strides = "" if self.is_dense else f", strides={self.strides}"
+        return f"TensorDescriptor({self.shape}, {self.dtype.value!r}{strides})"
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of the elements, without any gaps between them."""
+        return self.size * self.dtype.itemsize
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether the elements lie in row-major order with no gaps."""
+        dense = dense_strides(self.shape, self.dtype.itemsize)
+        return 0 in self.shape or all(
+            n == 1 or step == want for n, step, want in zip(self.shape, self.strides, dense, strict=True)
+        )
+
+
+def dense_strides(shape: Sequence[int], itemsize: int = 1) -> tuple[int, ...]:
+    strides = []
+    for extent in reversed(shape):
+        strides.append(itemsize)
+        itemsize *= extent or 1
+    return tuple(reversed(strides))
+
+
+def element_strides(descriptor: TensorDescriptor) -> tuple[int, ...]:
+    """Strides in elements, with 0 for an axis that is never stepped along."""
+    return tuple(step // descriptor.dtype.itemsize for step in descriptor._key[2])
+
+
+def byte_range(descriptor: TensorDescriptor) -> tuple[int, int]:
+    """The first byte that the tensor touches and the one past its last, counted from element 0."""
+    if 0 in descriptor.shape:
+        return 0, 0
+    reaches = [(n - 1) * step for n, step in zip(descriptor.shape, descriptor.strides, strict=True)]
+    return sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0) + descriptor.dtype.itemsize
+
+
+def may_overlap_itself(descriptor: TensorDescriptor) -> bool:
+    """False if each axis steps over all the finer ones, which proves that no elements share memory."""
+    if 0 in descriptor.shape:
+        return False
+    covered = descriptor.dtype.itemsize
+    for step, extent in sorted(zip(map(abs, descriptor.strides), descriptor.shape, strict=True)):
+        if extent > 1 and step < covered:
+            return True
+        covered += (extent - 1) * step
+    return False

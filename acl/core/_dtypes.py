@@ -1,0 +1,74 @@
+"""Element types."""
+
+from enum import StrEnum
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from acl.core._errors import ArgumentTypeError
+
+Array: TypeAlias = npt.NDArray[Any]
+
+
+class DataType(StrEnum):
+    """An element type. It equals its NumPy name and its NumPy type."""
+
+    UINT8 = "uint8"
+    INT8 = "int8"
+    UINT16 = "uint16"
+    INT16 = "int16"
+    UINT32 = "uint32"
+    INT32 = "int32"
+    UINT64 = "uint64"
+    INT64 = "int64"
+    FLOAT16 = "float16"
+    BFLOAT16 = "bfloat16"
+    FLOAT32 = "float32"
+    BOOL = "bool"
+
+    @property
+    def itemsize(self) -> int:
+        """Bytes in one element."""
+        return _ITEM_SIZES[self]
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        """The NumPy type."""
+        if self is DataType.BFLOAT16:
+            import ml_dtypes  # slower to import than all the rest of acl
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, np.dtype) or (isinstance(other, type) and issubclass(other, np.generic)):
+            other = np.dtype(other).name
+        return str.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
+DataTypeLike: TypeAlias = DataType | npt.DTypeLike
+
+# The floating types, with the names that heuristics files give them.
+FLOATS = {DataType.FLOAT32: "f32", DataType.FLOAT16: "f16", DataType.BFLOAT16: "bf16"}
+
+_ITEM_SIZES = {each: 2 if each is DataType.BFLOAT16 else each.numpy.itemsize for each in DataType}
+_BY_NAME = {each.value: each for each in DataType} | {name: each for each, name in FLOATS.items()}
+
+
+def data_type(given: DataTypeLike) -> DataType:
+    """The DataType for a name such as "float32" or "f32", or for a NumPy type of either byte order."""
+    if isinstance(given, str) and given in _BY_NAME:
+        return _BY_NAME[given]
+    try:
+        name = "None" if given is None else np.dtype(given).name
+    except (TypeError, ValueError):
+        name = repr(given)
+    if name not in _BY_NAME:
+        raise ArgumentTypeError(f"the element type {name} is not supported; use one of {', '.join(DataType)}")
+    return _BY_NAME[name]

@@ -1,0 +1,104 @@
+"""View arithmetic: the layout that results from indexing, permuting, reshaping or broadcasting."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from acl.core._descriptor import TensorDescriptor
+from acl.core._errors import InvalidArgumentError, TensorIndexError
+
+
+def index(source: TensorDescriptor, key: Any) -> tuple[TensorDescriptor, int]:
+    """NumPy's basic indexing. Also returns how many bytes element 0 moves."""
+    items = list(key) if isinstance(key, tuple) else [key]
+    ellipses = [place for place, item in enumerate(items) if item is Ellipsis]
+    named = sum(item is not None for item in items) - len(ellipses)
+    if len(ellipses) > 1 or named > source.ndim:
+        raise TensorIndexError(f"too many indices for a tensor of shape {source.shape}")
+    place = ellipses[0] if ellipses else len(items)
+    items[place : place + 1] = [slice(None)] * (source.ndim - named)
+
+    axes = iter(zip(source.shape, source.strides, strict=True))
+    shape, strides, offset = [], [], 0
+    for item in items:
+        extent, stride = (1, 0) if item is None else next(axes)
+        picked = range(1) if item is None else _pick(extent, item)
+        if isinstance(picked, range):
+            shape.append(len(picked))
+            strides.append(stride * picked.step)
+        offset += stride * (picked.start if isinstance(picked, range) else picked)
+    return TensorDescriptor(shape, source.dtype, strides), 0 if 0 in shape else offset
+
+
+def _pick(extent: int, item: Any) -> range | int:
+    try:
+        if isinstance(item, slice):
+            return range(extent)[item]
+        if not isinstance(item, bool):
+            return range(extent)[operator.index(item)]
+    except IndexError:
+        raise TensorIndexError(f"index {item} is out of range for an axis of length {extent}") from None
+    except (TypeError, ValueError):
+        pass
+    raise TensorIndexError(f"cannot index with {item!r}; use integers, slices, None and ...")
+
+
+def permute(source: TensorDescriptor, axes: Sequence[int]) -> TensorDescriptor:
+    order = [axis + source.ndim if axis < 0 else axis for axis in axes]
+    if sorted(order) != list(range(source.ndim)):
+        raise InvalidArgumentError(f"the axes {tuple(axes)} are not an order for the shape {source.shape}")
+    return TensorDescriptor(
+        [source.shape[i] for i in order], source.dtype, [source.strides[i] for i in order]
+    )
+
+
+def broadcast(source: TensorDescriptor, shape: Sequence[int]) -> TensorDescriptor:
+    added = len(shape) - source.ndim
+    if added < 0 or any(old not in (1, new) for old, new in zip(source.shape, shape[added:], strict=True)):
+        raise InvalidArgumentError(f"cannot broadcast {source.shape} to {tuple(shape)}")
+    kept = [0 if extent == 1 else step for extent, step in zip(source.shape, source.strides, strict=True)]
+    return TensorDescriptor(shape, source.dtype, [0] * added + kept)
+
+
+def reshape(source: TensorDescriptor, shape: Sequence[int]) -> TensorDescriptor:
+    """The same elements in another shape, if that needs no copy. One extent may be -1."""
+    known = math.prod(extent for extent in shape if extent != -1)
+    full = [source.size // known if extent == -1 and known else extent for extent in shape]
+    if shape.count(-1) > 1 or math.prod(full) != source.size or min(full, default=0) < 0:
+        raise InvalidArgumentError(f"cannot reshape {source.shape} to {tuple(shape)}")
+    if source.is_dense:
+        return TensorDescriptor(full, source.dtype)
+
+    extents, (steps,) = merge_axes(source.shape, [source.strides])
+    runs = list(zip(extents, steps, strict=True))
+    strides, left, step = [], 1, 0
+    for extent in reversed(full):
+        if left == 1 and extent > 1:
+            left, step = runs.pop()
+        if left % extent:
+            raise InvalidArgumentError(f"no view of {source} has the shape {tuple(full)}; copy() it first")
+        strides.append(step)
+        left, step = left // extent, step * extent
+    return TensorDescriptor(full, source.dtype, strides[::-1])
+
+
+def merge_axes(
+    shape: Sequence[int], layouts: Sequence[Sequence[int]]
+) -> tuple[tuple[int, ...], list[tuple[int, ...]]]:
+    """Drop axes of length 1, and join neighbours that every layout (list of strides) walks as one."""
+    extents: list[int] = []
+    merged: list[list[int]] = [[] for _ in layouts]
+    for axis, extent in enumerate(shape):
+        if extent == 1:
+            continue
+        pairs = list(zip(merged, layouts, strict=True))
+        if extents and all(new[-1] == old[axis] * extent for new, old in pairs):
+            extents[-1] *= extent
+            for new, old in pairs:
+                new[-1] = old[axis]
+        else:
+            extents.append(extent)
+            for new, old in pairs:
+                new.append(old[axis])
+    return tuple(extents), [tuple(strides) for strides in merged]

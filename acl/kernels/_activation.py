@@ -1,0 +1,48 @@
+"""Activation functions as OpenCL C."""
+
+from dataclasses import dataclass
+
+from acl.core._dtypes import DataType
+from acl.core._enums import ActivationKind as Kind
+from acl.writer._values import Tile
+from acl.writer._writer import KernelWriter
+
+# Comparisons stand in for min and max, which would drop a NaN.
+_FORMULAS = {
+    Kind.NONE: "{x}",
+    Kind.IDENTITY: "{x}",
+    Kind.LOGISTIC: "1.0f / (1.0f + exp(-{x}))",
+    Kind.TANH: "{a} * tanh({b} * {x})",
+    Kind.RELU: "{x} < 0.0f ? {zero} : {x}",
+    Kind.BOUNDED_RELU: "{x} == {x} ? fmin(fmax({x}, 0.0f), {a}) : {x}",
+    Kind.LU_BOUNDED_RELU: "{x} == {x} ? fmin(fmax({x}, {b}), {a}) : {x}",
+    Kind.LEAKY_RELU: "{x} < 0.0f ? {a} * {x} : {x}",
+    Kind.SOFT_RELU: "fmax({x}, 0.0f) + log1p(exp(-fabs({x})))",
+    Kind.ELU: "{x} < 0.0f ? {a} * expm1({x}) : {x}",
+    Kind.ABS: "fabs({x})",
+    Kind.SQUARE: "{x} * {x}",
+    Kind.SQRT: "sqrt({x})",
+    Kind.LINEAR: "{a} * {x} + {b}",
+    Kind.HARD_SWISH: "{x} * (clamp({x} + 3.0f, 0.0f, 6.0f) / 6.0f)",
+}
+
+
+@dataclass(frozen=True)
+class ActivationFunction:
+    kind: Kind
+    a: float = 0.0
+    b: float = 0.0
+
+    def write(self, writer: KernelWriter, x: Tile) -> Tile:
+        formula = _FORMULAS[self.kind]
+        parameters = {
+            name: writer.variables.scalar(f"activation_{name}", "float", value)
+            for name, value in (("a", self.a), ("b", self.b))
+            if f"{{{name}}}" in formula
+        }
+        expression = formula.format(x=x.name, zero=f"({x.type})0", **parameters)
+        return writer.declare("activated", DataType.FLOAT32, x.width, expression)
+
+
+def uses_parameters(kind: Kind) -> bool:
+    return "{a}" in _FORMULAS[kind]

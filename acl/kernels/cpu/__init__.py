@@ -1,0 +1,3 @@
+"""The cache-blocked SIMD kernel for CPUs."""
+
+__all__: list[str] = []

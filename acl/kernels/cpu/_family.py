@@ -1,0 +1,137 @@
+"""The `cpu` family."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+
+from acl.core._device import DeviceInfo
+from acl.core._dtypes import DataType
+from acl.kernels._sizes import ceil_div, even_step, packed_batch, round_up
+from acl.kernels.elementwise._map import cpu_vector_width, for_each_element
+from acl.kernels.gemm._builder import PACKED, GemmBuilder
+from acl.kernels.gemm._config import GemmConfig
+from acl.kernels.gemm._family import Family, fits, one_of
+from acl.kernels.gemm._problem import GemmProblem, is_transposed
+from acl.kernels.gemm._writer import GemmWriter
+from acl.writer._values import Operand, Sampler
+from acl.writer._writer import KernelWriter
+
+# What packing one more row of a panel costs, counted in rows multiplied by it.
+_PACKING_ROWS = 12
+
+
+@dataclass(frozen=True)
+class CpuConfig(GemmConfig):
+    """A register tile of m0 rows by `vectors` SIMD vectors, in cache blocks of at most block_m, _n and _k."""
+
+    family = "cpu"
+    m0: int = 6
+    vectors: int = 2
+    block_m: int = 48
+    block_n: int = 32
+    block_k: int = 128
+
+
+class CpuFamily(Family[CpuConfig]):
+    config_type = CpuConfig
+    packs_right = True
+
+    def objections(self, config: CpuConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
+        sizes = range(1, 65537)
+        yield from one_of(
+            config, m0=range(1, 25), vectors=range(1, 9), block_m=sizes, block_n=sizes, block_k=sizes
+        )
+        rows, columns, depth = _blocks(config, cpu_vector_width(device))
+        yield from fits(device, 1, 4 * ((rows + depth) * columns + config.m0 * depth))
+
+    def search_space(self, device: DeviceInfo) -> Iterator[CpuConfig]:
+        tiles = (
+            [(6, 4), (8, 3), (12, 2), (4, 6)] if cpu_vector_width(device) == 16 else [(6, 2), (4, 3), (12, 1)]
+        )
+        yield CpuConfig()
+        for tile, *blocks in product(tiles, (192, 528), (64, 128, 256, 512), (64, 128, 256, 512, 1024)):
+            yield CpuConfig(*tile, *blocks)
+
+    def build(self, builder: GemmBuilder, config: CpuConfig) -> None:
+        problem, width = builder.problem, cpu_vector_width(builder.device)
+        n0 = config.vectors * width
+        block_m, block_n, block_k = _blocks(config, width)
+        in_place = problem.dtype is DataType.FLOAT32 and problem.a.strides[-1] == 1
+        transposed = is_transposed(problem.b) and not problem.constant_rhs
+
+        step_depth = even_step(problem.k, block_k, width)
+        most_rows = block_m if step_depth < problem.k else round_up(min(problem.m, 1 << 20), config.m0)
+        rows, columns = _task_size(problem, config.m0, n0, most_rows, block_n, builder.device.compute_units)
+
+        writer = GemmWriter(problem)
+        writer.integers(task_rows=rows, task_columns=columns, step_depth=step_depth)
+        tags: dict[str, str | int] = dict.fromkeys(
+            ("load_left", "load_right", "left_address", "panel_address"), ""
+        )
+        if in_place:
+            tags["left_address"] = writer.address(problem.a, "row", "first_depth")
+        else:
+            tags["load_left"] = writer.load_left(width, "k")
+        if problem.constant_rhs:
+            coordinates = (*writer.batch, "first_column / N0 + panel", "first_depth", "0")
+            tags["panel_address"] = writer.variables.address(_pack_panels(builder, n0), coordinates)
+        else:
+            tags["load_right"] = writer.load_right(width, "k" if transposed else "n")
+        tags |= {
+            "width": width,
+            "m0": config.m0,
+            "vectors": config.vectors,
+            "epilogue": writer.epilogue(width),
+        }
+        tags |= {"block_m": block_m, "block_n": block_n, "block_k": block_k, "left_in_place": in_place}
+        tags |= {"right_prepacked": problem.constant_rhs, "right_transposed": transposed}
+        tasks = problem.batches * ceil_div(problem.m, rows) * ceil_div(problem.n, columns)
+        builder.launches.append(writer.launch(__package__, "gemm_cpu", tasks, 1, tags))
+
+
+def _blocks(config: CpuConfig, width: int) -> tuple[int, int, int]:
+    """The config's blocks, rounded up to whole tiles and vectors."""
+    return (
+        round_up(config.block_m, config.m0),
+        round_up(config.block_n, config.vectors * width),
+        round_up(config.block_k, width),
+    )
+
+
+def _task_size(
+    problem: GemmProblem, m0: int, n0: int, rows: int, columns: int, cores: int
+) -> tuple[int, int]:
+    """The task, at most `rows` by `columns`, with which the busiest core finishes soonest."""
+    packing = 0 if problem.constant_rhs else _PACKING_ROWS
+
+    def cost(size: tuple[int, int]) -> float:
+        tasks = problem.batches * ceil_div(problem.m, size[0]) * ceil_div(problem.n, size[1])
+        return ceil_div(tasks, cores) * (size[0] + packing + 1) * (size[1] + n0 / 8)
+
+    def steps(size: int, most: int, multiple: int) -> list[int]:
+        fewest = ceil_div(size, most)
+        return sorted(
+            {round_up(ceil_div(size, fewest + more), multiple) for more in range(2 * cores)}, reverse=True
+        )
+
+    return min(product(steps(problem.m, rows, m0), steps(problem.n, columns, n0)), key=cost)
+
+
+def _pack_panels(builder: GemmBuilder, n0: int) -> Operand:
+    """Lay a constant right matrix out as [batch][panel][k][n0] floats."""
+    problem = builder.problem
+    panels = ceil_div(problem.n, n0)
+    batch, batch_strides = packed_batch(problem.batch, problem.b.strides, panels * problem.k * n0)
+    packed = Operand(PACKED["b"], DataType.FLOAT32, (*batch_strides, problem.k * n0, n0, 1))
+
+    def body(writer: KernelWriter, at: Sampler) -> None:
+        *outer, panel, depth, lane = at.coordinates
+        limit = writer.variables.scalar("n", "int", problem.n)
+        source = Sampler((*outer, depth, f"{panel} * {n0} + {lane}"), at.width, limit=limit)
+        writer.store(writer.load_once(problem.b, source), packed, replace(at, limit=None))
+
+    shape = (*batch, panels, problem.k, n0)
+    device = replace(builder.device, is_cpu=True)  # for vectors of the width that divides n0
+    builder.pack("b", for_each_element("pack_panels", shape, 4, device, body), 4 * math.prod(shape))
+    return packed

@@ -1,0 +1,186 @@
+// GEMM for CPUs: SIMD registers, cache blocks, and one work item per work-group.
+//
+//                         task_columns <= BLOCK_N
+//                        +-------+-------+-------+
+//        step_depth      | panel | panel | panel |   right: packed as floats, in L2.
+//        <= BLOCK_K      |       |       |       |   A panel is VECTORS vectors wide.
+//       +-----------+    +-------+-------+-------+
+//    M0 |   strip   |    | tile  |       |       |   A tile's sums stay in registers for one step
+//       +-----------+    +-------+-------+-------+   of k, and wait in `sums` between steps.
+//       :           :    :  task_rows <= BLOCK_M :
+//
+// A task packs its own block of the right matrix, so a product is one launch and needs no scratch.
+//
+// WIDTH             floats in a SIMD register
+// LEFT_IN_PLACE     the left matrix has dense float rows, and is read where it lies
+// RIGHT_PREPACKED   the right matrix is a constant, already laid out as [panel][k][N0] floats
+// RIGHT_TRANSPOSED  its columns are dense, so it is packed by transposing squares in registers
+//
+// task_columns is a multiple of N0 and step_depth of WIDTH. task_rows may pass BLOCK_M if k takes one step.
+
+#define WIDTH {{width}}
+#define M0 {{m0}}
+#define VECTORS {{vectors}}
+#define BLOCK_M {{block_m}}
+#define BLOCK_N {{block_n}}
+#define BLOCK_K {{block_k}}
+#define LEFT_IN_PLACE {{left_in_place}}
+#define RIGHT_PREPACKED {{right_prepacked}}
+#define RIGHT_TRANSPOSED {{right_transposed}}
+
+#define N0 (VECTORS * WIDTH)
+#define SHORT_M0 ((M0 + 2) / 3)  // rows of the tile that finishes a ragged edge
+typedef float{{width}} floats;
+
+#if LEFT_IN_PLACE
+typedef global const float *left_row;
+#else
+typedef local const float *left_row;
+#endif
+#if RIGHT_PREPACKED
+typedef global const floats *right_panel;
+#else
+typedef local const floats *right_panel;
+#endif
+
+{{helpers}}
+
+// Adds `rows` rows times a panel to a tile of sums. `rows` is a constant at each call.
+INLINE void multiply(local floats *tile, const bool first_step, const left_row *left, right_panel right,
+                     const int depths, const int rows)
+{
+    floats sum[M0][VECTORS];
+    #pragma unroll
+    for (int i = 0; i < M0 * VECTORS; i++) sum[i / VECTORS][i % VECTORS] = 0;
+
+    #pragma unroll 2
+    for (long depth = 0; depth < depths; depth++, right += VECTORS) {
+        #pragma unroll
+        for (int i = 0; i < M0; i++) {
+            if (i >= rows) break;
+            const floats factor = left[i][depth];
+            #pragma unroll
+            for (int j = 0; j < VECTORS; j++) sum[i][j] = fma(factor, right[j], sum[i][j]);
+        }
+    }
+
+    #pragma unroll
+    for (int i = 0; i < M0 * VECTORS; i++) {
+        if (i >= rows * VECTORS) break;
+        const floats total = sum[i / VECTORS][i % VECTORS];
+        tile[i] = first_step ? total : tile[i] + total;
+    }
+}
+
+// Parting even lanes from odd ones log2(WIDTH) times transposes a square.
+INLINE void transpose(floats *square)
+{
+    #pragma unroll
+    for (int round = 1; round < WIDTH; round *= 2) {
+        floats next[WIDTH];
+        #pragma unroll
+        for (int i = 0; i < WIDTH / 2; i++) {
+            next[i] = (floats)(square[2 * i].even, square[2 * i + 1].even);
+            next[i + WIDTH / 2] = (floats)(square[2 * i].odd, square[2 * i + 1].odd);
+        }
+        #pragma unroll
+        for (int i = 0; i < WIDTH; i++) square[i] = next[i];
+    }
+}
+
+kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void gemm_cpu(
+    {{parameters}})
+{
+    local floats sums[BLOCK_M * BLOCK_N / WIDTH];
+#if !RIGHT_PREPACKED
+    local floats panels[BLOCK_K * BLOCK_N / WIDTH];
+#endif
+#if !LEFT_IN_PLACE
+    local floats strip[M0][BLOCK_K / WIDTH];
+#endif
+
+    const int tasks_m = (m - 1) / task_rows + 1, tasks_n = (n - 1) / task_columns + 1;
+    const long task = get_group_id(0);
+    const int batch = task / tasks_m / tasks_n;
+    const int first_row = task / tasks_n % tasks_m * task_rows, rows = min(task_rows, m - first_row);
+    const int first_column = task % tasks_n * task_columns;
+    const int panel_count = (min(task_columns, n - first_column) + N0 - 1) / N0;
+    {{batch_coordinates}}
+
+    for (int first_depth = 0; first_depth < k; first_depth += step_depth) {
+        const int depths = min(step_depth, k - first_depth);
+        const bool first_step = first_depth == 0, last_step = first_depth + depths == k;
+
+#if !RIGHT_PREPACKED && RIGHT_TRANSPOSED
+        for (int v = 0; v < panel_count * VECTORS; v++) {
+            for (int d = 0; d < depths; d += WIDTH) {
+                floats square[WIDTH];
+                #pragma unroll
+                for (int i = 0; i < WIDTH; i++) {
+                    const int depth = first_depth + d, column = first_column + v * WIDTH + i;
+                    {{load_right}}
+                    square[i] = right;
+                }
+                transpose(square);
+                #pragma unroll
+                for (int i = 0; i < WIDTH; i++)
+                    panels[(v / VECTORS * step_depth + d + i) * VECTORS + v % VECTORS] = square[i];
+            }
+        }
+#elif !RIGHT_PREPACKED
+        for (int d = 0; d < depths; d++) {
+            for (int panel = 0; panel < panel_count; panel++) {
+                #pragma unroll
+                for (int j = 0; j < VECTORS; j++) {
+                    const int depth = first_depth + d, column = first_column + panel * N0 + j * WIDTH;
+                    {{load_right}}
+                    panels[(panel * step_depth + d) * VECTORS + j] = right;
+                }
+            }
+        }
+#endif
+
+        for (int done = 0, height; done < rows; done += height) {
+            height = rows - done > M0 - SHORT_M0 ? M0 : SHORT_M0;
+            left_row left_rows[M0];
+            #pragma unroll
+            for (int i = 0; i < M0; i++) {
+                const int row = min(first_row + done + i, m - 1);
+#if LEFT_IN_PLACE
+                left_rows[i] = {{left_address}};
+#else
+                for (int d = 0; d < depths && i < height; d += WIDTH) {
+                    const int depth = first_depth + d;
+                    {{load_left}}
+                    strip[i][d / WIDTH] = left;
+                }
+                left_rows[i] = (left_row)strip[i];
+#endif
+            }
+
+            for (int panel = 0; panel < panel_count; panel++) {
+#if RIGHT_PREPACKED
+                const right_panel right = (right_panel)({{panel_address}});
+#else
+                const right_panel right = panels + panel * step_depth * VECTORS;
+#endif
+                // With one step nothing waits in `sums`, so every tile can use the same, cached, place.
+                local floats *tile = sums;
+                if (!first_step || !last_step) tile += (done * panel_count + panel * height) * VECTORS;
+                if (height == M0) multiply(tile, first_step, left_rows, right, depths, M0);
+                else multiply(tile, first_step, left_rows, right, depths, SHORT_M0);
+                if (!last_step) continue;
+
+                for (int i = 0; i < min(height, rows - done); i++) {
+                    #pragma unroll
+                    for (int j = 0; j < VECTORS; j++) {
+                        const int row = first_row + done + i, column = first_column + panel * N0 + j * WIDTH;
+                        const floats value = tile[i * VECTORS + j];
+                        {{epilogue}}
+                    }
+                }
+            }
+        }
+    }
+}

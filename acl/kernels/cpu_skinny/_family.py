@@ -1,0 +1,59 @@
+"""The `cpu-skinny` family."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+from acl.core._device import DeviceInfo
+from acl.core._dtypes import DataType
+from acl.kernels._sizes import ceil_div, round_up
+from acl.kernels.elementwise._map import cpu_vector_width
+from acl.kernels.gemm._builder import GemmBuilder
+from acl.kernels.gemm._config import GemmConfig
+from acl.kernels.gemm._family import Family, fits, one_of
+from acl.kernels.gemm._problem import is_transposed
+from acl.kernels.gemm._writer import GemmWriter
+
+
+@dataclass(frozen=True)
+class CpuSkinnyConfig(GemmConfig):
+    """m0 rows by at most block_n columns to a task, reading `streams` lines of the right matrix at once."""
+
+    family = "cpu-skinny"
+    m0: int = 1
+    streams: int = 8
+    block_n: int = 2048
+
+
+class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
+    config_type = CpuSkinnyConfig
+
+    def objections(self, config: CpuSkinnyConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
+        yield from one_of(config, m0=range(1, 17), streams=range(1, 17), block_n=range(16, 65537, 16))
+        yield from fits(device, 1, 4 * config.m0 * config.block_n)
+
+    def search_space(self, device: DeviceInfo) -> Iterator[CpuSkinnyConfig]:
+        for values in product((1, 2, 4, 8, 16), (2, 4, 8, 16), (512, 2048, 8192)):
+            yield CpuSkinnyConfig(*values)
+
+    def build(self, builder: GemmBuilder, config: CpuSkinnyConfig) -> None:
+        problem, width = builder.problem, cpu_vector_width(builder.device)
+        transposed = is_transposed(problem.b)
+        row_tasks = problem.batches * ceil_div(problem.m, config.m0)
+        pieces = round_up(
+            ceil_div(problem.n, config.block_n), ceil_div(builder.device.compute_units, row_tasks)
+        )
+        columns = round_up(ceil_div(problem.n, pieces), width)
+
+        writer = GemmWriter(problem)
+        writer.integers(task_columns=columns)
+        tags: dict[str, str | int] = {
+            **vars(config),
+            "width": width,
+            "right_transposed": transposed,
+            "load_left": writer.load_left(width if transposed else 1, "k"),
+            "load_right": writer.load_right(width, "k" if transposed else "n"),
+            "epilogue": writer.epilogue(width),
+        }
+        tasks = row_tasks * ceil_div(problem.n, columns)
+        builder.launches.append(writer.launch(__package__, "gemm_cpu_skinny", tasks, 1, tags))

@@ -1,0 +1,113 @@
+// GEMM for CPUs when the left matrix has a few rows. Reading the right matrix is then all the cost,
+// so it is read once, in memory order, STREAMS lines at a time, and never packed.
+//
+//   right has dense rows                         right has dense columns (RIGHT_TRANSPOSED)
+//     ------------------->  STREAMS rows are       | | | |   STREAMS columns are multiplied by
+//     ------------------->  scaled and added to    | | | |   the rows of left, WIDTH of k at a
+//     [ sums, kept in L1 ]  the sums               v v v v   time; lanes are added at the end
+//
+// A task (a work-group of one item) computes M0 rows by task_columns columns.
+// task_columns is a multiple of WIDTH, the floats in a SIMD register, and at most BLOCK_N.
+
+#define WIDTH {{width}}
+#define M0 {{m0}}
+#define STREAMS {{streams}}
+#define BLOCK_N {{block_n}}
+#define RIGHT_TRANSPOSED {{right_transposed}}
+typedef float{{width}} floats;
+
+{{helpers}}
+
+INLINE float add_lanes(const floats x)
+{
+#if WIDTH == 16
+    const float4 four = x.lo.lo + x.lo.hi + (x.hi.lo + x.hi.hi);
+#elif WIDTH == 8
+    const float4 four = x.lo + x.hi;
+#else
+    const float4 four = x;
+#endif
+    return four.x + four.y + (four.z + four.w);
+}
+
+kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void gemm_cpu_skinny(
+    {{parameters}})
+{
+    local floats sums[M0][BLOCK_N / WIDTH];
+
+    const int tasks_m = (m - 1) / M0 + 1, tasks_n = (n - 1) / task_columns + 1;
+    const long task = get_group_id(0);
+    const int batch = task / tasks_m / tasks_n;
+    const int first_row = task % tasks_m * M0, first_column = task / tasks_m % tasks_n * task_columns;
+    const int columns = min(task_columns, n - first_column), vectors = (columns + WIDTH - 1) / WIDTH;
+    {{batch_coordinates}}
+
+    for (int i = 0; i < M0; i++)
+        for (int v = 0; v < vectors; v++) sums[i][v] = 0;
+
+#if RIGHT_TRANSPOSED
+    for (int done = 0; done < columns; done += STREAMS) {
+        floats sum[M0][STREAMS];
+        #pragma unroll
+        for (int i = 0; i < M0 * STREAMS; i++) sum[i / STREAMS][i % STREAMS] = 0;
+
+        for (int depth = 0; depth < k; depth += WIDTH) {
+            floats rows[M0];
+            #pragma unroll
+            for (int i = 0; i < M0; i++) {
+                const int row = first_row + i;
+                {{load_left}}
+                rows[i] = left;
+            }
+            #pragma unroll
+            for (int j = 0; j < STREAMS; j++) {
+                const int column = first_column + done + j;
+                {{load_right}}
+                #pragma unroll
+                for (int i = 0; i < M0; i++) sum[i][j] = fma(rows[i], right, sum[i][j]);
+            }
+        }
+
+        #pragma unroll
+        for (int i = 0; i < M0; i++) {
+            #pragma unroll
+            for (int j = 0; j < STREAMS; j++)
+                if (done + j < columns) ((local float *)sums[i])[done + j] = add_lanes(sum[i][j]);
+        }
+    }
+#else
+    for (int first_depth = 0; first_depth < k; first_depth += STREAMS) {
+        float factors[M0][STREAMS];
+        #pragma unroll
+        for (int i = 0; i < M0 * STREAMS; i++) {
+            const int row = first_row + i / STREAMS, depth = first_depth + i % STREAMS;
+            {{load_left}}
+            factors[i / STREAMS][i % STREAMS] = left;
+        }
+
+        for (int v = 0; v < vectors; v++) {
+            floats sum[M0];
+            #pragma unroll
+            for (int i = 0; i < M0; i++) sum[i] = 0;
+            #pragma unroll
+            for (int j = 0; j < STREAMS; j++) {
+                const int depth = first_depth + j, column = first_column + v * WIDTH;
+                {{load_right}}
+                #pragma unroll
+                for (int i = 0; i < M0; i++) sum[i] = fma((floats)factors[i][j], right, sum[i]);
+            }
+            #pragma unroll
+            for (int i = 0; i < M0; i++) sums[i][v] += sum[i];
+        }
+    }
+#endif
+
+    for (int i = 0; i < M0; i++) {
+        for (int v = 0; v < vectors; v++) {
+            const int row = first_row + i, column = first_column + v * WIDTH;
+            const floats value = sums[i][v];
+            {{epilogue}}
+        }
+    }
+}

@@ -1,0 +1,3 @@
+"""Kernels that treat each element alone."""
+
+__all__: list[str] = []

@@ -1,0 +1,84 @@
+"""Kernels that treat each element alone: the general launch, and copying with a cast."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from acl.core._device import DeviceInfo
+from acl.core._dtypes import FLOATS, DataType
+from acl.core._recipe import FULL_ALIGNMENT, Launch
+from acl.core._views import merge_axes
+from acl.kernels._sizes import ceil_div
+from acl.writer._template import read_template
+from acl.writer._values import Operand, Sampler, Tile
+from acl.writer._writer import KernelWriter
+
+_CPU_STEPS = 1024
+_MAX_WORK_GROUPS = 1 << 20
+
+
+def for_each_element(
+    name: str,
+    shape: Sequence[int],
+    itemsize: int,
+    device: DeviceInfo,
+    body: Callable[[KernelWriter, Sampler], None],
+) -> Launch:
+    """A launch that runs `body` over a non-empty shape, in vectors suited to elements of `itemsize`."""
+    *lines, columns = shape
+    if device.is_cpu:
+        width, steps, group = cpu_vector_width(device), _CPU_STEPS, 1
+    else:
+        width, steps, group = FULL_ALIGNMENT // itemsize, 1, min(128, device.max_work_group_size)
+    pieces = ceil_div(columns, width * steps)
+    items = math.prod(lines) * pieces
+    index = "int" if max(items, columns) < 1 << 30 else "long"
+
+    writer = KernelWriter()
+    for parameter, value in (("items", items), ("pieces", pieces), ("columns", columns)):
+        writer.variables.scalar(parameter, index, value)
+    coordinates = writer.unravel("line", lines, "axis", index)
+    tags: dict[str, str | int] = {"line_coordinates": writer.fragment()}
+    body(writer, Sampler((*coordinates, "column"), width, limit="columns"))
+    tags |= {"body": writer.fragment(), "name": name, "index": index}
+    tags |= {"width": width, "steps": steps, "work_group_size": group}
+    source = writer.source(read_template(__package__, "elementwise.cl"), tags)
+    return Launch(
+        name, source, min(ceil_div(items, group), _MAX_WORK_GROUPS), group, writer.variables.arguments
+    )
+
+
+def cpu_vector_width(device: DeviceInfo) -> int:
+    """Floats in one SIMD register. Some drivers report 1, since they vectorise across work items."""
+    return device.vector_width if device.vector_width in (8, 16) else 4
+
+
+def transform(
+    name: str,
+    shape: Sequence[int],
+    source: Operand,
+    destination: Operand,
+    device: DeviceInfo,
+    function: Callable[[KernelWriter, Tile], Tile],
+) -> Launch:
+    """destination = function(source), walked in the order of the destination's memory."""
+    order = sorted(range(len(shape)), key=lambda axis: -abs(destination.strides[axis]))
+    layouts = [[operand.strides[axis] for axis in order] for operand in (source, destination)]
+    extents, (reading, writing) = merge_axes([shape[axis] for axis in order], layouts)
+    source = replace(source, strides=reading or (1,))
+    destination = replace(destination, strides=writing or (1,))
+
+    def body(writer: KernelWriter, at: Sampler) -> None:
+        writer.store(function(writer, writer.load_once(source, at)), destination, at)
+
+    itemsize = max(source.dtype.itemsize, destination.dtype.itemsize)
+    return for_each_element(name, extents or (1,), itemsize, device, body)
+
+
+def copy(shape: Sequence[int], source: Operand, destination: Operand, device: DeviceInfo) -> Launch:
+    """A strided copy that casts if the types differ, and otherwise keeps every bit."""
+    if source.dtype is destination.dtype and source.dtype in FLOATS:
+        bits = DataType.UINT32 if source.dtype.itemsize == 4 else DataType.UINT16
+        source, destination = replace(source, dtype=bits), replace(destination, dtype=bits)
+    dtype = destination.dtype
+    return transform("copy", shape, source, destination, device, lambda w, tile: w.cast("cast", tile, dtype))

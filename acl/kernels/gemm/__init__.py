@@ -1,0 +1,3 @@
+"""What the GEMM families share."""
+
+__all__: list[str] = []

@@ -1,0 +1,111 @@
+"""Gathers the launches of one GEMM, with the steps that families share: packing, aligning, splitting k."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from acl.core._descriptor import dense_strides
+from acl.core._device import DeviceInfo
+from acl.core._dtypes import DataType
+from acl.core._recipe import FULL_ALIGNMENT, Launch, Recipe
+from acl.kernels._sizes import ceil_div, packed_batch, round_up
+from acl.kernels.elementwise._map import copy, for_each_element
+from acl.kernels.gemm._problem import GemmProblem, is_transposed
+from acl.kernels.gemm._writer import Split
+from acl.writer._values import Operand, Sampler, Tile
+from acl.writer._writer import KernelWriter
+
+PACKED = {"a": "packed_a", "b": "packed_b"}
+_MAX_SPLIT_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class GemmRecipe:
+    """`run` computes the product. For a constant right matrix it reads what `prepare` packed from it."""
+
+    run: Recipe
+    prepare: Recipe = Recipe()  # noqa: RUF009 (frozen)
+    packed_bytes: int = 0
+
+
+class GemmBuilder:
+    def __init__(self, problem: GemmProblem, device: DeviceInfo) -> None:
+        self.problem = problem
+        self.device = device
+        self.launches: list[Launch] = []
+        self.state: dict[str, int] = {}
+        self._scratch: dict[str, int] = {}
+        self._prepare = Recipe()
+        self._packed_bytes = 0
+        self._split: Split | None = None
+
+    def pack(self, side: Literal["a", "b"], launch: Launch, size: int) -> None:
+        """Add the launch that writes `size` bytes of PACKED[side]: once for a constant, else in every run."""
+        if side == "b" and self.problem.constant_rhs:
+            self._prepare, self._packed_bytes = Recipe((launch,)), size
+        else:
+            self.launches.append(launch)
+            self._scratch[PACKED[side]] = size
+
+    def align(self, side: Literal["a", "b"]) -> None:
+        """Replace an input by a copy whose rows (columns, if it is transposed) are dense and fully aligned."""
+        problem = self.problem
+        source = problem.a if side == "a" else problem.b
+        rows, columns = (problem.m, problem.k) if side == "a" else (problem.k, problem.n)
+        step = FULL_ALIGNMENT // source.dtype.itemsize
+        if is_transposed(source):
+            pitch = round_up(rows, step)
+            strides, size = (1, pitch), columns * pitch
+        else:
+            pitch = round_up(columns, step)
+            strides, size = (pitch, 1), rows * pitch
+        batch, batch_strides = packed_batch(problem.batch, source.strides, size)
+        packed = Operand(PACKED[side], source.dtype, (*batch_strides, *strides))
+        launch = copy((*batch, rows, columns), source, packed, self.device)
+        self.pack(side, launch, math.prod(batch) * size * source.dtype.itemsize)
+        self.problem = replace(problem, a=packed) if side == "a" else replace(problem, b=packed)
+
+    def split(self, parts: int, step: int) -> Split:
+        """Cut k into at most `parts`, each a multiple of `step`. A last launch then adds the parts up."""
+        problem = self.problem
+        pitch = round_up(problem.n, 4)
+        part_bytes = 4 * problem.batches * problem.m * pitch
+        parts = max(1, min(parts, _MAX_SPLIT_BYTES // part_bytes))
+        depth = round_up(ceil_div(problem.k, parts), step)
+        parts = ceil_div(problem.k, depth)
+        if parts == 1:
+            return Split(1, depth)
+        self._scratch["sums"] = parts * part_bytes
+        sums = Operand("sums", DataType.FLOAT32, dense_strides((parts, *problem.batch, problem.m, pitch)))
+        self._split = Split(parts, depth, sums)
+        return self._split
+
+    def parts_to_fill(self, tiles: int, groups_per_unit: int, least_depth: int) -> int:
+        """The parts that give each compute unit `groups_per_unit` work-groups, none under `least_depth`."""
+        return max(
+            1, min(self.device.compute_units * groups_per_unit // tiles, self.problem.k // least_depth)
+        )
+
+    def recipe(self) -> GemmRecipe:
+        launches = list(self.launches)
+        if self._split is not None:
+            launches.append(add_parts(self.problem, self._split, self.device))
+        run = Recipe(tuple(launches), tuple(self._scratch.items()), tuple(self.state.items()))
+        return GemmRecipe(run, self._prepare, self._packed_bytes)
+
+
+def add_parts(problem: GemmProblem, split: Split, device: DeviceInfo) -> Launch:
+    """Sum the parts of a split product in a fixed order, and apply the epilogue. No parts sum to zero."""
+
+    def body(writer: KernelWriter, at: Sampler) -> None:
+        value = Tile("value", DataType.FLOAT32, at.width)
+        writer.line(f"{value.type} value = 0;")
+        if split.sums is not None:
+            parts = writer.variables.scalar("parts", "int", split.parts)
+            writer.line("#pragma unroll 4")
+            with writer.block(f"for (int part = 0; part < {parts}; part++)"):
+                tile = writer.load_once(split.sums, replace(at, coordinates=("part", *at.coordinates)))
+                writer.line(f"value += {tile.name};")
+        writer.store(problem.epilogue.write(writer, value, at), problem.out, at)
+
+    return for_each_element("gemm_add_parts", (*problem.batch, problem.m, problem.n), 4, device, body)

@@ -1,0 +1,75 @@
+"""A matrix product as the kernel families see it, and the epilogue that follows it."""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+from acl.core._dtypes import DataType
+from acl.kernels._activation import ActivationFunction
+from acl.writer._values import Operand, Sampler, Tile
+from acl.writer._writer import KernelWriter
+
+# Kernels count rows, columns and batches in `int`, with room to round up to a tile.
+MAX_EXTENT = 2**31 - 2**20
+
+
+class Epilogue(Protocol):
+    """What happens to the product between the accumulators and memory."""
+
+    def write(self, writer: KernelWriter, value: Tile, at: Sampler) -> Tile:
+        """Write the code that turns the float sums at `at` into the tile to store."""
+
+
+@dataclass(frozen=True)
+class LinearEpilogue:
+    """activation(alpha * value + beta * c + bias). `c` and `bias` are walked like the output."""
+
+    alpha: float = 1.0
+    beta: float = 0.0
+    c: Operand | None = None
+    bias: Operand | None = None
+    activation: ActivationFunction | None = None
+
+    def write(self, writer: KernelWriter, value: Tile, at: Sampler) -> Tile:
+        scalar = writer.variables.scalar
+        terms = [value.name if self.alpha == 1 else f"{scalar('alpha', 'float', self.alpha)} * {value.name}"]
+        if self.c is not None:
+            terms.append(f"{scalar('beta', 'float', self.beta)} * {writer.load_once(self.c, at).name}")
+        if self.bias is not None:
+            terms.append(writer.load_once(self.bias, at).name)
+        if terms != [value.name]:
+            value = writer.declare("combined", DataType.FLOAT32, value.width, " + ".join(terms))
+        return value if self.activation is None else self.activation.write(writer, value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GemmProblem:
+    """out[batch, m, n] = epilogue(a[batch, m, k] @ b[batch, k, n]). Operands have a stride for each axis."""
+
+    m: int
+    n: int
+    k: int
+    batch: tuple[int, ...] = ()
+    a: Operand
+    b: Operand
+    out: Operand
+    epilogue: Epilogue = LinearEpilogue()
+    constant_rhs: bool = False
+
+    @property
+    def dtype(self) -> DataType:
+        return self.a.dtype
+
+    @property
+    def batches(self) -> int:
+        return math.prod(self.batch)
+
+
+def is_transposed(matrix: Operand) -> bool:
+    """Whether neighbours in memory are in one column rather than in one row."""
+    return matrix.strides[-2] == 1 and matrix.strides[-1] != 1
+
+
+def pitch_alignment(matrix: Operand) -> int:
+    """The bytes that divide the address of every row, or every column if the matrix is transposed."""
+    return matrix.line_alignment(-2 if is_transposed(matrix) else -1)

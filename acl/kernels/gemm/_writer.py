@@ -1,0 +1,96 @@
+"""The seams of a GEMM template: the loads of both matrices, and the epilogue.
+
+A template declares `batch`, and `part` if it can split k, and then has `{{batch_coordinates}}`.
+The parameters `m`, `n` and `k` always exist.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from acl.core._dtypes import DataType
+from acl.core._recipe import Launch
+from acl.kernels.gemm._problem import GemmProblem
+from acl.writer._template import read_template
+from acl.writer._values import Operand, Sampler, Tile
+from acl.writer._writer import KernelWriter, within
+
+Axis = Literal["m", "n", "k"]
+_COORDINATES = {"m": "row", "n": "column", "k": "depth"}
+
+
+@dataclass(frozen=True)
+class Split:
+    """k cut into `parts` of `depth` each. With several, each part stores its float sums in `sums`."""
+
+    parts: int
+    depth: int
+    sums: Operand | None = None
+
+
+class GemmWriter(KernelWriter):
+    """Fragments for a template whose variables `row`, `column` and `depth` count along m, n and k."""
+
+    def __init__(self, problem: GemmProblem, split: Split | None = None) -> None:
+        super().__init__()
+        self.problem = problem
+        self._sums = split.sums if split else None
+        self.integers(m=problem.m, n=problem.n, k=problem.k)
+        if split:
+            self.integers(parts=split.parts, part_depth=split.depth)
+        self.batch = self.unravel("batch", problem.batch, "batch")
+        self._batch_coordinates = self.fragment()
+
+    def integers(self, **values: int) -> None:
+        for name, value in values.items():
+            self.variables.scalar(name, "int", value)
+
+    def load_left(self, width: int, along: Axis) -> str:
+        """Declares `left`: `width` floats from a[row, depth] on, with zeros outside the matrix."""
+        self.load("left", self.problem.a, self.sampler("m", "k", width, along))
+        return self.fragment()
+
+    def load_right(self, width: int, along: Axis) -> str:
+        """Declares `right`: `width` floats from b[depth, column] on, with zeros outside the matrix."""
+        self.load("right", self.problem.b, self.sampler("k", "n", width, along))
+        return self.fragment()
+
+    def address(self, matrix: Operand, first: str, second: str) -> str:
+        return self.variables.address(matrix, (*self.batch, first, second))
+
+    def finished(self, width: int) -> Tile:
+        """Apply the epilogue to `value`, the sums from [row, column] on, and leave the storing to the caller."""
+        value = Tile("value", DataType.FLOAT32, width)
+        return self.problem.epilogue.write(self, value, self.sampler("m", "n", width, "n"))
+
+    def epilogue(self, width: int) -> str:
+        """Finishes and stores `value`, the sums from [row, column] on, as far as they are inside."""
+        at = self.sampler("m", "n", width, "n")
+        inside = Sampler(at.coordinates, width, limit=at.limit)
+        value = Tile("value", DataType.FLOAT32, width)
+        with self.block(f"if ({' && '.join(at.guards)})"):
+            if self._sums is None:
+                self.store(self.problem.epilogue.write(self, value, inside), self.problem.out, inside)
+            else:
+                self.store(value, self._sums, Sampler(("part", *at.coordinates), width, limit=at.limit))
+        return self.fragment()
+
+    def sampler(self, first: Axis, second: Axis, width: int, along: Axis) -> Sampler:
+        """A bounded sampler over the matrix whose axes are `first` and `second`."""
+        across = first if along == second else second
+        coordinates = (*self.batch, _COORDINATES[first], _COORDINATES[second])
+        at = Sampler(
+            coordinates, width, -1 if along == second else -2, (f"{_COORDINATES[across]} < {across}",)
+        )
+        # Only an aligned GPU-sized vector gains from knowing that it is whole. m varies from call to
+        # call in real programs, so it never selects another kernel.
+        known = along != "m" and width <= 8
+        return within(at, along, getattr(self.problem, along) if known else None)
+
+    def launch(
+        self, package: str, name: str, work_groups: int, work_group_size: int, tags: Mapping[str, str | int]
+    ) -> Launch:
+        """Fill the template `name`.cl, whose kernel has the same name."""
+        tags = {**tags, "batch_coordinates": self._batch_coordinates}
+        source = self.source(read_template(package, f"{name}.cl"), tags)
+        return Launch(name, source, work_groups, work_group_size, self.variables.arguments)

@@ -1,0 +1,209 @@
+// 16-bit GEMM on Hopper's tensor cores, with float sums. The copy engine (TMA) moves all the data.
+//
+//     global --TMA--> STAGES x [ left boxes | right boxes ] --wgmma--> registers
+//                                                                          | epilogue
+//     global <--TMA-- STORE_SLOTS x [ 16 x 64 ] for each warp <--stmatrix--+
+//
+// A work-group stays on its multiprocessor and takes one BLOCK_M x BLOCK_N block after another. It has
+// a warpgroup (128 items) for each 64 rows, and one more warp, whose first lane starts the loads. A stage
+// holds 64 of k as 64 x 64 boxes, each in the orientation that it has in memory. Its `full` barrier
+// opens when the boxes have landed, and its `empty` barrier when every warpgroup has used them.
+//
+// CLUSTER       work-groups, one above the other, that load each box of the right matrix once between them
+// STORE_SLOTS   0 if the copy engine cannot write the result; then each work item stores its own
+// part_depth    a multiple of 64; k is shared among `parts` blocks
+
+#define BLOCK_M {{block_m}}
+#define BLOCK_N {{block_n}}
+#define STAGES {{stages}}
+#define CLUSTER {{cluster}}
+#define STORE_SLOTS {{store_slots}}
+#define LEFT_ALONG_K {{left_along_k}}
+#define RIGHT_ALONG_K {{right_along_k}}
+
+#define CONSUMERS (BLOCK_M * 2)
+#define BAND (16 / CLUSTER)  // rows of clusters walked together, so that both matrices stay in L2
+#define BOX_BYTES 8192
+#define SLOT_BYTES 2048
+#define LEFT_BYTES (BLOCK_M / 64 * BOX_BYTES)
+#define STAGE_BYTES (LEFT_BYTES + BLOCK_N / 64 * BOX_BYTES)
+#define STORE_BYTES (CONSUMERS / 32 * STORE_SLOTS * SLOT_BYTES)
+
+{{helpers}}
+
+{{ptx}}
+
+// sums[64 x BLOCK_N] = left[64 x 16] * right[16 x BLOCK_N] + (accumulate ? sums : 0), asynchronously
+INLINE void multiply(float *sums, const ulong left, const ulong right, const uint accumulate)
+{
+    asm volatile("//sm_90a {.reg .pred p; setp.ne.u32 p, {{accumulate_operand}}, 0;"
+                 " wgmma.mma_async.sync.aligned.m64n{{block_n}}k16.f32.{{type}}.{{type}} {"
+                 {{sum_operands}}
+                 "}, {{matrix_operands}}, p, 1, 1, {{transposes}};}"
+                 : {{sum_constraints}}
+                 : "l"(left), "l"(right), "r"(accumulate));
+}
+
+INLINE void await_multiplies(float *sums)
+{
+    asm volatile("//sm_90a wgmma.wait_group.sync.aligned 0;"
+                 : {{sum_constraints}}
+                 :: "memory");
+}
+
+INLINE uint pack_pair(const float2 value)
+{
+    uint pair;
+    asm("cvt.rn.{{type}}x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(value.y), "f"(value.x));
+    return pair;
+}
+
+// Tells the loaders of the whole cluster that this warpgroup has finished with a stage.
+INLINE void release(const uint empty)
+{
+    const uint item = get_local_id(0) % 128;
+    if (CLUSTER == 1 && item == 0) barrier_arrive(empty);
+    if (CLUSTER > 1 && item < CLUSTER) barrier_arrive_at(empty, item);
+}
+
+typedef struct { int batch, part, row, column, depth, steps; } block;
+
+INLINE block locate(const uint job, const uint jobs_m, const uint jobs_n, const int k, const int parts,
+                    const int part_depth)
+{
+    const uint place = job % (jobs_m * jobs_n), layer = job / (jobs_m * jobs_n);
+    const uint band = place / (BAND * jobs_n) * BAND, height = min((uint)BAND, jobs_m - band);
+    block at;
+    at.batch = layer / parts;
+    at.part = layer % parts;
+    at.row = ((band + (place - band * jobs_n) % height) * CLUSTER + get_group_id(0) % CLUSTER) * BLOCK_M;
+    at.column = (place - band * jobs_n) / height * BLOCK_N;
+    at.depth = at.part * part_depth;
+    at.steps = (min(part_depth, k - at.depth) + 63) / 64;
+    return at;
+}
+
+kernel __attribute__((reqd_work_group_size(CONSUMERS + 32, 1, 1)))
+void gemm_hopper(
+    {{parameters}})
+{
+    local uchar storage[STAGES * STAGE_BYTES + STORE_BYTES + 16 * STAGES + 1024];
+    const uint stages = ((uint)(size_t)storage + 1023) & ~1023u;  // the swizzle repeats every 1024 bytes
+    const uint slots = stages + STAGES * STAGE_BYTES, full = slots + STORE_BYTES, empty = full + 8 * STAGES;
+    global const uint *left_map = maps, *right_map = maps + 32, *out_map = maps + 64;
+    const uint item = get_local_id(0), lane = item % 32;
+
+    if (item == 0) {
+        for (int i = 0; i < STAGES; i++) {
+            barrier_init(full + 8 * i, 1);
+            barrier_init(empty + 8 * i, BLOCK_M / 64 * CLUSTER);
+        }
+        publish_local_writes();
+    }
+    if (item == CONSUMERS) {
+        acquire_map(left_map);
+        acquire_map(right_map);
+    }
+    if (CLUSTER > 1) sync_cluster();
+    else barrier(CLK_LOCAL_MEM_FENCE);
+
+    const uint jobs_m = (m - 1) / (BLOCK_M * CLUSTER) + 1, jobs_n = (n - 1) / BLOCK_N + 1;
+    const uint first_job = get_group_id(0) / CLUSTER, job_step = get_num_groups(0) / CLUSTER;
+    uint stage = 0, phase = 0;
+
+    if (item == CONSUMERS) {
+        for (uint job = first_job; job < jobs; job += job_step) {
+            const block at = locate(job, jobs_m, jobs_n, k, parts, part_depth);
+            const int batch = at.batch;
+            {{batch_coordinates}}
+            for (int step = 0; step < at.steps; step++) {
+                const uint boxes = stages + stage * STAGE_BYTES, filled = full + 8 * stage;
+                const int depth = at.depth + 64 * step;
+                barrier_await(empty + 8 * stage, phase ^ 1);
+                barrier_expect(filled, STAGE_BYTES);
+                #pragma unroll
+                for (int i = 0; i < BLOCK_M / 64; i++) {
+                    const int row = at.row + 64 * i;
+                    const uint target = boxes + i * BOX_BYTES;
+                    {{load_left}}
+                }
+                #pragma unroll
+                for (int i = 0; i < BLOCK_N / 64; i++) {
+                    const int column = at.column + 64 * i;
+                    const uint target = boxes + LEFT_BYTES + i * BOX_BYTES;
+                    const int3 box = {{right_box}};
+                    if (CLUSTER == 1) load_box(target, right_map, box, filled);
+                    else if (i % CLUSTER == get_group_id(0) % CLUSTER)
+                        multicast_box(target, right_map, box, filled, (1 << CLUSTER) - 1);
+                }
+                if (++stage == STAGES) stage = 0, phase ^= 1;
+            }
+        }
+    } else if (item < CONSUMERS) {
+        float sums[BLOCK_N / 2];
+        #pragma unroll
+        for (int i = 0; i < BLOCK_N / 2; i++) sums[i] = 0;
+        uint stores = 0;
+        if (STORE_SLOTS && lane == 0) acquire_map(out_map);
+
+        for (uint job = first_job; job < jobs; job += job_step) {
+            const block at = locate(job, jobs_m, jobs_n, k, parts, part_depth);
+            uint previous = 0;
+            for (int step = 0; step < at.steps; step++) {
+                const uint boxes = stages + stage * STAGE_BYTES;
+                const ulong left = matrix_descriptor(boxes + item / 128 * BOX_BYTES);
+                const ulong right = matrix_descriptor(boxes + LEFT_BYTES);
+                barrier_await(full + 8 * stage, phase);
+                begin_multiplies();
+                // 16 of k are 32 bytes of a line, or 16 lines of 128 bytes.
+                #pragma unroll
+                for (int i = 0; i < 4; i++)
+                    multiply(sums, left + i * (LEFT_ALONG_K ? 2 : 128), right + i * (RIGHT_ALONG_K ? 2 : 128), step | i);
+                commit_multiplies();
+                if (step) release(empty + 8 * previous);
+                previous = stage;
+                if (++stage == STAGES) stage = 0, phase ^= 1;
+            }
+            await_multiplies(sums);
+            release(empty + 8 * previous);
+
+            // A warp has 16 rows. Of every 8 columns, a lane holds a pair in two rows that are 8 apart.
+            const int batch = at.batch, part = at.part, first_row = at.row + item / 32 * 16;
+            {{batch_coordinates}}
+#if STORE_SLOTS
+            #pragma unroll
+            for (int box = 0; box < BLOCK_N / 64; box++) {
+                const uint slot = slots + (item / 32 * STORE_SLOTS + stores++ % STORE_SLOTS) * SLOT_BYTES;
+                uint pairs[16];
+                #pragma unroll
+                for (int i = 0; i < 16; i++) {
+                    const int row = first_row + i % 2 * 8 + lane / 4;
+                    const int column = at.column + box * 64 + i / 2 * 8 + lane % 4 * 2;
+                    const float2 value = (float2)(sums[box * 32 + 2 * i], sums[box * 32 + 2 * i + 1]);
+                    {{epilogue}}
+                }
+                if (lane == 0) await_stores(STORE_SLOTS - 1);
+                sync_warp();
+                #pragma unroll
+                for (int i = 0; i < 4; i++)
+                    store_fragments(slot + lane % 16 * 128 + ((2 * i + lane / 16) ^ lane % 8) * 16, pairs + 4 * i);
+                publish_local_writes();
+                sync_warp();
+                const int row = first_row, column = at.column + box * 64;
+                if (lane == 0) store_box(out_map, {{out_box}}, slot);
+            }
+#else
+            #pragma unroll
+            for (int i = 0; i < BLOCK_N / 4; i++) {
+                const int row = first_row + i % 2 * 8 + lane / 4, column = at.column + i / 2 * 8 + lane % 4 * 2;
+                const float2 value = (float2)(sums[2 * i], sums[2 * i + 1]);
+                {{epilogue}}
+            }
+#endif
+        }
+        if (STORE_SLOTS && lane == 0) await_stores(0);
+    }
+
+    // A work-group's local memory must outlive what the rest of its cluster sends to it.
+    if (CLUSTER > 1) sync_cluster();
+}

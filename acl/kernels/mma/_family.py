@@ -1,0 +1,105 @@
+"""The `mma` family."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+from acl.core._device import DeviceInfo
+from acl.core._dtypes import FLOATS, DataType
+from acl.core._recipe import FULL_ALIGNMENT
+from acl.kernels._sizes import ceil_div
+from acl.kernels.gemm._builder import GemmBuilder
+from acl.kernels.gemm._config import GemmConfig
+from acl.kernels.gemm._family import Family, fits, multiple_of, one_of
+from acl.kernels.gemm._problem import is_transposed, pitch_alignment
+from acl.kernels.gemm._writer import Axis, GemmWriter
+from acl.writer._values import Operand
+
+_FIRST_SM = {DataType.FLOAT16: 75, DataType.BFLOAT16: 80}
+
+
+@dataclass(frozen=True)
+class MmaConfig(GemmConfig):
+    """block_m x block_n to a work-group and m0 x n0 to a warp, with `stages` steps of block_k in flight.
+
+    k is shared among `split_k` work-groups; 0 means as many as it takes to fill the device.
+    """
+
+    family = "mma"
+    block_m: int = 128
+    block_n: int = 128
+    block_k: int = 32
+    m0: int = 64
+    n0: int = 64
+    stages: int = 2
+    split_k: int = 0
+
+    @property
+    def _items(self) -> int:
+        return 32 * (self.block_m // self.m0) * (self.block_n // self.n0)
+
+
+class MmaFamily(Family[MmaConfig]):
+    config_type = MmaConfig
+    needs_trial = True
+
+    def objections(self, config: MmaConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
+        if dtype not in _FIRST_SM:
+            yield f"it multiplies f16 and bf16, not {FLOATS[dtype]}"
+        elif device.sm_version < _FIRST_SM[dtype]:
+            yield f"in {FLOATS[dtype]} it needs an NVIDIA GPU of sm{_FIRST_SM[dtype]} or later"
+        blocks, tiles = (16, 32, 64, 128, 256), (16, 32, 64)
+        yield from one_of(config, block_m=blocks, block_n=blocks, block_k=(32, 64, 128), m0=tiles, n0=tiles)
+        yield from one_of(config, stages=range(2, 9))
+        yield from multiple_of(config, block_m="m0", block_n="n0")
+        sides = (config.block_m, config.block_n)
+        if min(sides) * config.block_k < 8 * config._items:
+            yield "it has more work items than 16-byte pieces in a block; raise block_k, m0 or n0"
+        stage = sum(2 * side * config.block_k + 16 * max(side, config.block_k) for side in sides)
+        yield from fits(device, config._items, config.stages * stage)
+
+    def search_space(self, device: DeviceInfo) -> Iterator[MmaConfig]:
+        shapes = [
+            (128, 128, 64, 64),
+            (128, 128, 64, 32),
+            (128, 64, 64, 32),
+            (64, 64, 32, 32),
+            (32, 64, 16, 32),
+        ]
+        shapes += [(32, 32, 16, 16), (16, 64, 16, 16)]
+        for (block_m, block_n, m0, n0), block_k, stages, split_k in product(
+            shapes, (32, 64), (2, 3, 4), (0, 1)
+        ):
+            yield MmaConfig(block_m, block_n, block_k, m0, n0, stages, split_k)
+
+    def build(self, builder: GemmBuilder, config: MmaConfig) -> None:
+        if pitch_alignment(builder.problem.a) < FULL_ALIGNMENT:
+            builder.align("a")
+        if pitch_alignment(builder.problem.b) < FULL_ALIGNMENT:
+            builder.align("b")
+        problem = builder.problem
+        blocks = problem.batches * ceil_div(problem.m, config.block_m) * ceil_div(problem.n, config.block_n)
+        split = builder.split(config.split_k or builder.parts_to_fill(blocks, 2, 256), config.block_k)
+
+        writer = GemmWriter(problem, split)
+        tags: dict[str, str | int] = {
+            **vars(config),
+            "type": FLOATS[problem.dtype],
+            "ampere": builder.device.sm_version >= 80,
+            "left_along_k": not is_transposed(problem.a),
+            "right_along_k": is_transposed(problem.b),
+            "load_left": _copy_chunk(writer, problem.a, ("row", "m"), ("depth", "k")),
+            "load_right": _copy_chunk(writer, problem.b, ("depth", "k"), ("column", "n")),
+            "epilogue": writer.epilogue(2),
+        }
+        builder.launches.append(
+            writer.launch(__package__, "gemm_mma", blocks * split.parts, config._items, tags)
+        )
+
+
+def _copy_chunk(
+    writer: GemmWriter, matrix: Operand, first: tuple[str, Axis], second: tuple[str, Axis]
+) -> str:
+    (line, lines), (place, places) = (second, first) if is_transposed(matrix) else (first, second)
+    address = writer.address(matrix, first[0], second[0])
+    return f"copy_chunk(target, {address}, {line} < {lines} ? {places} - {place} : 0);"

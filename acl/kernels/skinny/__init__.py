@@ -1,0 +1,3 @@
+"""The portable GPU kernel for up to 16 rows."""
+
+__all__: list[str] = []

@@ -1,0 +1,80 @@
+"""The `skinny` family."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+from acl.core._device import DeviceInfo
+from acl.core._dtypes import DataType
+from acl.kernels._sizes import ceil_div
+from acl.kernels.gemm._builder import GemmBuilder
+from acl.kernels.gemm._config import GemmConfig
+from acl.kernels.gemm._family import Family, fits, one_of
+from acl.kernels.gemm._problem import is_transposed
+from acl.kernels.gemm._writer import GemmWriter
+from acl.writer._values import register_type
+
+_ITEMS_PER_UNIT = 1024
+_SHARED_BYTES = 16384
+
+
+@dataclass(frozen=True)
+class SkinnyConfig(GemmConfig):
+    """m0 x n0 to a work item, k0 at a time; a work-group is `lanes` items along n by `slices` along k.
+
+    k is shared among `split_k` work-groups; 0 means as many as it takes to fill the device.
+    """
+
+    family = "skinny"
+    m0: int = 1
+    n0: int = 4
+    k0: int = 4
+    lanes: int = 8
+    slices: int = 16
+    split_k: int = 0
+
+    @property
+    def _row_bytes(self) -> int:
+        return 4 * self.n0 * self.lanes * self.slices
+
+
+class SkinnyFamily(Family[SkinnyConfig]):
+    config_type = SkinnyConfig
+
+    def objections(self, config: SkinnyConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
+        sizes, items = (1, 2, 4, 8, 16), range(1, 1025)
+        yield from one_of(config, m0=sizes, n0=sizes, k0=sizes, lanes=items, slices=items)
+        yield from fits(device, config.lanes * config.slices, config._row_bytes)
+
+    def search_space(self, device: DeviceInfo) -> Iterator[SkinnyConfig]:
+        tiles = [(1, 8), (2, 8), (4, 4), (4, 8), (8, 4)]
+        groups = [(4, 32), (2, 128), (8, 32), (16, 16), (32, 8), (64, 4)]
+        for m0, tile, group, split_k in product((1, 4, 8, 16), tiles, groups, (0, 1)):
+            yield SkinnyConfig(m0, *tile, *group, split_k)
+
+    def build(self, builder: GemmBuilder, config: SkinnyConfig) -> None:
+        problem, items, step = builder.problem, config.lanes * config.slices, config.slices * config.k0
+        blocks = (
+            problem.batches * ceil_div(problem.m, config.m0) * ceil_div(problem.n, config.lanes * config.n0)
+        )
+        parts = config.split_k or builder.parts_to_fill(blocks, ceil_div(_ITEMS_PER_UNIT, items), 2 * step)
+        split = builder.split(parts, step)
+        round_rows = config.m0
+        while round_rows > 1 and round_rows * config._row_bytes > min(
+            _SHARED_BYTES, builder.device.local_memory
+        ):
+            round_rows //= 2
+        along_k = is_transposed(problem.b)
+
+        writer = GemmWriter(problem, split)
+        tags: dict[str, str | int] = {
+            **vars(config),
+            "round_rows": round_rows,
+            "right_along_k": along_k,
+            "k0_floats": register_type(problem.dtype, config.k0),
+            "n0_floats": register_type(problem.dtype, config.n0),
+            "load_left": writer.load_left(config.k0, "k"),
+            "load_right": writer.load_right(config.k0, "k") if along_k else writer.load_right(config.n0, "n"),
+            "epilogue": writer.epilogue(config.n0),
+        }
+        builder.launches.append(writer.launch(__package__, "gemm_skinny", blocks * split.parts, items, tags))

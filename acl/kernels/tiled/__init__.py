@@ -1,0 +1,3 @@
+"""The portable local-memory kernel for GPUs."""
+
+__all__: list[str] = []

@@ -1,0 +1,148 @@
+// Portable GEMM for GPUs. A work-group computes BLOCK_M x BLOCK_N, and a work item M0 x N0 of that.
+//
+// Each step brings BLOCK_K of k into local memory, as floats, with k as the slow axis of both matrices.
+// There are two stages: while one is multiplied, the next step waits in registers to fill the other.
+//
+//                      BLOCK_N
+//            +---------------------------+     A work item's sums are 4 x 4 squares spread evenly
+//            | [4x4]        [4x4]        |     over the block, so that neighbouring items read
+//    BLOCK_M |                           |     neighbouring float4s of local memory, and write
+//            | [4x4]        [4x4]        |     neighbouring ones of the result.
+//            +---------------------------+
+//
+// LEFT_ALONG_K, RIGHT_ALONG_K   the matrix is dense along k, so is transposed on its way in
+// parts, part_depth             k is shared among `parts` work-groups; part_depth is a multiple of BLOCK_K
+
+#define BLOCK_M {{block_m}}
+#define BLOCK_N {{block_n}}
+#define BLOCK_K {{block_k}}
+#define M0 {{m0}}
+#define N0 {{n0}}
+#define LEFT_ALONG_K {{left_along_k}}
+#define RIGHT_ALONG_K {{right_along_k}}
+
+#define ITEMS_M (BLOCK_M / M0)
+#define ITEMS_N (BLOCK_N / N0)
+#define ITEMS (ITEMS_M * ITEMS_N)
+#define PATCH_M (ITEMS_M % 4 ? 1 : 4)  // 32 items that run together cover 4 x 8, not one long row
+#define PATCH_N (ITEMS_N % 8 ? ITEMS_N : 8)
+#define BAND 8  // block rows walked together, so that the right matrix stays in cache
+#define PITCH(block) (block / 4 + 1)  // in float4s; the spare one spreads a column over the banks
+#define QUADS(block) (block * BLOCK_K / 4)
+#define FETCHES(block) ((QUADS(block) + ITEMS - 1) / ITEMS)
+
+{{helpers}}
+
+// The place of the float4 number `quad` of a step: x along m or n, y along k.
+INLINE int2 place(const uint quad, const uint block, const bool along_k)
+{
+    return along_k ? (int2)(quad / (BLOCK_K / 4), quad % (BLOCK_K / 4) * 4)
+                   : (int2)(quad % (block / 4) * 4, quad / (block / 4));
+}
+
+INLINE void put(local float4 *stage, const uint quad, const float4 value, const uint block, const bool along_k)
+{
+    const int2 at = place(quad, block, along_k);
+    if (along_k) {
+        local float *top = (local float *)(stage + at.y * PITCH(block)) + at.x;
+        top[0] = value.s0;
+        top[4 * PITCH(block)] = value.s1;
+        top[8 * PITCH(block)] = value.s2;
+        top[12 * PITCH(block)] = value.s3;
+    } else {
+        stage[at.y * PITCH(block) + at.x / 4] = value;
+    }
+}
+
+kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
+void gemm_tiled(
+    {{parameters}})
+{
+    local float4 left_stages[2][BLOCK_K * PITCH(BLOCK_M)];
+    local float4 right_stages[2][BLOCK_K * PITCH(BLOCK_N)];
+
+    const uint item = get_local_id(0), patch = item / (PATCH_M * PATCH_N);
+    const uint item_m = patch / (ITEMS_N / PATCH_N) * PATCH_M + item / PATCH_N % PATCH_M;
+    const uint item_n = patch % (ITEMS_N / PATCH_N) * PATCH_N + item % PATCH_N;
+
+    const uint blocks_m = (m - 1) / BLOCK_M + 1, blocks_n = (n - 1) / BLOCK_N + 1;
+    const uint group = get_group_id(0), block = group % (blocks_m * blocks_n);
+    const uint band = block / (BAND * blocks_n) * BAND, height = min((uint)BAND, blocks_m - band);
+    const int first_row = (band + (block - band * blocks_n) % height) * BLOCK_M;
+    const int first_column = (block - band * blocks_n) / height * BLOCK_N;
+    const int part = group / (blocks_m * blocks_n) % parts, batch = group / (blocks_m * blocks_n) / parts;
+    const int first_depth = part * part_depth, steps = (min(part_depth, k - first_depth) - 1) / BLOCK_K + 1;
+    {{batch_coordinates}}
+
+    float4 sums[M0][N0 / 4];
+    #pragma unroll
+    for (int i = 0; i < M0 * N0 / 4; i++) sums[i % M0][i / M0] = 0;
+
+    // Round `step` fetches that step and multiplies the one before.
+    for (int step = 0; step <= steps; step++) {
+        float4 next_left[FETCHES(BLOCK_M)], next_right[FETCHES(BLOCK_N)];
+        if (step < steps) {
+            #pragma unroll
+            for (int i = 0; i < FETCHES(BLOCK_M); i++) {
+                if (QUADS(BLOCK_M) % ITEMS && item + i * ITEMS >= QUADS(BLOCK_M)) break;
+                const int2 at = place(item + i * ITEMS, BLOCK_M, LEFT_ALONG_K);
+                const int row = first_row + at.x, depth = first_depth + step * BLOCK_K + at.y;
+                {{load_left}}
+                next_left[i] = left;
+            }
+            #pragma unroll
+            for (int i = 0; i < FETCHES(BLOCK_N); i++) {
+                if (QUADS(BLOCK_N) % ITEMS && item + i * ITEMS >= QUADS(BLOCK_N)) break;
+                const int2 at = place(item + i * ITEMS, BLOCK_N, RIGHT_ALONG_K);
+                const int column = first_column + at.x, depth = first_depth + step * BLOCK_K + at.y;
+                {{load_right}}
+                next_right[i] = right;
+            }
+        }
+
+        if (step > 0) {
+            local const float4 *lefts = left_stages[~step & 1] + item_m;
+            local const float4 *rights = right_stages[~step & 1] + item_n;
+            #pragma unroll
+            for (int d = 0; d < BLOCK_K; d++) {
+                float4 right[N0 / 4];
+                #pragma unroll
+                for (int j = 0; j < N0 / 4; j++) right[j] = rights[d * PITCH(BLOCK_N) + j * ITEMS_N];
+                #pragma unroll
+                for (int i = 0; i < M0; i += 4) {
+                    const float4 left = lefts[d * PITCH(BLOCK_M) + i / 4 * ITEMS_M];
+                    #pragma unroll
+                    for (int j = 0; j < N0 / 4; j++) {
+                        sums[i + 0][j] += left.s0 * right[j];
+                        sums[i + 1][j] += left.s1 * right[j];
+                        sums[i + 2][j] += left.s2 * right[j];
+                        sums[i + 3][j] += left.s3 * right[j];
+                    }
+                }
+            }
+        }
+
+        if (step < steps) {
+            #pragma unroll
+            for (int i = 0; i < FETCHES(BLOCK_M); i++)
+                if (QUADS(BLOCK_M) % ITEMS == 0 || item + i * ITEMS < QUADS(BLOCK_M))
+                    put(left_stages[step & 1], item + i * ITEMS, next_left[i], BLOCK_M, LEFT_ALONG_K);
+            #pragma unroll
+            for (int i = 0; i < FETCHES(BLOCK_N); i++)
+                if (QUADS(BLOCK_N) % ITEMS == 0 || item + i * ITEMS < QUADS(BLOCK_N))
+                    put(right_stages[step & 1], item + i * ITEMS, next_right[i], BLOCK_N, RIGHT_ALONG_K);
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+
+    #pragma unroll
+    for (int i = 0; i < M0; i++) {
+        #pragma unroll
+        for (int j = 0; j < N0 / 4; j++) {
+            const int row = first_row + (i / 4 * ITEMS_M + item_m) * 4 + i % 4;
+            const int column = first_column + (j * ITEMS_N + item_n) * 4;
+            const float4 value = sums[i][j];
+            {{epilogue}}
+        }
+    }
+}

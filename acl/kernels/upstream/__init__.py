@@ -1,0 +1,3 @@
+"""Arm Compute Library's three kinds of kernel: native, reshaped and reshaped-only-rhs."""
+
+__all__: list[str] = []

@@ -1,0 +1,70 @@
+"""Upstream's blocked layouts of the left and right matrices."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from acl.core._dtypes import DataType
+from acl.core._recipe import Launch
+from acl.kernels._sizes import ceil_div, packed_batch, round_up
+from acl.kernels.gemm._builder import PACKED, GemmBuilder
+from acl.writer._template import read_template
+from acl.writer._values import Operand, Sampler
+from acl.writer._writer import KernelWriter, within
+
+
+@dataclass(frozen=True)
+class BlockLayout:
+    """Blocks of `outer` rows (left) or columns (right) by k0, `group` of them side by side."""
+
+    side: Literal["a", "b"]
+    outer: int
+    k0: int
+    group: int
+    interleaved: bool
+    along_k: bool
+
+    @property
+    def run(self) -> int:
+        return self.k0 if self.along_k else self.outer
+
+    def sampler(self, writer: KernelWriter, batch: tuple[str, ...], block: str) -> Sampler:
+        """The run `run` of the block `block` at the step `step`, in the reshaped operand."""
+        group = writer.variables.scalar(f"{self.side}_group", "int", self.group)
+        return Sampler((*batch, f"{block} / {group}", "step", f"{block} % {group}", "run", "0"), self.run)
+
+
+def reshape(builder: GemmBuilder, layout: BlockLayout) -> Operand:
+    """Add the launch that reshapes one input, and return the result."""
+    problem = builder.problem
+    source, extent = (problem.a, problem.m) if layout.side == "a" else (problem.b, problem.n)
+    blocks, steps = round_up(ceil_div(extent, layout.outer), layout.group), ceil_div(problem.k, layout.k0)
+    size = layout.outer * layout.k0
+    batch, batch_strides = packed_batch(problem.batch, source.strides, blocks * steps * size)
+    inner = (layout.run, layout.run * layout.group) if layout.interleaved else (size, layout.run)
+    strides = (*batch_strides, steps * size * layout.group, size * layout.group, *inner, 1)
+    packed = Operand(PACKED[layout.side], source.dtype, strides)
+
+    writer = KernelWriter()
+    items = math.prod(batch) * blocks * steps
+    writer.variables.scalar("items", "long", items)
+    for name, value in (("blocks", blocks), ("steps", steps), ("extent", extent), ("k", problem.k)):
+        writer.variables.scalar(name, "int", value)
+    coordinates = writer.unravel("batch", batch, "batch")
+    tags: dict[str, str | int] = {"batch_coordinates": writer.fragment()}
+
+    if layout.side == "b":
+        source = replace(source, strides=(*source.strides[:-2], source.strides[-1], source.strides[-2]))
+    axis, guard, limit = (-1, "outer < extent", "k") if layout.along_k else (-2, "depth < k", "extent")
+    at = within(Sampler((*coordinates, "outer", "depth"), layout.run, axis, (guard,)), limit)
+    bits = DataType.UINT32 if source.dtype.itemsize == 4 else DataType.UINT16
+    tile = writer.load("bits", replace(source, dtype=bits), at)
+    writer.store(tile, replace(packed, dtype=bits), layout.sampler(writer, coordinates, "block"))
+
+    group = min(64, builder.device.max_work_group_size)
+    tags |= {"copy_run": writer.fragment(), "work_group_size": group}
+    tags |= {"outer": layout.outer, "k0": layout.k0, "along_k": layout.along_k}
+    text = writer.source(read_template(__package__, "reshape.cl"), tags)
+    launch = Launch("reshape", text, ceil_div(items, group), group, writer.variables.arguments)
+    builder.pack(layout.side, launch, items * size * source.dtype.itemsize)
+    return packed

@@ -1,0 +1,3 @@
+"""Operator definitions: checks, shape rules and the choice of kernel."""
+
+__all__: list[str] = []

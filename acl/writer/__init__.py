@@ -1,0 +1,3 @@
+"""Writes OpenCL C: templates, a variable table, loads and stores. Text only."""
+
+__all__: list[str] = []

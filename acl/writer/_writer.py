@@ -1,0 +1,130 @@
+"""KernelWriter: writes the fragments of one kernel, then fills its template with them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Literal
+
+from acl.core._dtypes import FLOATS, DataType
+from acl.writer._access import INLINE, Access
+from acl.writer._template import expand
+from acl.writer._values import Operand, Sampler, Tile
+from acl.writer._variables import VariableTable, grouped
+
+
+class KernelWriter:
+    """Statements gather until `fragment()` takes them; parameters and helpers gather for the whole kernel."""
+
+    def __init__(self) -> None:
+        self.variables = VariableTable()
+        self._helpers: dict[str, str] = {}
+        self._lines: list[str] = []
+        self._depth = 0
+        self._loaded: dict[tuple[Operand, Sampler], Tile] = {}
+
+    def line(self, statement: str) -> None:
+        self._lines.append("    " * self._depth + statement)
+
+    @contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        """A braced block, such as the body of an `if` or a loop."""
+        self.line(f"{header} {{")
+        visible = dict(self._loaded)
+        self._depth += 1
+        yield
+        self._depth -= 1
+        self._loaded = visible
+        self.line("}")
+
+    def fragment(self) -> str:
+        """The statements written since the last call, as the value for one tag."""
+        lines, self._lines, self._loaded = self._lines, [], {}
+        return "\n".join(lines)
+
+    def source(self, template: str, tags: Mapping[str, str | int]) -> str:
+        """Fill a template. `{{helpers}}` and `{{parameters}}` come from what has been written."""
+        helpers = "\n\n".join([f"#define INLINE {INLINE}", *self._helpers.values()])
+        return expand(template, {**tags, "helpers": helpers, "parameters": self.variables.declarations})
+
+    def declare(self, name: str, dtype: DataType, width: int, expression: str) -> Tile:
+        tile = Tile(name, dtype, width)
+        self.line(f"const {tile.type} {name} = {expression};")
+        return tile
+
+    def unravel(self, index: str, extents: Sequence[int], prefix: str, ctype: str = "int") -> tuple[str, ...]:
+        """Declare the coordinates, `prefix0` and on, of a row-major index into `extents`."""
+        names = [f"{prefix}{axis}" for axis in range(len(extents))]
+        for axis in reversed(range(1, len(extents))):
+            extent = self.variables.scalar(f"{prefix}{axis}_extent", ctype, extents[axis])
+            self.line(f"const {ctype} {names[axis]} = {index} % {extent};")
+            index = f"{index} / {extent}"
+        if names:
+            self.line(f"const {ctype} {names[0]} = {index};")
+        return tuple(names)
+
+    def load(self, name: str, operand: Operand, at: Sampler) -> Tile:
+        """Declare `name` as the elements at `at`, widened to their register type."""
+        tile = Tile(name, operand.dtype, at.width)
+        if at.width > 1 and at.limit is None and operand.strides[at.axis] == 0:
+            value = f"({tile.type}){self._call('load', operand, replace(at, width=1))}"
+        else:
+            value = self._call("load", operand, at)
+        if at.guards:
+            self.line(f"{tile.type} {name} = 0;")
+            self.line(f"if ({' && '.join(at.guards)})")
+            self.line(f"    {name} = {value};")
+            return tile
+        return self.declare(name, operand.dtype, at.width, value)
+
+    def load_once(self, operand: Operand, at: Sampler) -> Tile:
+        """As `load`, but a tile that is already in scope is not read again."""
+        if (operand, at) not in self._loaded:
+            others = sum(each.buffer == operand.buffer for each, _ in self._loaded)
+            self._loaded[operand, at] = self.load(f"{operand.buffer}_tile{others or ''}", operand, at)
+        return self._loaded[operand, at]
+
+    def store(self, tile: Tile, operand: Operand, at: Sampler) -> None:
+        """Write a tile, rounded to the operand's type."""
+        call = f"{self._call('store', operand, at, tile.name)};"
+        if at.guards:
+            self.line(f"if ({' && '.join(at.guards)})")
+            call = f"    {call}"
+        self.line(call)
+
+    def cast(self, name: str, tile: Tile, dtype: DataType) -> Tile:
+        """Convert as NumPy does, except that a float beyond an integer type saturates and NaN becomes 0."""
+        result = Tile(name, dtype, tile.width)
+        if dtype is DataType.BOOL:
+            value = f"convert_{result.type}({tile.name} != ({tile.type})0) & ({result.type})1"
+        elif tile.dtype in FLOATS and dtype not in FLOATS:
+            number = f"{tile.name} == {tile.name} ? {tile.name} : ({tile.type})0"
+            value = f"convert_{result.type}_sat({number})"
+        elif result.type == tile.type:
+            return replace(tile, dtype=dtype)
+        else:
+            value = f"convert_{result.type}({tile.name})"
+        return self.declare(name, dtype, tile.width, value)
+
+    def _call(self, verb: Literal["load", "store"], operand: Operand, at: Sampler, *values: str) -> str:
+        arguments = [*values, self.variables.address(operand, at.coordinates, written=verb == "store")]
+        layout: Literal["aligned", "unaligned", "strided"] = "unaligned"
+        if at.width > 1 and operand.strides[at.axis] != 1:
+            layout = "strided"
+            arguments.append(self.variables.stride(operand, at.axis))
+        elif operand.line_alignment(at.axis) % (at.width * operand.dtype.itemsize) == 0:
+            layout = "aligned"
+        if at.limit is not None:
+            arguments.append(f"{at.limit} - {grouped(at.coordinates[at.axis])}")
+        access = Access(operand.dtype, at.width, layout, partial=at.limit is not None)
+        self._helpers.setdefault(access.name(verb), access.loader() if verb == "load" else access.storer())
+        return f"{access.name(verb)}({', '.join(arguments)})"
+
+
+def within(at: Sampler, limit: str, extent: int | None = None) -> Sampler:
+    """Bound a sampler along its axis by the variable `limit`.
+
+    Where its value, `extent`, is given and no tile can straddle it, one comparison guards the tile.
+    """
+    if at.width == 1 or (extent is not None and extent % at.width == 0):
+        return replace(at, guards=(*at.guards, f"{at.coordinates[at.axis]} < {limit}"))
+    return replace(at, limit=limit)
