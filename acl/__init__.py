@@ -1,0 +1,74 @@
+"""Fast matrix products on any OpenCL device. Start with `create_context`; see docs/python-api.md."""
+
+from acl import configs
+from acl._factory import create_context
+from acl.cl._compile import CompileContext
+from acl.cl._context import ClContext, CpuContext
+from acl.cl._drivers import Device, devices
+from acl.cl._options import BuildOptions
+from acl.cl._queue import ClQueue
+from acl.cl._tensor import ClTensor
+from acl.core._descriptor import TensorDescriptor
+from acl.core._device import DeviceInfo
+from acl.core._dtypes import DataType
+from acl.core._enums import ActivationKind, ExecutionMode, Slot, Target
+from acl.core._errors import (
+    AclError,
+    AclWarning,
+    BuildError,
+    DeviceError,
+    InvalidArgumentError,
+    InvalidStateError,
+    InvalidTargetError,
+    OutOfMemoryError,
+    Status,
+    UnsupportedConfigError,
+    UnsupportedTargetError,
+)
+from acl.core._objects import Allocator, IContext, IOperator, IQueue, ITensor, TensorPack
+from acl.operators._activation import Activation
+from acl.operators._gemm import Gemm, gemm
+from acl.operators._operator import KernelInfo
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AclError",
+    "AclWarning",
+    "Activation",
+    "ActivationKind",
+    "Allocator",
+    "BuildError",
+    "BuildOptions",
+    "ClContext",
+    "ClQueue",
+    "ClTensor",
+    "CompileContext",
+    "CpuContext",
+    "DataType",
+    "Device",
+    "DeviceError",
+    "DeviceInfo",
+    "ExecutionMode",
+    "Gemm",
+    "IContext",
+    "IOperator",
+    "IQueue",
+    "ITensor",
+    "InvalidArgumentError",
+    "InvalidStateError",
+    "InvalidTargetError",
+    "KernelInfo",
+    "OutOfMemoryError",
+    "Slot",
+    "Status",
+    "Target",
+    "TensorDescriptor",
+    "TensorPack",
+    "UnsupportedConfigError",
+    "UnsupportedTargetError",
+    "configs",
+    "create_context",
+    "devices",
+    "gemm",
+]

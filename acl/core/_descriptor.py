@@ -39,7 +39,7 @@ class TensorDescriptor:
                 raise InvalidArgumentError(f"the strides {strides} do not match the shape {shape} in length")
         empty = 0 in shape
         steps = tuple([0 if empty or n == 1 else step for n, step in zip(shape, strides, strict=True)])
-        if any([step % itemsize for step in steps]):
+        if math.gcd(*steps) % itemsize:
             raise InvalidArgumentError(
                 f"the strides {strides} are in bytes, so must be multiples of {itemsize} for {dtype}"
             )

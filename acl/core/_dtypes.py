@@ -38,7 +38,7 @@ class DataType(StrEnum):
         if self is DataType.BFLOAT16:
             import ml_dtypes  # slower to import than all the rest of acl
 
-            return np.dtype(ml_dtypes.bfloat16)
+            return np.dtype(ml_dtypes.bfloat16)  # type: ignore[no-any-return]
         return np.dtype(self.value)
 
     def __eq__(self, other: object) -> bool:

@@ -71,6 +71,10 @@ class TensorIndexError(InvalidArgumentError, IndexError):
     """An index is out of range, or of a kind that no view can express."""
 
 
+class ExchangeError(InvalidTargetError, BufferError):
+    """A tensor's memory cannot be shared in the way that was asked for."""
+
+
 class UnsupportedConfigError(AclError, ValueError):
     """A well-formed operator or kernel config that cannot run here."""
 

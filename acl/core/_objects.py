@@ -24,6 +24,12 @@ class Allocator(Protocol):
         """Take back memory that `allocate` gave."""
 
 
+class Arithmetic(Protocol):
+    """The operators behind a tensor's arithmetic, which `create_context` supplies from a higher layer."""
+
+    def matmul(self, a: Any, b: Any) -> Any: ...
+
+
 class Closeable(ABC):
     """Closed by `close()`, by leaving a `with` block, or by garbage collection."""
 

@@ -50,3 +50,12 @@ class Recipe:
     launches: tuple[Launch, ...] = ()
     scratch: tuple[tuple[str, int], ...] = ()  # holds nothing from one run to the next
     state: tuple[tuple[str, int], ...] = ()  # kept from one run to the next
+
+
+def lay_out(recipe: Recipe) -> tuple[dict[str, int], int]:
+    """An offset for each scratch buffer within one allocation, and the size of that."""
+    offsets, end = {}, 0
+    for name, size in recipe.scratch:
+        offsets[name] = end
+        end += -(-size // 256) * 256
+    return offsets, end

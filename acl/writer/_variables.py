@@ -7,7 +7,7 @@ import numpy as np
 from acl.core._recipe import Argument, Offset, Pointer
 from acl.writer._values import Operand, storage_type
 
-_SCALAR_TYPES = {"int": np.int32, "uint": np.uint32, "long": np.int64, "float": np.float32}
+_SCALAR_TYPES = {"int": "int32", "uint": "uint32", "long": "int64", "ulong": "uint64", "float": "float32"}
 
 
 class VariableTable:
@@ -18,7 +18,7 @@ class VariableTable:
 
     def scalar(self, name: str, ctype: str, value: float) -> str:
         with np.errstate(over="ignore"):
-            argument = _SCALAR_TYPES[ctype](value).tobytes()
+            argument = np.array(value, _SCALAR_TYPES[ctype]).tobytes()
         if self._parameters.setdefault(name, (f"const {ctype} {name}", argument))[1] != argument:
             raise ValueError(f"the kernel parameter {name} is given two values")
         return name

@@ -48,7 +48,7 @@ class GemmBuilder:
             self._scratch[PACKED[side]] = size
 
     def align(self, side: Literal["a", "b"]) -> None:
-        """Replace an input by a copy whose rows (columns, if it is transposed) are dense and fully aligned."""
+        """Replace an input by a copy whose rows (columns, if transposed) are dense and fully aligned."""
         problem = self.problem
         source = problem.a if side == "a" else problem.b
         rows, columns = (problem.m, problem.k) if side == "a" else (problem.k, problem.n)

@@ -59,7 +59,7 @@ class GemmWriter(KernelWriter):
         return self.variables.address(matrix, (*self.batch, first, second))
 
     def finished(self, width: int) -> Tile:
-        """Apply the epilogue to `value`, the sums from [row, column] on, and leave the storing to the caller."""
+        """Apply the epilogue to `value`, the sums from [row, column] on, for the caller to store."""
         value = Tile("value", DataType.FLOAT32, width)
         return self.problem.epilogue.write(self, value, self.sampler("m", "n", width, "n"))
 

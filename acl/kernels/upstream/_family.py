@@ -49,7 +49,7 @@ class ReshapedOnlyRhsConfig(GemmConfig):
 
 @dataclass(frozen=True)
 class ReshapedConfig(GemmConfig):
-    """Both matrices are laid out in blocks first. The left one's are transposed if the right one's are not."""
+    """Both matrices are laid out in blocks first. The left's are transposed if the right's are not."""
 
     family = "reshaped"
     m0: int = 4

@@ -1,0 +1,81 @@
+"""create_context: wires the layers together."""
+
+import os
+
+import mlgo
+from acl.cl._choice import open_engine
+from acl.cl._compile import PathLike
+from acl.cl._context import ClContext, CpuContext
+from acl.cl._drivers import DeviceLike
+from acl.cl._engine import Settings
+from acl.core._checks import instance, integer, member
+from acl.core._device import lineage
+from acl.core._enums import ExecutionMode, Target
+from acl.core._errors import ArgumentTypeError
+from acl.core._log import follow_environment, warn
+from acl.core._objects import Allocator
+from acl.operators._gemm import gemm
+
+
+class _Arithmetic:
+    matmul = staticmethod(gemm)
+
+
+def create_context(
+    target: Target | str | int = Target.GPU_OCL,
+    *,
+    device: DeviceLike | None = None,
+    kernel_config_file: PathLike | None = None,
+    ip_target: str | None = None,
+    mode: ExecutionMode | str | int = ExecutionMode.FAST_RERUN,
+    enable_fast_math: bool = False,
+    max_compute_units: int | None = None,
+    allocator: Allocator | None = None,
+    cache_dir: PathLike | None = None,
+) -> ClContext | CpuContext:
+    """A ClContext on the best working device, or with Target.CPU a CpuContext.
+
+    `device` is an index into `devices()`, "gpu", "cpu", or part of a name. A `kernel_config_file` that
+    cannot be used costs a warning, and the built-in heuristics serve.
+    """
+    follow_environment()
+    for name, path in (("kernel_config_file", kernel_config_file), ("cache_dir", cache_dir)):
+        if not isinstance(path, str | os.PathLike | None):
+            raise ArgumentTypeError(f"{name} must be a path, not {type(path).__name__}")
+    if allocator is not None and not isinstance(allocator, Allocator):
+        raise ArgumentTypeError("allocator must have the methods allocate(size, alignment) and free(address)")
+    units = 0 if max_compute_units is None else integer("max_compute_units", max_compute_units)
+    file = "" if kernel_config_file is None else os.fspath(kernel_config_file)
+    settings = Settings(
+        target=member("target", target, Target),
+        mode=member("mode", mode, ExecutionMode),
+        ip_target=None if ip_target is None else instance("ip_target", ip_target, str),
+        heuristics=_read_heuristics(file),
+        heuristics_file=file,
+        fast_math=bool(enable_fast_math),
+        max_compute_units=units if units > 0 else None,
+        allocator=allocator,
+        cache_dir=cache_dir,
+    )
+    kind = CpuContext if settings.target is Target.CPU else ClContext
+    context = kind(open_engine(device, settings), _Arithmetic())
+    targets, names = settings.heuristics.targets, lineage(context.ip_target)
+    if targets and not set(targets) & set(names):
+        warn(
+            f"{file} has trees for {', '.join(targets)}, but this device is {' or '.join(names)}; "
+            "using the built-in heuristics. Pass ip_target= to obey one of the file's targets"
+        )
+    return context
+
+
+def _read_heuristics(file: str) -> mlgo.Heuristics:
+    if file:
+        try:
+            heuristics = mlgo.load(file)
+        except mlgo.MlgoError as error:
+            warn(f"{error}; using the built-in heuristics")
+        else:
+            if not heuristics.trees:
+                warn(f"{file} has no trees; using the built-in heuristics")
+            return heuristics
+    return mlgo.Heuristics()

@@ -1,0 +1,50 @@
+"""DLPack through NumPy. NumPy lacks bfloat16, so that type crosses as uint16 with its code rewritten."""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from acl.core._dtypes import Array, DataType
+
+CPU, OPENCL = 1, 4
+_UINT, _BFLOAT = 1, 4
+# Where DLTensor.dtype.code lies in each kind of capsule.
+_CODE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def produce(array: Array, max_version: tuple[int, int] | None) -> Any:
+    if array.dtype.name != "bfloat16":
+        return array.__dlpack__(max_version=max_version)
+    capsule = array.view(np.uint16).__dlpack__(max_version=max_version)
+    _type_code(capsule).value = _BFLOAT
+    return capsule
+
+
+def consume(producer: Any) -> Array:
+    disguised = _Disguised(producer)
+    array: Array = np.from_dlpack(disguised)
+    return array.view(DataType.BFLOAT16.numpy) if disguised.is_bfloat else array
+
+
+class _Disguised:
+    def __init__(self, producer: Any) -> None:
+        self._producer = producer
+        self.is_bfloat = False
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self._producer.__dlpack__(**options)
+        code = _type_code(capsule)
+        if code.value == _BFLOAT:
+            code.value, self.is_bfloat = _UINT, True
+        return capsule
+
+
+def _type_code(capsule: Any) -> ctypes.c_uint8:
+    name = _capsule_name(capsule)
+    return ctypes.c_uint8.from_address(_capsule_pointer(capsule, name) + _CODE_OFFSETS[name])

@@ -1,0 +1,92 @@
+"""The resources behind a context."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+import pyopencl as cl
+
+import mlgo
+from acl.cl._api import driver
+from acl.cl._compile import CompileContext, PathLike
+from acl.cl._pool import Pool
+from acl.cl._probe import probe
+from acl.cl._storage import Body, Storage
+from acl.cl._stream import Stream, Usage
+from acl.core._descriptor import TensorDescriptor, byte_range
+from acl.core._enums import ExecutionMode, Target
+from acl.core._objects import Allocator
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The checked options of `create_context`."""
+
+    target: Target = Target.GPU_OCL
+    heuristics: mlgo.Heuristics = mlgo.Heuristics()  # noqa: RUF009 (frozen)
+    heuristics_file: str = ""
+    ip_target: str | None = None
+    mode: ExecutionMode = ExecutionMode.FAST_RERUN
+    fast_math: bool = False
+    max_compute_units: int | None = None
+    allocator: Allocator | None = None
+    cache_dir: PathLike | None = None
+
+
+class Engine:
+    """One OpenCL context on a device that has passed its probe.
+
+    Nothing in here refers to the acl context, so dropping that closes it at once.
+    """
+
+    def __init__(self, context: cl.Context, settings: Settings) -> None:
+        self.context = context
+        self.settings = settings
+        self.compiler = CompileContext(context, cache_dir=settings.cache_dir)
+        self.compiler._owned = True
+        self.device = self.compiler.device
+        info = self.compiler._info
+        self.info = replace(
+            info, compute_units=min(info.compute_units, settings.max_compute_units or 1 << 30)
+        )
+        self.ip_target = settings.ip_target or info.ip_target
+        # Without -w, PoCL counts its optimiser's remarks aloud on stderr.
+        self.options = "-w -cl-fast-relaxed-math" if settings.fast_math else "-w"
+        self.blocking = settings.target is Target.CPU
+        self.stream = self.new_stream()
+        self.shared_alignment = probe(self.compiler, self.stream)
+        self.pool = Pool(context, info, bool(self.shared_alignment), settings.allocator)
+        # Held while arguments are bound and work is enqueued; never while compiling.
+        self.lock = threading.RLock()
+        # Two imports may be the same memory, so all share one record of use.
+        self.host_usage = Usage()
+        self.imported_buffers: WeakValueDictionary[int, Storage] = WeakValueDictionary()
+        self._services: dict[Callable[[Engine], Any], Any] = {}
+
+    def new_stream(self) -> Stream:
+        with driver("create a queue"):
+            return Stream(cl.CommandQueue(self.context, self.device))
+
+    def storage(self, size: int) -> Storage:
+        return Storage(self.pool.take(size), self.pool)
+
+    def body(self, descriptor: TensorDescriptor) -> Body:
+        low, high = byte_range(descriptor)
+        return Body(descriptor, self.storage(high - low), -low)
+
+    def service(self, kind: Callable[["Engine"], T]) -> T:
+        """The one `kind(engine)`: a cache that a higher layer keeps for as long as the context."""
+        service: T | None = self._services.get(kind)
+        return self._services.setdefault(kind, kind(self)) if service is None else service
+
+    def trim(self) -> None:
+        self._services = {}
+        self.pool.trim()
+
+    def close(self) -> None:
+        self._services = {}
+        self.pool.close()

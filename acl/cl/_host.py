@@ -1,0 +1,68 @@
+"""Host memory as NumPy byte arrays, each of which keeps its memory alive."""
+
+import sys
+from collections.abc import Callable
+
+import numpy as np
+
+from acl.core._descriptor import TensorDescriptor
+from acl.core._dtypes import Array
+from acl.core._errors import InvalidArgumentError, OutOfMemoryError
+from acl.core._objects import Allocator
+
+HOST_ALIGNMENT = 128
+
+
+class _Region:
+    def __init__(self, address: int, size: int, owner: object, writable: bool) -> None:
+        self.owner = owner
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": "|u1",
+            "shape": (size,),
+            "data": (address, not writable),
+        }
+
+
+class _Allocation:
+    def __init__(self, allocator: Allocator, address: int) -> None:
+        self._allocator, self._address = allocator, address
+
+    def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not finalizing():
+            self._allocator.free(self._address)
+
+
+def address_of(array: Array) -> int:
+    address: int = array.__array_interface__["data"][0]
+    return address
+
+
+def bytes_at(address: int, size: int, owner: object, writable: bool = True) -> Array:
+    """Memory that is valid for as long as `owner` lives."""
+    return np.asarray(_Region(address, size, owner, writable))
+
+
+def allocate_bytes(size: int, allocator: Allocator | None) -> Array:
+    if allocator is None:
+        try:
+            padded = np.empty(size + HOST_ALIGNMENT, np.uint8)
+        except MemoryError:
+            raise OutOfMemoryError(f"the host cannot give {size:,} bytes") from None
+        return padded[-address_of(padded) % HOST_ALIGNMENT :][:size]
+    address = allocator.allocate(size, HOST_ALIGNMENT)
+    if not address:
+        raise OutOfMemoryError(f"the allocator could not give {size:,} bytes")
+    owner = _Allocation(allocator, address)
+    if address % 16:
+        raise InvalidArgumentError(
+            f"the allocator gave {address:#x}, which is not aligned to {HOST_ALIGNMENT} bytes"
+        )
+    return bytes_at(address, size, owner)
+
+
+def as_array(memory: Array, descriptor: TensorDescriptor, offset: int) -> Array:
+    """The tensor whose element 0 is `offset` bytes into `memory`."""
+    if descriptor.size == 0:
+        return np.empty(descriptor.shape, descriptor.dtype.numpy)
+    return np.ndarray(descriptor.shape, descriptor.dtype.numpy, memory, offset, descriptor.strides)

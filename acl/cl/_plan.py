@@ -1,0 +1,153 @@
+"""Plan: a recipe with its programs built. Running it rebinds what has moved, and enqueues."""
+
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary, ref
+
+from acl.cl._api import Kernel, failure
+from acl.cl._engine import Engine
+from acl.cl._storage import Body, Storage
+from acl.cl._stream import Stream
+from acl.core._errors import UnsupportedConfigError
+from acl.core._recipe import Offset, Pointer, Recipe, lay_out
+
+_MAX_BINDINGS = 32
+
+
+class _Scratch:
+    """Memory that all the plans on one stream share, since a stream runs them one at a time."""
+
+    storage: Storage | None = None
+
+
+class _Scratches(WeakKeyDictionary[Stream, "ref[_Scratch]"]):
+    """Each stream's scratch, for as long as a plan uses it."""
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__()
+
+    def of(self, stream: Stream) -> _Scratch:
+        scratch = self[stream]() if stream in self else None
+        if scratch is None:
+            scratch = _Scratch()
+            self[stream] = ref(scratch)
+        return scratch
+
+
+class Plan:
+    """`tensors` names the buffers that each run is given, in order."""
+
+    def __init__(self, engine: Engine, recipe: Recipe, tensors: Sequence[str]) -> None:
+        self.engine, self.recipe, self.tensors = engine, recipe, tuple(tensors)
+        self.scratch_offsets, self.scratch_bytes = lay_out(recipe)
+        engine.pool.check(self.scratch_bytes)
+        self.programs = [engine.compiler._launch_program(each, engine.options) for each in recipe.launches]
+        self._bindings: dict[Stream, Binding] = {}
+        # NVIDIA's driver reports 256 for every kernel, and honours reqd_work_group_size all the same.
+        for launch, program in zip(recipe.launches, self.programs, strict=True):
+            if launch.work_group_size > 1 and not engine.info.sm_version:
+                limit = Kernel(program, launch.name).work_group_limit(engine.device)
+                if launch.work_group_size > limit:
+                    raise UnsupportedConfigError(
+                        f"{launch.name} needs work-groups of {launch.work_group_size}, "
+                        f"and the device allows it {limit}"
+                    )
+
+    def binding(self, stream: Stream) -> "Binding":
+        """Call this, and use the result, under the engine's lock."""
+        binding = self._bindings.get(stream)
+        if binding is None:
+            if len(self._bindings) >= _MAX_BINDINGS:
+                del self._bindings[next(iter(self._bindings))]
+            binding = self._bindings[stream] = Binding(self, stream)
+        return binding
+
+
+class Binding:
+    """A plan's kernels on one stream, with the arguments of their last run."""
+
+    def __init__(self, plan: Plan, stream: Stream) -> None:
+        self._engine, self._stream = plan.engine, stream
+        self._scratch_bytes = plan.scratch_bytes
+        self._scratch = plan.engine.service(_Scratches).of(stream) if plan.scratch_bytes else None
+        self._scratch_serial = -1
+        self._state = {name: plan.engine.storage(size) for name, size in plan.recipe.state}
+        for storage in self._state.values():
+            storage.usage.write(stream)
+
+        places = {name: index for index, name in enumerate(plan.tensors)}
+        self._places: list[object] = [None] * len(places)
+        self._offsets = [-1] * len(places)
+        self._pointer_uses: list[list[tuple[Kernel, int]]] = [[] for _ in places]
+        self._offset_uses: list[list[tuple[Kernel, int, int]]] = [[] for _ in places]
+        self._scratch_uses: list[tuple[Kernel, int]] = []
+        self._watched: set[str] = set()  # buffers whose moving makes the state stale
+        self._names = plan.tensors
+        self._stale = True
+        self._steady, self._all = [], []
+
+        for launch, program in zip(plan.recipe.launches, plan.programs, strict=True):
+            kernel = Kernel(program, launch.name)
+            for index, argument in enumerate(launch.arguments):
+                if isinstance(argument, bytes):
+                    kernel.set(index, argument)
+                else:
+                    self._add_use(plan, places, kernel, index, argument)
+                    if launch.on_rebind:
+                        self._watched.add(argument.buffer)
+            step = kernel.launcher(stream.queue, launch.work_groups, launch.work_group_size), kernel
+            self._all.append(step)
+            if not launch.on_rebind:
+                self._steady.append(step)
+
+    def _add_use(
+        self, plan: Plan, places: dict[str, int], kernel: Kernel, index: int, argument: Pointer | Offset
+    ) -> None:
+        name = argument.buffer
+        if isinstance(argument, Offset):
+            if name in places:
+                self._offset_uses[places[name]].append((kernel, index, argument.itemsize))
+            else:
+                kernel.set(
+                    index, (plan.scratch_offsets.get(name, 0) // argument.itemsize).to_bytes(8, "little")
+                )
+        elif name in places:
+            self._pointer_uses[places[name]].append((kernel, index))
+        elif name in self._state:
+            kernel.set(index, self._state[name].block.argument)
+        else:
+            self._scratch_uses.append((kernel, index))
+
+    def bind(self, bodies: Sequence[Body]) -> None:
+        for position, body in enumerate(bodies):
+            if body.place == self._places[position]:
+                continue
+            self._stale = self._stale or self._names[position] in self._watched
+            self._places[position] = None  # in case a call below fails
+            argument, offset = body.storage.block.argument, body.offset
+            for kernel, index in self._pointer_uses[position]:
+                kernel.set(index, argument)
+            if offset != self._offsets[position]:
+                self._offsets[position] = -1
+                for kernel, index, itemsize in self._offset_uses[position]:
+                    kernel.set(index, (offset // itemsize).to_bytes(8, "little"))
+            self._places[position], self._offsets[position] = body.place, offset
+
+    def enqueue(self) -> None:
+        scratch = self._scratch
+        if scratch is not None and (
+            scratch.storage is None or scratch.storage.serial != self._scratch_serial
+        ):
+            self._bind_scratch(scratch)
+        for launch, kernel in self._all if self._stale else self._steady:
+            if code := launch():
+                raise failure(f"launch the kernel {kernel.name}", code)
+        self._stale = False
+
+    def _bind_scratch(self, scratch: _Scratch) -> None:
+        if scratch.storage is None or scratch.storage.block.size < self._scratch_bytes:
+            scratch.storage = None
+            scratch.storage = self._engine.storage(self._scratch_bytes)
+            scratch.storage.usage.write(self._stream)
+        for kernel, index in self._scratch_uses:
+            kernel.set(index, scratch.storage.block.argument)
+        self._scratch_serial, self._stale = scratch.storage.serial, True

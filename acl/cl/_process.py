@@ -1,0 +1,49 @@
+"""What the process's own life does to a driver: fork and exit."""
+
+import atexit
+import ctypes
+import os
+from contextlib import suppress
+from typing import Protocol
+from weakref import WeakSet
+
+from acl.core._errors import AclError, DeviceError
+
+
+class _Drainable(Protocol):
+    def finish(self) -> None: ...
+
+
+drivers_loaded = False
+forked = False
+streams: WeakSet[_Drainable] = WeakSet()
+
+
+def refuse_after_fork() -> None:
+    if forked:
+        raise DeviceError(
+            "OpenCL cannot be used after fork: the driver's threads stayed in the parent. "
+            "Start workers with multiprocessing's 'spawn' method, or fork before the first context is made"
+        )
+
+
+def note_fork() -> None:
+    """Called in a child process."""
+    global forked
+    if drivers_loaded:
+        forked = True
+        for stream in list(streams):  # releasing a queue could wait for threads that do not exist here
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(stream))
+
+
+def drain() -> None:
+    """Wait for all queued work. PoCL crashes if the process exits while it compiles for a first launch."""
+    for stream in [reference() for reference in streams.data.copy()]:  # type: ignore[attr-defined]
+        with suppress(AclError):
+            if stream is not None:
+                stream.finish()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=note_fork)
+atexit.register(drain)

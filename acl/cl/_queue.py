@@ -1,0 +1,130 @@
+"""ClQueue."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import pyopencl as cl
+
+from acl.cl._api import driver
+from acl.cl._engine import Engine
+from acl.cl._runner import pull, push
+from acl.cl._stream import Stream
+from acl.cl._tensor import ClTensor, body_of
+from acl.core._checks import instance, integers
+from acl.core._errors import InvalidArgumentError
+from acl.core._objects import IQueue
+
+if TYPE_CHECKING:
+    from acl.cl._context import Context
+
+
+class ClQueue(IQueue):
+    """Runs work in order. Work on another queue waits for it wherever the two share a tensor."""
+
+    _context: "Context | None"
+
+    def __init__(self, context: "Context", stream: Stream | None) -> None:
+        self._own_stream = stream  # None for the default queue, which follows its context's set_cl_ctx
+        super().__init__(context, counted=stream is not None)
+
+    @property
+    def context(self) -> "Context":
+        return super().context  # type: ignore[return-value]
+
+    @property
+    def cl_queue(self) -> cl.CommandQueue:
+        return self._stream.queue
+
+    def set_cl_queue(self, queue: cl.CommandQueue) -> None:
+        """Send later work to an in-order queue of the same OpenCL context. It waits for the earlier work."""
+        engine = self.context._engine
+        stream = adopt_queue(engine, queue)
+        with engine.lock:
+            stream.follow(self._stream)
+            if self._own_stream is None:
+                engine.stream = stream
+            else:
+                self._own_stream = stream
+
+    def finish(self) -> None:
+        self._stream.finish()
+
+    def flush(self) -> None:
+        """Make the device start on the queued work, without waiting for it."""
+        with driver("flush the queue"):
+            self._stream.queue.flush()
+
+    def launch(
+        self,
+        kernel: cl.Kernel,
+        global_size: int | Sequence[int],
+        local_size: int | Sequence[int] | None,
+        *arguments: Any,
+    ) -> None:
+        """Enqueue a kernel of your own. A tensor is passed as its buffer, and counts as read and written."""
+        context, stream = self.context, self._stream
+        instance("kernel", kernel, cl.Kernel)
+        items = integers("global_size", global_size)
+        group = None if local_size is None else integers("local_size", local_size)
+        if len(arguments) != kernel.num_args:
+            raise InvalidArgumentError(
+                f"{kernel.function_name} takes {kernel.num_args} arguments, not {len(arguments)}"
+            )
+        values, bodies = list(arguments), []
+        for index, argument in enumerate(arguments):
+            if isinstance(argument, ClTensor):
+                body = body_of(argument, f"argument {index}", context)
+                body.require_memory(f"argument {index}")
+                if body.offset:
+                    raise InvalidArgumentError(
+                        f"argument {index} starts inside its buffer; pass a copy() of it"
+                    )
+                values[index] = body.storage.block.buffer
+                bodies.append(body)
+        with driver(f"launch the kernel {kernel.function_name}"), context._engine.lock:
+            for index, value in enumerate(values):
+                try:
+                    kernel.set_arg(index, value)
+                except (cl.LogicError, TypeError):
+                    raise InvalidArgumentError(
+                        f"argument {index} of {kernel.function_name} is no {type(value).__name__}; "
+                        "pass a tensor, or a NumPy scalar of the kernel's type"
+                    ) from None
+            for body in bodies:
+                body.storage.usage.write(stream)
+                push(stream, body)
+            cl.enqueue_nd_range_kernel(stream.queue, kernel, items, group)
+            for body in bodies:
+                if not body.storage.read_only:
+                    pull(stream, body)
+        if context._engine.blocking or any(body.storage.maps for body in bodies):
+            stream.finish()
+
+    @property
+    def _stream(self) -> Stream:
+        context = self.context
+        return self._own_stream or context._engine.stream
+
+    def _release(self) -> None:
+        self._own_stream = None
+
+
+def adopt_queue(engine: Engine, queue: cl.CommandQueue) -> Stream:
+    instance("the OpenCL queue", queue, cl.CommandQueue)
+    with driver("describe the queue"):
+        if queue.context != engine.context or queue.device != engine.device:
+            raise InvalidArgumentError("the OpenCL queue must be made from this context's cl_ctx and cl_dev")
+        if queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
+            raise InvalidArgumentError("the OpenCL queue runs work out of order; pass an in-order one")
+        # A wrapper of our own: pyopencl retires the user's at the end of its `with` block.
+        return Stream(cl.CommandQueue.from_int_ptr(queue.int_ptr))
+
+
+def stream_of(queue: Any, context: "Context") -> Stream:
+    """The stream of an argument, which must be None or an open queue of `context`."""
+    if queue is None:
+        return context._engine.stream
+    if not isinstance(queue, ClQueue) or queue._context is not context:
+        instance("queue", queue, ClQueue)._require_owner("the queue", context)
+    stream: Stream = queue._own_stream or context._engine.stream
+    return stream

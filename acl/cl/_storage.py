@@ -1,0 +1,93 @@
+"""Storage, which views share, and the body of a tensor: a layout over storage."""
+
+import itertools
+import math
+import sys
+from collections.abc import Callable
+
+import pyopencl as cl
+
+from acl.cl._api import driver
+from acl.cl._pool import Block, Pool
+from acl.cl._stream import Stream
+from acl.core._descriptor import TensorDescriptor, byte_range
+from acl.core._dtypes import Array
+from acl.core._errors import InvalidStateError
+from acl.core._recipe import FULL_ALIGNMENT
+
+_serials = itertools.count()
+
+
+class Storage:
+    """The memory of one tensor and its views. Its block goes back to the pool when the last of them goes.
+
+    While there is a `mirror`, that host memory holds the true contents: each run uploads what it reads
+    and downloads what it wrote. That is how a discrete device maps and imports.
+    """
+
+    def __init__(self, block: Block, pool: Pool | None = None, mirror: Array | None = None) -> None:
+        self.block = block
+        self.usage = block.usage
+        self.serial = next(_serials)
+        self.mirror = mirror
+        self.maps = 0
+        self.read_only = False
+        self.mirrors_import = mirror is not None
+        self.exposed = pool is None  # others can change it behind our back
+        self._pool = pool
+
+    def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self._pool is not None and not finalizing():
+            self._pool.give_back(self.__dict__.pop("block"), not self.exposed)
+
+    @property
+    def host(self) -> Array | None:
+        """The contents, if they are in host memory."""
+        return self.block.host if self.mirror is None else self.mirror
+
+    def upload(self, stream: Stream, data: Array, start: int) -> None:
+        """Write bytes to the buffer, and wait until `data` is free again."""
+        if data.size:
+            with driver("copy to the device"):
+                self.usage.write(stream)
+                cl._cl._enqueue_write_buffer(stream.queue, self.block.buffer, data, start)
+
+    def download(self, stream: Stream, data: Array, start: int) -> None:
+        if data.size:
+            with driver("copy from the device"):
+                self.usage.read(stream)
+                cl._cl._enqueue_read_buffer(stream.queue, self.block.buffer, data, start)
+
+
+class Body:
+    """A tensor's layout and place, shared by its handle and by the packs that it is in."""
+
+    __slots__ = ("alignment", "descriptor", "end", "offset", "place", "signature", "start", "storage")
+    storage: Storage
+
+    def __init__(self, descriptor: TensorDescriptor, storage: Storage | None = None, offset: int = 0) -> None:
+        self.descriptor = descriptor
+        self.offset = offset  # of element 0, in bytes
+        self.place: object = None  # equal for bodies that a kernel would be given in just the same way
+        if storage is not None:
+            self.attach(storage, offset)
+
+    def attach(self, storage: Storage, offset: int) -> None:
+        low, high = byte_range(self.descriptor)
+        self.storage, self.offset, self.start, self.end = storage, offset, offset + low, offset + high
+        self.alignment = math.gcd(storage.block.start + offset, FULL_ALIGNMENT)
+        self.signature = self.descriptor._key, self.alignment
+        self.place = storage.block.serial, offset, self.descriptor._key
+
+    def require_memory(self, name: str) -> None:
+        if self.place is None:
+            raise InvalidStateError(f"{name} has no memory; allocate it or import some")
+
+    def overlaps(self, other: "Body") -> bool:
+        """Whether the two byte ranges meet."""
+        mine, theirs = self.storage.block, other.storage.block
+        return (
+            mine.space == theirs.space
+            and mine.start + self.start < theirs.start + other.end
+            and theirs.start + other.start < mine.start + self.end
+        )

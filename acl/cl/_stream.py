@@ -1,0 +1,74 @@
+"""In-order command queues, and the record that orders their use of shared memory."""
+
+import pyopencl as cl
+
+from acl.cl import _process
+from acl.cl._api import driver, failure
+
+_MAX_READERS = 16
+
+
+class Stream:
+    """An in-order OpenCL queue. It outlives its ClQueue for as long as memory remembers it."""
+
+    def __init__(self, queue: cl.CommandQueue) -> None:
+        self.queue = queue
+        _process.streams.add(self)
+
+    def finish(self) -> None:
+        if _process.forked:
+            _process.refuse_after_fork()
+        try:
+            self.queue.finish()
+        except cl.Error as error:
+            raise failure("finish the queued work", error.code) from error
+
+    def follow(self, other: "Stream") -> None:
+        """Make later work here wait for the work that is in `other` now."""
+        if other is not self:
+            with driver("order two queues"):
+                marker = cl.enqueue_marker(other.queue)
+                other.queue.flush()
+                cl.enqueue_barrier(self.queue, wait_for=[marker])
+
+
+class Usage:
+    """The streams that may have work on some memory. Call `read` or `write` before enqueueing more.
+
+    Each of `streams` has waited for the last write. Readers do not wait for one another.
+    """
+
+    __slots__ = ("streams", "version", "writer")
+
+    def __init__(self) -> None:
+        self.writer: Stream | None = None
+        self.streams: tuple[Stream, ...] = ()
+        self.version = 0  # changes whenever the contents may have
+
+    def read(self, stream: Stream) -> None:
+        if stream in self.streams:
+            return
+        if len(self.streams) >= _MAX_READERS:
+            self._take(stream)
+            return
+        if self.writer is not None:
+            stream.follow(self.writer)
+        self.streams += (stream,)
+
+    def write(self, stream: Stream) -> None:
+        self.version += 1
+        if self.writer is not stream or len(self.streams) > 1:
+            self._take(stream)
+
+    def await_writes(self) -> None:
+        if self.writer is not None:
+            self.writer.finish()
+
+    def await_all(self) -> None:
+        for stream in self.streams:
+            stream.finish()
+
+    def _take(self, stream: Stream) -> None:
+        for other in self.streams:
+            stream.follow(other)
+        self.writer, self.streams = stream, (stream,)

@@ -1,0 +1,266 @@
+"""ClTensor."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyopencl as cl
+
+from acl.cl import _dlpack, _exchange, _transfer
+from acl.cl._host import address_of
+from acl.cl._runner import copier
+from acl.cl._storage import Body
+from acl.core import _views
+from acl.core._checks import integers
+from acl.core._descriptor import TensorDescriptor, byte_range
+from acl.core._dtypes import Array, DataTypeLike
+from acl.core._errors import ArgumentTypeError, ExchangeError, InvalidArgumentError, InvalidStateError
+from acl.core._objects import ITensor
+
+if TYPE_CHECKING:
+    import pyopencl.array
+
+    from acl.cl._context import Context
+
+
+class ClTensor(ITensor):
+    """An array on a context's device. Contexts make these; indexing and `T` give views of the same memory."""
+
+    __array_ufunc__ = None  # NumPy must not quietly do a tensor's arithmetic on the host
+    _context: "Context | None"
+    _maps = 0
+    _declared_offset = 0  # as given to create_tensor
+
+    def __init__(self, context: "Context", body: Body) -> None:
+        self._descriptor = body.descriptor
+        self._body = body
+        self._engine = context._engine
+        super().__init__(context)
+
+    def __repr__(self) -> str:
+        return f"ClTensor({self.shape}, {self.dtype.value!r}{', closed' * self.closed})"
+
+    @property
+    def context(self) -> "Context":
+        return super().context  # type: ignore[return-value]
+
+    @property
+    def offset(self) -> int:
+        """Bytes from the start of the memory to element 0."""
+        return self._contents().offset
+
+    @property
+    def is_allocated(self) -> bool:
+        return self._contents().place is not None
+
+    def allocate(self) -> None:
+        """Give memory to a tensor that was made without any."""
+        body = self._contents()
+        if body.place is None:
+            body.attach(self._engine.storage(body.offset + byte_range(body.descriptor)[1]), body.offset)
+
+    def import_memory(self, memory: Any) -> None:
+        """Move the tensor, in every pack too, onto host memory: a contiguous array or buffer, or an address.
+
+        The caller keeps the memory at an address valid until the tensor and its packs are closed.
+        """
+        body = self._contents()
+        if self._maps:
+            raise InvalidStateError("the tensor is mapped; unmap it before importing memory")
+        start = max(self._declared_offset, -byte_range(body.descriptor)[0])
+        if isinstance(memory, int):
+            if memory <= 0:
+                raise InvalidArgumentError(f"{memory} is not an address")
+            _exchange.attach_host(self._engine, body, memory + start, None)
+            return
+        array, needed = _exchange.shared_array(memory), start + byte_range(body.descriptor)[1]
+        if not array.flags.c_contiguous or array.nbytes < needed:
+            given = (
+                f"{array.nbytes:,}" if array.flags.c_contiguous else "memory with gaps or in another order"
+            )
+            raise InvalidArgumentError(f"{body.descriptor} needs {needed:,} contiguous bytes, not {given}")
+        _exchange.attach_host(self._engine, body, address_of(array) + start, array, array.flags.writeable)
+
+    # Views
+
+    @property
+    def T(self) -> "ClTensor":
+        """The axes reversed, as in NumPy."""
+        return self.transpose()
+
+    @property
+    def mT(self) -> "ClTensor":
+        """Each matrix of a batch transposed."""
+        return self.transpose(*range(self.ndim - 2), -1, -2)
+
+    def transpose(self, *axes: int | Sequence[int]) -> "ClTensor":
+        order = _spread("axes", axes) if axes else range(self.ndim)[::-1]
+        return self._view(_views.permute(self._descriptor, order))
+
+    def reshape(self, *shape: int | Sequence[int]) -> "ClTensor":
+        """A view in another shape. Where NumPy would copy, this is an error."""
+        return self._view(_views.reshape(self._descriptor, _spread("shape", shape)))
+
+    def broadcast_to(self, shape: int | Sequence[int]) -> "ClTensor":
+        return self._view(_views.broadcast(self._descriptor, integers("shape", shape)))
+
+    def __getitem__(self, key: Any) -> "ClTensor":
+        return self._view(*_views.index(self._descriptor, key))
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise ArgumentTypeError("a tensor of no dimensions has no length")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        raise ArgumentTypeError("a tensor has no truth value; test what numpy() returns")
+
+    # Copies
+
+    def numpy(self) -> Array:
+        """A new dense array, read after all the work that writes this tensor."""
+        return _transfer.read(self._engine, self._memory())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise InvalidArgumentError("reading a tensor makes a copy; map() gives a view")
+        return np.asarray(self.numpy(), dtype)
+
+    def copy(self) -> "ClTensor":
+        """A dense copy."""
+        return self.astype(self.dtype)
+
+    def astype(self, dtype: DataTypeLike) -> "ClTensor":
+        """A dense copy in another type. Floats saturate as integers, and NaN becomes 0."""
+        result = self.context.create_tensor(TensorDescriptor(self.shape, dtype))
+        result[...] = self
+        return result
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        """Overwrite elements from a tensor, an array or a number, with broadcasting and casting."""
+        body, engine = self._memory(), self._engine
+        descriptor, moved = _views.index(self._descriptor, key)
+        target = Body(descriptor, body.storage, body.offset + moved)
+        if isinstance(value, ClTensor):
+            value._require_owner("the value", self.context)
+            source = value._memory()
+            source = Body(
+                _views.broadcast(source.descriptor, descriptor.shape), source.storage, source.offset
+            )
+            engine.service(copier).run(engine.stream, (source, target))
+            return
+        array = _transfer.numbers(value)
+        _views.broadcast(TensorDescriptor(array.shape, self.dtype), descriptor.shape)
+        _transfer.write(engine, target, np.broadcast_to(array, descriptor.shape))
+
+    # Sharing
+
+    def map(self) -> "MappedArray":
+        """A NumPy view, after all the work on this tensor. Use it in a `with` block, or call `unmap`."""
+        body = self._memory()
+        _transfer.begin_map(self._engine, body.storage)
+        self._maps += 1
+        view = _transfer.host_view(body).view(MappedArray)
+        view._tensor = self
+        return view
+
+    def unmap(self) -> None:
+        """End the latest `map`. On a discrete device, this is when changes are written back."""
+        if self._maps:
+            self._maps -= 1
+            _transfer.end_map(self._engine, self._body.storage)
+
+    @property
+    def cl_mem(self) -> cl.Buffer:
+        """The buffer, in which this tensor starts at `offset`. Waits for the work on it."""
+        return _exchange.export_buffer(self._engine, self._memory().storage)
+
+    def to_pyopencl(self) -> "pyopencl.array.Array":
+        """A pyopencl array over the same buffer, on the default queue."""
+        from pyopencl.array import Array
+
+        queue, dtype = self._engine.stream.queue, self.dtype.numpy
+        return Array(queue, self.shape, dtype, data=self.cl_mem, offset=self.offset, strides=self.strides)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _dlpack.CPU if self._is_host_visible else _dlpack.OPENCL, 0
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if dl_device is not None and dl_device[0] != _dlpack.CPU:
+            raise ExchangeError("tensors are exported to host memory only")
+        if copy or (copy is None and dl_device is not None and not self._is_host_visible):
+            return _dlpack.produce(self.numpy(), max_version)
+        if not self._is_host_visible:
+            raise ExchangeError(
+                f"the host cannot see memory on {self._engine.info.name}; use numpy() or map()"
+            )
+        self._body.storage.usage.await_all()
+        self._body.storage.exposed = True
+        return _dlpack.produce(_transfer.host_view(self._body), max_version)
+
+    def __matmul__(self, other: "ClTensor") -> "ClTensor":
+        return self.context._arithmetic.matmul(self, other)  # type: ignore[no-any-return]
+
+    def __rmatmul__(self, other: Any) -> "ClTensor":
+        return self.context._arithmetic.matmul(other, self)  # type: ignore[no-any-return]
+
+    @property
+    def _is_host_visible(self) -> bool:
+        storage = self._memory().storage
+        return storage.block.host is not None or storage.mirrors_import
+
+    def _contents(self) -> Body:
+        if self._context is None:
+            raise InvalidStateError("this ClTensor is closed")
+        return self._body
+
+    def _memory(self) -> Body:
+        body = self._contents()
+        body.require_memory("the tensor")
+        return body
+
+    def _view(self, descriptor: TensorDescriptor, moved: int = 0) -> "ClTensor":
+        body = self._memory()
+        return ClTensor(self.context, Body(descriptor, body.storage, body.offset + moved))
+
+    def _release(self) -> None:
+        try:
+            while self._maps:
+                self.unmap()
+        finally:
+            self._body = self._engine = None  # type: ignore[assignment]
+
+
+class MappedArray(np.ndarray[Any, Any]):
+    """What `ClTensor.map` returns: an array that unmaps at the end of a `with` block."""
+
+    _tensor: ClTensor | None = None
+
+    def __enter__(self) -> Array:
+        return self.view(np.ndarray)
+
+    def __exit__(self, *exception: object) -> None:
+        tensor, self._tensor = self._tensor, None
+        if tensor is not None:
+            tensor.unmap()
+
+
+def body_of(tensor: Any, name: str, context: "Context") -> Body:
+    """The body of an argument, which must be an open tensor of `context`."""
+    if not isinstance(tensor, ClTensor):
+        advice = "; ctx.tensor() makes one from an array" * isinstance(tensor, np.ndarray)
+        raise ArgumentTypeError(f"{name} must be a ClTensor, not {type(tensor).__name__}{advice}")
+    if tensor._context is not context:
+        tensor._require_owner(name, context)
+    return tensor._body
+
+
+def _spread(name: str, values: tuple[Any, ...]) -> tuple[int, ...]:
+    return integers(name, values[0] if len(values) == 1 else values)

@@ -1,0 +1,113 @@
+"""The Activation operator."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import TypeAlias
+
+from acl.cl._queue import ClQueue, stream_of
+from acl.cl._runner import Layout, Runner
+from acl.cl._storage import Body
+from acl.cl._stream import Stream
+from acl.cl._tensor import ClTensor, body_of
+from acl.core._checks import member, real
+from acl.core._descriptor import TensorDescriptor
+from acl.core._device import DeviceInfo
+from acl.core._dtypes import FLOATS
+from acl.core._enums import ActivationKind, Slot
+from acl.core._errors import InvalidArgumentError, UnsupportedConfigError
+from acl.core._objects import IContext
+from acl.core._recipe import Recipe
+from acl.kernels._activation import ActivationFunction, uses_parameters
+from acl.kernels.elementwise._map import transform
+from acl.operators._operator import Operator, descriptor_argument, filled, open_context, require_layouts
+
+KindLike: TypeAlias = ActivationKind | str | int
+ActivationLike: TypeAlias = KindLike | tuple[KindLike, float] | tuple[KindLike, float, float]
+
+_WANTED = (("src", int(Slot.SRC)), ("out", int(Slot.DST)))
+
+
+class Activation(Operator):
+    """out = kind(src), element by element. `a` and `b` are the function's parameters; plain tanh has both 1.
+
+    `out` may be `src` itself. Without an `out` descriptor the output may have any strides.
+    """
+
+    def __init__(
+        self,
+        ctx: IContext,
+        src: TensorDescriptor,
+        kind: KindLike,
+        a: float = 0.0,
+        b: float = 0.0,
+        *,
+        out: TensorDescriptor | None = None,
+    ) -> None:
+        context = open_context(ctx)
+        function = ActivationFunction(member("kind", kind, ActivationKind), real("a", a), real("b", b))
+        self._output = check_activation(src, out)
+        expected = {"src": src, "out": self._output}
+        generate = partial(_generate, function, expected, "" if out else "out", context._engine.info)
+        self._runner = Runner(context._engine, ["src"], ["out"], generate, in_place=["src"])
+        self._plan = self._runner.plan([Layout(src), Layout(self._output)])
+        super().__init__(context)
+
+    @property
+    def output_descriptor(self) -> TensorDescriptor:
+        return self._output
+
+    def __call__(
+        self, src: ClTensor, *, out: ClTensor | None = None, queue: ClQueue | None = None
+    ) -> ClTensor:
+        """Enqueue the function, and return `out`, or a new tensor."""
+        context = self.context
+        source = body_of(src, "src", context)
+        if out is None:
+            out = context.create_tensor(self._output)
+        self._runner.run(stream_of(queue, context), (source, body_of(out, "out", context)))
+        return out
+
+    def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None:
+        self._runner.run(stream, filled(slots, _WANTED))
+
+    def _release(self) -> None:
+        self._runner = self._plan = None  # type: ignore[assignment]
+
+
+def check_activation(src: TensorDescriptor, out: TensorDescriptor | None) -> TensorDescriptor:
+    """The output's descriptor, if an activation takes these tensors."""
+    if descriptor_argument("src", src).dtype not in FLOATS:
+        raise UnsupportedConfigError(f"an activation takes {', '.join(FLOATS)}, not {src.dtype}")
+    if out is None:
+        return TensorDescriptor(src.shape, src.dtype)
+    if (descriptor_argument("out", out).shape, out.dtype) != (src.shape, src.dtype):
+        raise UnsupportedConfigError(f"out is {out.dtype} {out.shape}, but src is {src.dtype} {src.shape}")
+    return out
+
+
+def activation_function(given: ActivationLike | None) -> ActivationFunction | None:
+    """The function for a kind, or for (kind, a) or (kind, a, b). A bare tanh is the plain one."""
+    if given is None:
+        return None
+    kind, *parameters = given if isinstance(given, tuple | list) and 0 < len(given) < 4 else (given,)
+    kind = member("activation", kind, ActivationKind)
+    if not parameters and kind is ActivationKind.TANH:
+        parameters = [1.0, 1.0]
+    if not parameters and uses_parameters(kind):
+        raise InvalidArgumentError(f"{kind.name.lower()} has parameters; pass ({kind.name.lower()!r}, a, b)")
+    return ActivationFunction(kind, *(real("an activation's parameter", each) for each in parameters))
+
+
+def _generate(
+    function: ActivationFunction,
+    expected: Mapping[str, TensorDescriptor],
+    any_strides: str,
+    device: DeviceInfo,
+    layouts: Mapping[str, Layout],
+) -> Recipe:
+    require_layouts(layouts, expected, any_strides)
+    shape = expected["src"].shape
+    source, destination = (layout.operand(name) for name, layout in layouts.items())
+    return Recipe(
+        () if 0 in shape else (transform("activation", shape, source, destination, device, function.write),)
+    )

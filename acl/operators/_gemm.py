@@ -1,0 +1,180 @@
+"""The Gemm operator, and `gemm`, which configures one as it is needed."""
+
+from collections import OrderedDict
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from acl import configs
+from acl.cl._context import Context
+from acl.cl._engine import Engine
+from acl.cl._queue import ClQueue, stream_of
+from acl.cl._storage import Body
+from acl.cl._stream import Stream
+from acl.cl._tensor import ClTensor, body_of
+from acl.core._checks import instance, real
+from acl.core._descriptor import TensorDescriptor
+from acl.core._enums import Slot
+from acl.core._errors import InvalidArgumentError, InvalidStateError
+from acl.core._objects import IContext
+from acl.kernels._registry import FAMILIES
+from acl.kernels.gemm._config import GemmConfig
+from acl.operators._activation import ActivationLike, activation_function
+from acl.operators._gemm_work import GemmSpec, GemmWork
+from acl.operators._operator import Operator, descriptor_argument, filled, open_context
+from acl.operators._selection import ConfigSource
+
+_SLOTS = {"a": Slot.A, "b": Slot.B, "c": Slot.C, "bias": Slot.BIAS, "out": Slot.DST}
+_MAX_REMEMBERED = 256
+
+
+class Gemm(Operator):
+    """out = activation(alpha * a @ b + beta * c + bias), configured once for the given descriptors.
+
+    Batches, `c` and `bias` broadcast as in NumPy. With beta = 0, `c` is not read. Without an `out`
+    descriptor the output may have any strides. With `constant_rhs`, `b` is packed once.
+    """
+
+    def __init__(
+        self,
+        ctx: IContext,
+        a: TensorDescriptor,
+        b: TensorDescriptor,
+        c: TensorDescriptor | None = None,
+        *,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+        bias: TensorDescriptor | None = None,
+        activation: ActivationLike | None = None,
+        constant_rhs: bool = False,
+        config: GemmConfig | str | None = None,
+        out: TensorDescriptor | None = None,
+    ) -> None:
+        context = open_context(ctx)
+        optional = {name: each for name, each in (("c", c), ("bias", bias), ("out", out)) if each is not None}
+        given = {name: descriptor_argument(name, each) for name, each in {"a": a, "b": b, **optional}.items()}
+        function = activation_function(activation)
+        spec = GemmSpec.of(given, real("alpha", alpha), real("beta", beta), function, bool(constant_rhs))
+        self._work = work = GemmWork(context._engine, spec, _config_argument(config))
+        self._plan, self._spec, self._given = work.plan, spec, frozenset(given)
+        self._config, self._config_source = work.config, work.config_source
+        self._wanted = [(name, int(_SLOTS[name])) for name in spec.tensors]
+        super().__init__(context)
+
+    @property
+    def config(self) -> GemmConfig:
+        return self._config
+
+    @property
+    def config_source(self) -> ConfigSource:
+        return self._config_source
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Ways in which the kernel differs from what its config says."""
+        return FAMILIES[self._config.family].notes(self._config)
+
+    @property
+    def output_descriptor(self) -> TensorDescriptor:
+        return self._spec.tensors["out"]
+
+    def prepare(self, b: ClTensor, queue: ClQueue | None = None) -> None:
+        """Pack `b` as it is now. Later runs use this copy, and may leave `b` out."""
+        context = self.context
+        if not self._spec.constant_rhs:
+            raise InvalidStateError("there is nothing to prepare; configure the Gemm with constant_rhs=True")
+        self._work.prepare(stream_of(queue, context), body_of(b, "b", context))
+
+    def __call__(
+        self,
+        a: ClTensor,
+        b: ClTensor | None = None,
+        c: ClTensor | None = None,
+        *,
+        bias: ClTensor | None = None,
+        out: ClTensor | None = None,
+        queue: ClQueue | None = None,
+    ) -> ClTensor:
+        """Enqueue one product, and return `out`, or a new tensor."""
+        context, spec = self.context, self._spec
+        bodies = [
+            body_of(a, "a", context),
+            None if b is None and spec.constant_rhs else body_of(b, "b", context),
+        ]
+        if c is not None or bias is not None or len(self._wanted) > 3:
+            for name, tensor in (("c", c), ("bias", bias)):
+                if name in spec.tensors:
+                    bodies.append(body_of(tensor, name, context))
+                elif tensor is not None and name not in self._given:
+                    raise InvalidArgumentError(f"{name} was passed, but the Gemm was configured without one")
+        if out is None:
+            out = context.create_tensor(self.output_descriptor)
+        bodies.append(body_of(out, "out", context))
+        self._work.run(stream_of(queue, context), bodies)
+        return out
+
+    def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None:
+        if self._spec.constant_rhs and Slot.B not in slots:
+            slots = {**slots, Slot.B: None}  # type: ignore[dict-item]
+        self._work.run(stream, filled(slots, self._wanted))
+
+    def _release(self) -> None:
+        self._work = self._plan = None  # type: ignore[assignment]
+
+
+class _Remembered(OrderedDict[object, GemmWork]):
+    """The products that `gemm` has configured, the latest used last."""
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__()
+
+
+def gemm(
+    a: ClTensor,
+    b: ClTensor,
+    c: ClTensor | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    bias: ClTensor | None = None,
+    activation: ActivationLike | None = None,
+    config: GemmConfig | str | None = None,
+    out: ClTensor | None = None,
+    queue: ClQueue | None = None,
+) -> ClTensor:
+    """Enqueue activation(alpha * a @ b + beta * c + bias), and return `out`, or a new tensor."""
+    context: Context = instance("a", a, ClTensor, "ctx.tensor() makes one from an array").context
+    engine, stream = context._engine, stream_of(queue, context)
+    bodies = {"a": a._body, "b": body_of(b, "b", context)}
+    for name, tensor in (("c", c), ("bias", bias), ("out", out)):
+        if tensor is not None:
+            bodies[name] = body_of(tensor, name, context)
+    options = real("alpha", alpha), real("beta", beta), activation_function(activation)
+    config = _config_argument(config)
+
+    key = tuple([(name, body.descriptor._key) for name, body in bodies.items()]), options, config
+    remembered = engine.service(_Remembered)
+    work = remembered.pop(key, None)
+    if work is None:
+        given = {name: body.descriptor for name, body in bodies.items()}
+        work = GemmWork(engine, GemmSpec.of(given, *options), config)
+    remembered[key] = work
+    if len(remembered) > _MAX_REMEMBERED:
+        with suppress(KeyError):
+            remembered.popitem(last=False)
+
+    if out is None:
+        out = context.create_tensor(work.spec.tensors["out"])
+        bodies["out"] = out._body
+    work.run(stream, [bodies[name] for name in work.spec.tensors])
+    return out
+
+
+def _config_argument(config: Any) -> GemmConfig | None:
+    if config is None:
+        return None
+    if isinstance(config, str):
+        return configs.parse(config)
+    if not hasattr(instance("config", config, GemmConfig, "see acl.configs"), "family"):
+        raise InvalidArgumentError("config must be that of a kernel family; see acl.configs")
+    return config  # type: ignore[no-any-return]

@@ -1,0 +1,94 @@
+"""What operators share: packs, outputs, and the description of their kernels."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from acl.cl._context import Context
+from acl.cl._plan import Plan
+from acl.cl._queue import stream_of
+from acl.cl._runner import Layout
+from acl.cl._storage import Body
+from acl.cl._stream import Stream
+from acl.core._checks import instance
+from acl.core._descriptor import TensorDescriptor
+from acl.core._errors import ArgumentTypeError, InvalidArgumentError, InvalidStateError
+from acl.core._objects import IOperator, IQueue, TensorPack
+
+
+@dataclass(frozen=True)
+class KernelInfo:
+    """One launch of a run."""
+
+    name: str
+    source: str
+    work_groups: int
+    work_group_size: int
+
+
+class Operator(IOperator):
+    _context: Context | None
+    _plan: Plan
+
+    @property
+    def context(self) -> Context:
+        if self._context is None:
+            raise InvalidStateError(f"this {type(self).__name__} is closed")
+        return self._context
+
+    @property
+    def kernels(self) -> tuple[KernelInfo, ...]:
+        """The launches of one run on fully aligned tensors, in order."""
+        return tuple(
+            KernelInfo(launch.name, launch.source, launch.work_groups, launch.work_group_size)
+            for launch in self._open_plan().recipe.launches
+            if not launch.on_rebind
+        )
+
+    @property
+    def scratch_bytes(self) -> int:
+        """The memory that a run needs beside its tensors. Operators on one queue share it."""
+        return self._open_plan().scratch_bytes
+
+    def run(self, queue: IQueue | None, pack: TensorPack) -> None:
+        context = self.context
+        if not isinstance(pack, TensorPack) or pack._context is not context:
+            instance("pack", pack, TensorPack)._require_owner("the pack", context)
+        self._run_slots(stream_of(queue, context), pack._slots)
+
+    @abstractmethod
+    def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None: ...
+
+    def _open_plan(self) -> Plan:
+        self.context._engine  # noqa: B018 (raises if closed)
+        return self._plan
+
+
+def open_context(context: Any) -> Context:
+    if not isinstance(context, Context):
+        raise ArgumentTypeError(f"the first argument must be a context, not {type(context).__name__}")
+    context._open_engine()
+    return context
+
+
+def descriptor_argument(name: str, value: Any) -> TensorDescriptor:
+    return instance(name, value, TensorDescriptor, "a tensor's is its .descriptor")
+
+
+def filled(slots: Mapping[int, Body], wanted: Sequence[tuple[str, int]]) -> list[Body]:
+    try:
+        return [slots[slot] for _, slot in wanted]
+    except KeyError:
+        missing = ", ".join(f"{int(slot)} ({name})" for name, slot in wanted if slot not in slots)
+        raise InvalidArgumentError(f"the pack has no tensor in slot {missing}") from None
+
+
+def require_layouts(
+    layouts: Mapping[str, Layout], expected: Mapping[str, TensorDescriptor], any_strides: str = ""
+) -> None:
+    """Each tensor must be as configured, except that the one named `any_strides` may lie in any way."""
+    for name, (given, _) in layouts.items():
+        wanted = expected[name]
+        if given != wanted and (name, given.shape, given.dtype) != (any_strides, wanted.shape, wanted.dtype):
+            raise InvalidArgumentError(f"{name} is {given}, but the operator was configured for {wanted}")

@@ -1,0 +1,108 @@
+"""The choice of a GEMM config: explicit, then the user's file, then the built-in heuristics."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from importlib.resources import files
+from typing import Any, Literal, TypeVar
+
+import mlgo
+from acl.cl._engine import Engine
+from acl.core._device import lineage
+from acl.core._dtypes import FLOATS
+from acl.core._enums import ExecutionMode
+from acl.core._errors import BuildError, InvalidArgumentError, UnsupportedConfigError
+from acl.core._log import logger, warn
+from acl.kernels._registry import make_config, objection
+from acl.kernels.gemm._config import GemmConfig
+from acl.kernels.gemm._problem import GemmProblem, is_transposed, pitch_alignment
+from acl.kernels.upstream._family import NativeConfig
+from acl.operators._trial import Trials
+
+ConfigSource = Literal["explicit", "file", "tuned", "built-in"]
+T = TypeVar("T")
+
+# Fast start asks the built-in trees about this shape in place of every other.
+_NOMINAL_SHAPE = {"m": 512, "n": 512, "k": 512, "b": 1}
+
+
+def choose(
+    engine: Engine,
+    problem: GemmProblem,
+    build: Callable[[GemmConfig], T],
+    explicit: GemmConfig | None = None,
+    stated: tuple[int, int] | None = None,
+) -> tuple[GemmConfig, ConfigSource, T]:
+    """The first config that the device can run, with what `build` made of it.
+
+    `stated` is m and the batch count as the user gave them, which is what the user's file is asked about.
+    """
+
+    def attempt(config: GemmConfig) -> T:
+        reason = objection(config, problem.dtype, engine.info)
+        try:
+            if not (reason := reason or engine.service(Trials).objection(config, problem.dtype)):
+                return build(config)
+        except (BuildError, UnsupportedConfigError) as error:
+            reason = str(error)
+        raise UnsupportedConfigError(f"{config} cannot run on {engine.info.name}: {reason}")
+
+    if explicit is not None:
+        return explicit, "explicit", attempt(explicit)
+
+    dtype, asked, settings = FLOATS[problem.dtype], features(problem), engine.settings
+    as_stated = asked | dict(zip("mb", stated or (), strict=False))
+    try:
+        for config in _answers(settings.heuristics, lineage(engine.ip_target), dtype, as_stated):
+            return config, "file", attempt(config)
+    except (InvalidArgumentError, UnsupportedConfigError) as error:
+        warn(f"{settings.heuristics_file}: {error}; using the built-in choice")
+
+    if settings.mode is ExecutionMode.FAST_START:
+        asked |= _NOMINAL_SHAPE
+    for target in lineage(engine.info.ip_target):
+        for config in _answers(built_in(target), (target,), dtype, asked):
+            try:
+                return config, "built-in", attempt(config)
+            except UnsupportedConfigError as error:
+                logger.info("%s", error)
+    return NativeConfig(), "built-in", attempt(NativeConfig())
+
+
+def features(problem: GemmProblem) -> dict[str, Any]:
+    """The problem as the arguments of a heuristics query."""
+    return {
+        "m": problem.m,
+        "n": problem.n,
+        "k": problem.k,
+        "b": problem.batches,
+        "trans_a": is_transposed(problem.a),
+        "trans_b": is_transposed(problem.b),
+        "align": min(pitch_alignment(problem.a), pitch_alignment(problem.b)),
+        "const_rhs": problem.constant_rhs,
+    }
+
+
+@cache
+def built_in(target: str) -> mlgo.Heuristics:
+    file = files(__package__).joinpath("heuristics", f"{target}.mlgo")
+    return mlgo.loads(file.read_bytes(), name=file.name) if file.is_file() else mlgo.Heuristics()
+
+
+def _answers(
+    heuristics: mlgo.Heuristics, targets: tuple[str, ...], dtype: str, asked: dict[str, Any]
+) -> Iterator[GemmConfig]:
+    """What the file says under each target in turn. A `gemm-config` tree goes before upstream's kinds."""
+    for target in targets:
+        choice = heuristics.query("gemm-config", target, dtype, **asked)
+        if isinstance(choice, mlgo.Choice):
+            yield make_config(choice.family, choice.fields)
+        family = heuristics.query("gemm-type", target, dtype, **asked)
+        if isinstance(family, str):
+            kind = f"gemm-config-{family}"
+            tree, values = (
+                heuristics.tree(kind, target, dtype),
+                heuristics.query(kind, target, dtype, **asked),
+            )
+            # Upstream, too, obeys the kind even where the file has no config for it.
+            fields = zip(tree.item_names, values, strict=True) if tree and isinstance(values, tuple) else ()
+            yield make_config(family, fields)

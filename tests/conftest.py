@@ -1,0 +1,27 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+import acl
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# PoCL compiles each kernel once for its binary and once more for its launch size, unless told not to.
+os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache_folder(tmp_path_factory):
+    """One program cache for all workers, away from the user's own unless ACL_CACHE_DIR names one."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    return os.environ.setdefault("ACL_CACHE_DIR", str(shared / "acl-cache"))
+
+
+@pytest.fixture(scope="session")
+def ctx(cache_folder):
+    """A context on the best device, shared by tests that neither close it nor count its children."""
+    with acl.create_context() as context:
+        yield context
