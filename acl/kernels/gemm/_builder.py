@@ -75,8 +75,8 @@ class GemmBuilder:
         parts = ceil_div(problem.k, depth)
         if parts == 1:
             return Split(1, depth)
-        self._scratch["sums"] = parts * part_bytes
-        sums = Operand("sums", DataType.FLOAT32, dense_strides((parts, *problem.batch, problem.m, pitch)))
+        self._scratch["partials"] = parts * part_bytes
+        sums = Operand("partials", DataType.FLOAT32, dense_strides((parts, *problem.batch, problem.m, pitch)))
         self._split = Split(parts, depth, sums)
         return self._split
 
