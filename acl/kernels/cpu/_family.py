@@ -35,6 +35,7 @@ class CpuConfig(GemmConfig):
 
 class CpuFamily(Family[CpuConfig]):
     config_type = CpuConfig
+    suits = "cpu"
     packs_right = True
 
     def objections(self, config: CpuConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
@@ -52,6 +53,9 @@ class CpuFamily(Family[CpuConfig]):
         yield CpuConfig()
         for tile, *blocks in product(tiles, (192, 528), (64, 128, 256, 512), (64, 128, 256, 512, 1024)):
             yield CpuConfig(*tile, *blocks)
+
+    def tile(self, config: CpuConfig, device: DeviceInfo) -> tuple[int, int]:
+        return config.m0, config.vectors * cpu_vector_width(device)
 
     def build(self, builder: GemmBuilder, config: CpuConfig) -> None:
         problem, width = builder.problem, cpu_vector_width(builder.device)

@@ -27,6 +27,7 @@ class CpuSkinnyConfig(GemmConfig):
 
 class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
     config_type = CpuSkinnyConfig
+    suits = "cpu"
 
     def objections(self, config: CpuSkinnyConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
         yield from one_of(config, m0=range(1, 17), streams=range(1, 17), block_n=range(16, 65537, 16))
@@ -35,6 +36,9 @@ class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
     def search_space(self, device: DeviceInfo) -> Iterator[CpuSkinnyConfig]:
         for values in product((1, 2, 4, 8, 16), (2, 4, 8, 16), (512, 2048, 8192)):
             yield CpuSkinnyConfig(*values)
+
+    def tile(self, config: CpuSkinnyConfig, device: DeviceInfo) -> tuple[int, int]:
+        return config.m0, cpu_vector_width(device)
 
     def build(self, builder: GemmBuilder, config: CpuSkinnyConfig) -> None:
         problem, width = builder.problem, cpu_vector_width(builder.device)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, Literal, TypeVar
 
 from acl.core._device import DeviceInfo
 from acl.core._dtypes import DataType
@@ -17,6 +17,7 @@ class Family(ABC, Generic[C]):
 
     config_type: type[C]
     packs_right: ClassVar[bool] = False  # has a layout of its own for a constant right matrix
+    suits: ClassVar[Literal["cpu", "gpu"]] = "gpu"  # where it is worth timing; it may well run on the other
     needs_trial: ClassVar[bool] = False  # leans on undocumented behaviour, so is tried before its first use
 
     @abstractmethod
@@ -30,6 +31,10 @@ class Family(ABC, Generic[C]):
     @abstractmethod
     def build(self, builder: GemmBuilder, config: C) -> None:
         """Add the launches that compute `builder.problem`, which has no extent of 0."""
+
+    @abstractmethod
+    def tile(self, config: C, device: DeviceInfo) -> tuple[int, int]:
+        """The rows and columns that are computed together, and paid for even where the result is smaller."""
 
     def notes(self, config: C) -> tuple[str, ...]:
         """Ways in which the kernel differs from what the config says."""

@@ -70,6 +70,9 @@ class HopperFamily(Family[HopperConfig]):
         for block, (cluster, split_k) in product(blocks, [(1, 1), (1, 0), (2, 1)]):
             yield HopperConfig(*block, cluster, split_k)
 
+    def tile(self, config: HopperConfig, device: DeviceInfo) -> tuple[int, int]:
+        return config.block_m, config.block_n
+
     def build(self, builder: GemmBuilder, config: HopperConfig) -> None:
         problem = builder.problem
         m, n, k, batch = problem.m, problem.n, problem.k, problem.batch

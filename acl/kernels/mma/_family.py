@@ -72,6 +72,9 @@ class MmaFamily(Family[MmaConfig]):
         ):
             yield MmaConfig(block_m, block_n, block_k, m0, n0, stages, split_k)
 
+    def tile(self, config: MmaConfig, device: DeviceInfo) -> tuple[int, int]:
+        return config.block_m, config.block_n
+
     def build(self, builder: GemmBuilder, config: MmaConfig) -> None:
         if pitch_alignment(builder.problem.a) < FULL_ALIGNMENT:
             builder.align("a")

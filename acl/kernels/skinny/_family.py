@@ -52,6 +52,9 @@ class SkinnyFamily(Family[SkinnyConfig]):
         for m0, tile, group, split_k in product((1, 4, 8, 16), tiles, groups, (0, 1)):
             yield SkinnyConfig(m0, *tile, *group, split_k)
 
+    def tile(self, config: SkinnyConfig, device: DeviceInfo) -> tuple[int, int]:
+        return config.m0, config.lanes * config.n0
+
     def build(self, builder: GemmBuilder, config: SkinnyConfig) -> None:
         problem, items, step = builder.problem, config.lanes * config.slices, config.slices * config.k0
         blocks = (

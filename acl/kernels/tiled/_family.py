@@ -54,6 +54,9 @@ class TiledFamily(Family[TiledConfig]):
             if 64 <= config._items <= 256:
                 yield config
 
+    def tile(self, config: TiledConfig, device: DeviceInfo) -> tuple[int, int]:
+        return config.block_m, config.block_n
+
     def build(self, builder: GemmBuilder, config: TiledConfig) -> None:
         problem = builder.problem
         blocks = problem.batches * ceil_div(problem.m, config.block_m) * ceil_div(problem.n, config.block_n)

@@ -73,6 +73,9 @@ class NativeFamily(Family[NativeConfig]):
         for values in product((1, 2, 4, 5, 8), (2, 4, 8, 16), (1, 4, 8)):
             yield NativeConfig(*values)
 
+    def tile(self, config: NativeConfig, device: DeviceInfo) -> tuple[int, int]:
+        return config.m0, config.n0
+
     def build(self, builder: GemmBuilder, config: NativeConfig) -> None:
         _multiply(builder, config, None, None)
 
@@ -87,6 +90,9 @@ class ReshapedOnlyRhsFamily(Family[ReshapedOnlyRhsConfig]):
     def search_space(self, device: DeviceInfo) -> Iterator[ReshapedOnlyRhsConfig]:
         for values in product((1, 2, 4, 8), (4, 8, 16), (4, 8), (1, 16), _FLAGS, _FLAGS):
             yield ReshapedOnlyRhsConfig(*values)
+
+    def tile(self, config: ReshapedOnlyRhsConfig, device: DeviceInfo) -> tuple[int, int]:
+        return config.m0, config.n0
 
     def build(self, builder: GemmBuilder, config: ReshapedOnlyRhsConfig) -> None:
         _multiply(builder, config, None, _right_layout(config, builder.problem.n))
@@ -110,6 +116,9 @@ class ReshapedFamily(Family[ReshapedConfig]):
             (4, 8), (4, 8, 16), (4, 8), (2, 16), _FLAGS, _FLAGS
         ):
             yield ReshapedConfig(m0, n0, k0, group, group, interleave, interleave, transpose)
+
+    def tile(self, config: ReshapedConfig, device: DeviceInfo) -> tuple[int, int]:
+        return config.m0, config.n0
 
     def build(self, builder: GemmBuilder, config: ReshapedConfig) -> None:
         v0 = max(1, min(config.v0, builder.problem.m // config.m0))
