@@ -1,16 +1,14 @@
 """`acl mlgo`: check, query and show heuristics files."""
 
-import json
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Annotated, Any, NoReturn
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any
 
 import typer
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
 
 import mlgo
+from acl.cli._options import Json
+from acl.cli._output import complain, fail, print_json, print_table, printable
 
 app = typer.Typer(help="Check, query and show .mlgo heuristics files.", no_args_is_help=True)
 
@@ -23,21 +21,20 @@ _File = Annotated[str, typer.Argument(metavar="FILE", help="An .mlgo file.")]
 _Kind = Annotated[str | None, typer.Option(help="Only this heuristic type, such as gemm-type.")]
 _Target = Annotated[str | None, typer.Option(help="Only this target, such as g77. Case matters.")]
 _Dtype = Annotated[str | None, typer.Option(help="Only this data type, such as f32.")]
-_Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @app.command()
 def check(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="One or more .mlgo files.")],
-    as_json: _Json = False,
+    as_json: Json = False,
 ) -> None:
     """Check files against every rule of the format. Exits with 1 if any is bad."""
     reports = [_check_file(file) for file in files]
     good = [report for report in reports if report["ok"]]
     if as_json:
-        _print_json(reports)
+        print_json(reports)
     elif good:
-        _print_table(
+        print_table(
             ("File", "Status", "Version", "Trees", "Nodes", "Targets"),
             ((r["path"], "ok", r["version"], r["trees"], r["nodes"], ", ".join(r["targets"])) for r in good),
         )
@@ -60,41 +57,45 @@ def query(
     align: Annotated[int, typer.Option(help="Bytes that divide both inputs' address and row pitch.")] = 16,
     const_rhs: Annotated[bool, typer.Option("--const-rhs", help="The right matrix is constant.")] = False,
     conv: Annotated[bool, typer.Option("--conv", help="The product is a convolution.")] = False,
-    as_json: _Json = False,
+    as_json: Json = False,
 ) -> None:
     """Print what each tree answers for one shape. Exits with 1 if there is no answer."""
     heuristics = _load(file)
     trees = _select(file, heuristics, kind, target, dtype)
     if not trees:
-        _fail(f"{file}: the file has no trees")
+        fail(f"{file}: the file has no trees")
     problem: dict[str, Any] = {"m": m, "n": n, "k": k, "b": b, "align": align}
     problem |= {"trans_a": trans_a, "trans_b": trans_b, "const_rhs": const_rhs, "conv": conv}
     try:
         answers = [(tree, heuristics.query(tree.kind, tree.target, tree.dtype, **problem)) for tree in trees]
     except mlgo.MlgoError as error:
-        _fail(str(error))
+        fail(str(error))
 
     if as_json:
-        _print_json([_key_json(tree) | {"value": _value_json(value)} for tree, value in answers])
+        print_json([_key_json(tree) | {"value": _value_json(value)} for tree, value in answers])
     else:
-        _print_table(
+        print_table(
             ("Target", "Type", "Kind", "Answer"),
             ((tree.target, tree.dtype, tree.kind, _value_text(tree, value)) for tree, value in answers),
         )
     for tree, value in answers:
         if value is None:
-            _fail(f"{file}: {_title(tree)} has no answer within {tree.MAX_DEPTH} branches")
+            fail(f"{file}: {_title(tree)} has no answer within {tree.MAX_DEPTH} branches")
 
 
 @app.command()
 def show(
-    file: _File, kind: _Kind = None, target: _Target = None, dtype: _Dtype = None, as_json: _Json = False
+    file: _File,
+    kind: _Kind = None,
+    target: _Target = None,
+    dtype: _Dtype = None,
+    as_json: Json = False,
 ) -> None:
     """Print trees as nested conditions, with each node's id in the margin."""
     heuristics = _load(file)
     trees = _select(file, heuristics, kind, target, dtype)
     if as_json:
-        _print_json({"version": heuristics.version, "trees": [_tree_json(tree) for tree in trees]})
+        print_json({"version": heuristics.version, "trees": [_tree_json(tree) for tree in trees]})
     else:
         typer.echo("\n\n".join("\n".join(_outline(tree)) for tree in trees) or "The file has no trees.")
 
@@ -103,7 +104,7 @@ def _load(file: str) -> mlgo.Heuristics:
     try:
         return mlgo.load(file)
     except mlgo.MlgoError as error:
-        _fail(str(error))
+        fail(str(error))
 
 
 def _select(
@@ -120,7 +121,7 @@ def _select(
         present = sorted({getattr(tree, column) for tree in trees})
         if wanted not in present:
             hint = f"--{column} can be {', '.join(present)}" if present else "the file has no trees"
-            _fail(f"{file}: no tree for {', '.join(asked)}; {hint}")
+            fail(f"{file}: no tree for {', '.join(asked)}; {hint}")
         trees = [tree for tree in trees if getattr(tree, column) == wanted]
     return trees
 
@@ -129,7 +130,7 @@ def _check_file(file: str) -> dict[str, Any]:
     try:
         heuristics = mlgo.load(file)
     except mlgo.MlgoError as error:
-        _complain(str(error))
+        complain(str(error))
         fault = {"line": error.line, "column": error.column, "cause": error.cause}
         return {"path": file, "ok": False, "error": fault}
     warnings = [
@@ -139,7 +140,7 @@ def _check_file(file: str) -> dict[str, Any]:
         if (depth := _depth(tree)) > tree.MAX_DEPTH
     ]
     for warning in warnings:
-        _complain(f"{file}: warning: {warning}")
+        complain(f"{file}: warning: {warning}")
     return {
         "path": file,
         "ok": True,
@@ -169,7 +170,7 @@ def _outline(tree: mlgo.Tree) -> Iterator[str]:
     def line(node_id: int | str, indent: int, text: str) -> str:
         return f"{node_id:>{margin}}  {'  ' * indent}{text}"
 
-    yield _printable(f"{_title(tree)} (nodes: {len(nodes)}, depth: {_depth(tree)})")
+    yield printable(f"{_title(tree)} (nodes: {len(nodes)}, depth: {_depth(tree)})")
     roots = deque([0])
     while roots:
         root = roots.popleft()
@@ -219,28 +220,3 @@ def _tree_json(tree: mlgo.Tree) -> dict[str, object]:
     ]
     entry = {name: getattr(tree, name) for name in ("cores", "priority", "behaviour", "variables")}
     return _key_json(tree) | entry | {"depth": _depth(tree), "nodes": nodes}
-
-
-def _printable(text: str) -> str:
-    """Paths and targets may hold control characters, and bytes that are not UTF-8."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
-def _print_table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
-    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*(Text(_printable(str(cell))) for cell in row))
-    Console().print(table)
-
-
-def _print_json(data: object) -> None:
-    typer.echo(json.dumps(data, indent=2))
-
-
-def _complain(message: str) -> None:
-    typer.echo(_printable(message), err=True)
-
-
-def _fail(message: str) -> NoReturn:
-    _complain(message)
-    raise typer.Exit(1)

@@ -1,0 +1,21 @@
+"""Timing GEMM beside other libraries, on lists of shapes."""
+
+from acl.benchmark._peers import Peer, PeerName, open_peers
+from acl.benchmark._run import OURS, OURS_CONSTANT, Measurement, Result, measure
+from acl.benchmark._shapes import Shape, read_shapes
+from acl.benchmark._summary import Mean, means
+
+__all__ = [
+    "OURS",
+    "OURS_CONSTANT",
+    "Mean",
+    "Measurement",
+    "Peer",
+    "PeerName",
+    "Result",
+    "Shape",
+    "means",
+    "measure",
+    "open_peers",
+    "read_shapes",
+]

@@ -1,0 +1,115 @@
+"""CSV as people and spreadsheets save it: any common encoding, separator and way of writing a number."""
+
+import codecs
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+
+from acl.core._errors import InvalidArgumentError
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN_ROWS = 100
+_MARKS = (  # UTF-32's little-endian mark starts with UTF-16's
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+@dataclass(frozen=True)
+class Row:
+    """The cells of the known columns that are not empty."""
+
+    line: int
+    cells: Mapping[str, str]
+    separator: str
+
+
+def read_rows(data: bytes, file: str, columns: Mapping[str, str], required: Collection[str]) -> Iterator[Row]:
+    """The rows below the header. `columns` maps each heading, as lower-case letters, to its column's name."""
+    text = _decode(data, file)
+    for separator in _SEPARATORS:
+        records = _records(text, separator, file)
+        if header := _find_header(records, columns, required):
+            break
+    else:
+        raise InvalidArgumentError(f"{file}: found no header row with the columns {', '.join(required)}")
+    line, headings = header
+    names = _names(headings, columns)
+    for name in filter(None, names):
+        if names.count(name) > 1:
+            raise InvalidArgumentError(f"{file}:{line}: the header has two columns for {name}")
+    for line, cells in records:
+        if any(cells[len(names) :]):
+            raise InvalidArgumentError(
+                f"{file}:{line}: {len(cells)} cells, but the header has {len(names)}; "
+                f"put quotes round a cell that contains {separator!r}"
+            )
+        if _names(cells, columns) != names:  # joined files repeat their header
+            known = {name: cell for name, cell in zip(names, cells, strict=False) if name and cell}
+            yield Row(line, known, separator)
+
+
+def whole_number(cell: str, separator: str) -> Decimal:
+    """Read 4096, 4,096, 4.096, 4 096, 4096.0 or 4.096E+03. A ValueError says what is wrong with the cell."""
+    text = unicodedata.normalize("NFKC", cell).lstrip("'+")
+    # Spreadsheets separate cells by semicolons where the comma is the decimal mark.
+    decimal_mark = "," if separator == ";" else "."
+    if re.fullmatch(rf"\d{{1,3}}[{decimal_mark}]000", text):
+        raise ValueError(f"could be {text[:-4]} or {text[:-4]}000; write it without the {decimal_mark!r}")
+    if grouped := re.fullmatch(r"([1-9]\d{0,2}([,. _'\u2019])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,]0+)?", text):
+        return Decimal(grouped[1].replace(grouped[2], ""))
+    if plain := re.fullmatch(r"(-?\d+)(?:[.,]0*)?", text):
+        return Decimal(plain[1])
+    if scientific := re.fullmatch(r"\d(?:[.,](\d+))?[eE]\+?(\d{1,2})", text):
+        if scientific[1] and len(scientific[1]) < int(scientific[2]):
+            raise ValueError("may have been rounded; write all its digits")
+        if (number := Decimal(text.replace(",", "."))) == number.to_integral_value():
+            return number
+    raise ValueError("is not a whole number")
+
+
+def _decode(data: bytes, file: str) -> str:
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise InvalidArgumentError(f"{file}: this is a workbook or an archive; save the sheet as CSV")
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
+    if encoding == "utf-8" and 0 in data[:2]:
+        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        text = data.decode("cp1252" if encoding == "utf-8" else encoding, errors="replace")
+    return text.replace("\ufeff", "").rstrip("\0\x1a")
+
+
+def _records(text: str, separator: str, file: str) -> Iterator[tuple[int, list[str]]]:
+    """Each record that is neither blank nor a comment, with the line on which it starts."""
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for record in reader:
+            cells = [cell.strip() for cell in record]
+            if any(cells) and (cells[0] == "#" or not cells[0].startswith("#")):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InvalidArgumentError(f"{file}:{line}: cannot read this as CSV: {error}") from None
+
+
+def _find_header(
+    records: Iterator[tuple[int, list[str]]], columns: Mapping[str, str], required: Collection[str]
+) -> tuple[int, list[str]] | None:
+    for _, (line, cells) in zip(range(_HEADER_WITHIN_ROWS), records, strict=False):
+        if set(required) <= set(_names(cells, columns)):
+            return line, cells
+    return None
+
+
+def _names(headings: list[str], columns: Mapping[str, str]) -> list[str]:
+    """Case, spaces, punctuation and a note in brackets make no difference. An unknown column's name is ""."""
+    return [columns.get(re.sub(r"\([^()]*\)|[\W_]", "", heading.lower()), "") for heading in headings]

@@ -1,0 +1,119 @@
+"""Lists of GEMM shapes."""
+
+import os
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import TypeVar
+
+from acl.benchmark._csv import Row, read_rows, whole_number
+from acl.core._dtypes import FLOATS, DataType
+from acl.core._errors import InvalidArgumentError
+
+MAX_FILE_BYTES = 4 << 20
+MAX_SHAPES = 10_000
+MAX_SIZE = 2**31 - 1
+
+T = TypeVar("T")
+
+_COLUMNS = {
+    **{name: name for name in ("m", "n", "k", "name", "group")},
+    **dict.fromkeys(("batch", "batches", "batchsize", "batchcount", "b"), "batch"),
+    **dict.fromkeys(("type", "dtype", "datatype"), "type"),
+    **dict.fromkeys(("transa", "transposea"), "trans_a"),
+    **dict.fromkeys(("transb", "transposeb"), "trans_b"),
+}
+_TYPES = {
+    **{short: dtype for dtype, short in FLOATS.items()},
+    **{dtype.value: dtype for dtype in FLOATS},
+    "fp32": DataType.FLOAT32,
+    "fp16": DataType.FLOAT16,
+    "half": DataType.FLOAT16,
+}
+# BLAS writes T and N.
+_FLAGS = dict.fromkeys(("1", "true", "yes", "y", "t"), True) | dict.fromkeys(
+    ("0", "false", "no", "n", "f"), False
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shape:
+    """`batch` products of (m, k) by (k, n). A transposed matrix is stored column by column."""
+
+    m: int
+    n: int
+    k: int
+    batch: int = 1
+    name: str = ""
+    group: str = ""
+    dtype: DataType | None = None  # None where the list leaves the type open
+    trans_a: bool = False
+    trans_b: bool = False
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.batch * self.m * self.n * self.k
+
+    def __str__(self) -> str:
+        batch = f"{self.batch}*" if self.batch > 1 else ""
+        layout = f" {'NT'[self.trans_a]}{'NT'[self.trans_b]}" if self.trans_a or self.trans_b else ""
+        return f"{batch}{self.m}x{self.n}x{self.k}{layout}"
+
+
+def read_shapes(path: str | os.PathLike[str] | None = None) -> list[Shape]:
+    """The shapes in a CSV file, or the built-in list of layers from real models.
+
+    The columns are m, n, k and optionally name, group, batch, type, trans_a and trans_b; others are ignored.
+    A bad file is an InvalidArgumentError that names the line.
+    """
+    if path is None:
+        file, data = "gemm-shapes.csv", files(__package__).joinpath("gemm-shapes.csv").read_bytes()
+    else:
+        with open(path, "rb") as stream:
+            file, data = os.fspath(path), stream.read(MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise InvalidArgumentError(f"{file}: a list of shapes may be at most {MAX_FILE_BYTES >> 20} MB")
+    shapes: list[Shape] = []
+    for row in read_rows(data, file, _COLUMNS, required=("m", "n", "k")):
+        try:
+            if len(shapes) == MAX_SHAPES:
+                raise ValueError(f"a list may have at most {MAX_SHAPES:,} shapes")
+            shapes.append(_shape(row))
+        except ValueError as error:
+            raise InvalidArgumentError(f"{file}:{row.line}: {error}") from None
+    if not shapes:
+        raise InvalidArgumentError(f"{file}: there are no shapes below the header")
+    return shapes
+
+
+def _shape(row: Row) -> Shape:
+    return Shape(
+        m=_size(row, "m"),
+        n=_size(row, "n"),
+        k=_size(row, "k"),
+        batch=_size(row, "batch") if "batch" in row.cells else 1,
+        name=" ".join(row.cells.get("name", "").split()),
+        group=" ".join(row.cells.get("group", "").split()),
+        dtype=_word(row, "type", _TYPES, "f32, f16 or bf16"),
+        trans_a=bool(_word(row, "trans_a", _FLAGS, "true or false")),
+        trans_b=bool(_word(row, "trans_b", _FLAGS, "true or false")),
+    )
+
+
+def _size(row: Row, column: str) -> int:
+    if column not in row.cells:
+        raise ValueError(f"{column} is missing")
+    cell = row.cells[column]
+    try:
+        size = whole_number(cell, row.separator)
+    except ValueError as error:
+        raise ValueError(f"{column} is {cell[:40]!r}, which {error}") from None
+    if not 1 <= size <= MAX_SIZE:
+        raise ValueError(f"{column} is {cell[:40]}, but must be from 1 to {MAX_SIZE:,}")
+    return int(size)
+
+
+def _word(row: Row, column: str, meanings: dict[str, T], expected: str) -> T | None:
+    cell = row.cells.get(column)
+    if cell is not None and cell.lower() not in meanings:
+        raise ValueError(f"{column} is {cell[:40]!r}; expected {expected}")
+    return None if cell is None else meanings[cell.lower()]

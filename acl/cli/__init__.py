@@ -1,0 +1,58 @@
+"""The `acl` command. Each of its commands has a file here."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import acl
+import mlgo
+from acl.cli import _bench, _mlgo
+from acl.cli._output import complain
+
+__all__ = ["main"]
+
+_app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+_app.command()(_bench.bench)
+_app.add_typer(_mlgo.app, name="mlgo")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"acl {acl.__version__}")
+        raise typer.Exit
+
+
+@_app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Fast matrix products on any OpenCL device."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit: with 1 if it failed, and 2 if it was misused."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", acl.AclWarning)
+        warnings.showwarning = lambda message, *_, **__: complain(f"acl: warning: {message}")
+        try:
+            _app(arguments, prog_name="acl")
+        except (acl.AclError, mlgo.MlgoError, OSError, MemoryError) as error:
+            complain(f"acl: {_describe(error)}")
+            sys.exit(1)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror if error.filename is None else f"{error.filename}: {error.strerror}"
+    return " ".join(str(error).splitlines()) or "out of memory"

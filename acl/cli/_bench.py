@@ -1,0 +1,142 @@
+"""`acl bench`: time GEMM beside other libraries."""
+
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, closing
+from typing import Annotated
+
+import typer
+
+import acl
+from acl.benchmark import PeerName, Result, Shape, measure, open_peers, read_shapes
+from acl.cli import _options
+from acl.cli._bench_report import print_report, report_json
+from acl.cli._files import replacing
+from acl.cli._output import complain, json_text, print_json, printable
+from acl.core._dtypes import FLOATS
+
+_Job = tuple[Shape, acl.DataType]
+
+_MAX_SECONDS = 3600
+
+
+def bench(
+    shapes: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="A CSV file with the columns m, n and k. Default: real layers."),
+    ] = None,
+    dtype: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TYPE", help="f32 (default), f16 or bf16, for rows with no type. Repeatable."),
+    ] = None,
+    group: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this group or shape. Repeatable.")
+    ] = None,
+    skip_group: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Not this group or shape. Repeatable.")
+    ] = None,
+    peer: Annotated[
+        list[PeerName] | None,
+        typer.Option(
+            case_sensitive=False,
+            help="Compare with this library. Repeatable. Default: NumPy on a CPU; cuBLAS and CLBlast, "
+            "where installed, on a GPU.",
+        ),
+    ] = None,
+    no_peers: Annotated[bool, typer.Option("--no-peers", help="Compare with nothing.")] = False,
+    device: _options.Device = None,
+    heuristics: _options.Heuristics = None,
+    ip_target: _options.IpTarget = None,
+    config: _options.Config = None,
+    seconds: Annotated[
+        float | None, typer.Option(help="Time for each side and shape. Default: 0.25 on a CPU, else 0.05.")
+    ] = None,
+    output: Annotated[
+        str | None, typer.Option("-o", "--output", metavar="FILE", help="Also save the results as JSON.")
+    ] = None,
+    as_json: _options.Json = False,
+) -> None:
+    """Time matrix products beside NumPy, CLBlast or cuBLAS.
+
+    Every result is checked against float64. Exits with 1 if any is wrong or could not run.
+    """
+    if seconds is not None and not 0 < seconds <= _MAX_SECONDS:
+        raise typer.BadParameter(f"it must be above 0 and at most {_MAX_SECONDS}", param_hint="--seconds")
+    if peer and no_peers:
+        raise typer.BadParameter("it cannot go with --peer", param_hint="--no-peers")
+    jobs = _jobs(_select(read_shapes(shapes), group or [], skip_group or []), dtype or ["f32"])
+    forced = None if config is None else acl.configs.parse(config)
+
+    results: list[Result] = []
+    with ExitStack() as stack:
+        file = None if output is None else stack.enter_context(replacing(output))
+        context = stack.enter_context(_options.open_context(device, heuristics, ip_target))
+        peers = open_peers(context.device, [] if no_peers else peer or None)
+        try:
+            with closing(_with_progress(jobs)) as pending:
+                for shape, each in pending:
+                    results.append(measure(context, shape, each, peers, seconds=seconds, config=forced))
+                    for failure in results[-1].failures:
+                        complain(f"acl: {_title(shape, each)}: {failure}")
+        except KeyboardInterrupt:
+            if not results:
+                raise
+            complain(f"acl: interrupted after {len(results)} of {len(jobs)} shapes")
+        report = report_json(context, peers, results)
+        if file is not None:
+            file.write(f"{json_text(report)}\n".encode())
+    if as_json:
+        print_json(report)
+    else:
+        print_report(context, peers, results)
+    if len(results) < len(jobs):
+        raise typer.Exit(130)
+    if any(result.failures for result in results):
+        raise typer.Exit(1)
+
+
+def _select(shapes: Sequence[Shape], wanted: Sequence[str], unwanted: Sequence[str]) -> list[Shape]:
+    def matches(shape: Shape, names: Sequence[str]) -> bool:
+        return any(name.lower() in (shape.group.lower(), shape.name.lower()) for name in names)
+
+    for name in (*wanted, *unwanted):
+        if not any(matches(shape, [name]) for shape in shapes):
+            groups = ", ".join(dict.fromkeys(shape.group for shape in shapes if shape.group))
+            hint = f"the groups are {groups}" if groups else "the list has no groups"
+            raise acl.InvalidArgumentError(f"no group or shape is named {name!r}; {hint}")
+    chosen = [
+        each for each in shapes if (not wanted or matches(each, wanted)) and not matches(each, unwanted)
+    ]
+    if not chosen:
+        raise acl.InvalidArgumentError("--skip-group leaves no shapes")
+    return chosen
+
+
+def _jobs(shapes: Sequence[Shape], type_names: Sequence[str]) -> list[_Job]:
+    asked = [_options.float_type(name) for name in type_names]
+    return [
+        (shape, dtype)
+        for dtype in dict.fromkeys([*asked, *FLOATS])
+        for shape in shapes
+        if dtype in (asked if shape.dtype is None else [shape.dtype])
+    ]
+
+
+def _with_progress(jobs: Sequence[_Job]) -> Generator[_Job, None, None]:
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    label = TextColumn("{task.description}", markup=False)
+    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), label
+    # Redrawn only between shapes: a thread that drew meanwhile would disturb the timing.
+    with Progress(
+        *columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal
+    ) as progress:
+        task = progress.add_task("", total=len(jobs))
+        for done, job in enumerate(jobs):
+            progress.update(task, completed=done, description=printable(_title(*job)), refresh=True)
+            yield job
+
+
+def _title(shape: Shape, dtype: acl.DataType) -> str:
+    return f"{shape.name or shape} in {FLOATS[dtype]}"
