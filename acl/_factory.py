@@ -1,14 +1,12 @@
 """create_context: wires the layers together."""
 
-import os
-
 import mlgo
 from acl.cl._choice import open_engine
 from acl.cl._compile import PathLike
 from acl.cl._context import ClContext, CpuContext
 from acl.cl._drivers import DeviceLike
 from acl.cl._engine import Settings
-from acl.core._checks import instance, integer, member
+from acl.core._checks import flag, instance, integer, member, path
 from acl.core._device import lineage
 from acl.core._enums import ExecutionMode, Target
 from acl.core._errors import ArgumentTypeError
@@ -39,23 +37,20 @@ def create_context(
     cannot be used costs a warning, and the built-in heuristics serve.
     """
     follow_environment()
-    for name, path in (("kernel_config_file", kernel_config_file), ("cache_dir", cache_dir)):
-        if not isinstance(path, str | os.PathLike | None):
-            raise ArgumentTypeError(f"{name} must be a path, not {type(path).__name__}")
     if allocator is not None and not isinstance(allocator, Allocator):
         raise ArgumentTypeError("allocator must have the methods allocate(size, alignment) and free(address)")
     units = 0 if max_compute_units is None else integer("max_compute_units", max_compute_units)
-    file = "" if kernel_config_file is None else os.fspath(kernel_config_file)
+    file = "" if kernel_config_file is None else path("kernel_config_file", kernel_config_file)
     settings = Settings(
         target=member("target", target, Target),
         mode=member("mode", mode, ExecutionMode),
         ip_target=None if ip_target is None else instance("ip_target", ip_target, str),
         heuristics=_read_heuristics(file),
         heuristics_file=file,
-        fast_math=bool(enable_fast_math),
+        fast_math=flag("enable_fast_math", enable_fast_math),
         max_compute_units=units if units > 0 else None,
         allocator=allocator,
-        cache_dir=cache_dir,
+        cache_dir=None if cache_dir is None else path("cache_dir", cache_dir),
     )
     kind = CpuContext if settings.target is Target.CPU else ClContext
     context = kind(open_engine(device, settings), _Arithmetic())

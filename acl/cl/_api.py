@@ -40,11 +40,11 @@ def driver(action: str) -> Iterator[None]:
 
 
 @cache
-def _function(name: str) -> Any:
+def _function(name: str, library: type[ctypes.CDLL] = ctypes.CDLL) -> Any:
     """The function that pyopencl itself is bound to: the process's if it has one, else its own loader's."""
     with suppress(AttributeError):
-        return ctypes.CDLL(None)[name]
-    return ctypes.CDLL(cl._cl.__file__)[name]
+        return library(None)[name]
+    return library(cl._cl.__file__)[name]
 
 
 def host_address(buffer: cl.MemoryObjectHolder) -> int:
@@ -69,8 +69,9 @@ class Kernel:
         handle = create(c_void_p(program.int_ptr), name.encode(), byref(code))
         if code.value:
             raise failure(f"create the kernel {name}", code.value)
-        self._handle = c_void_p(handle)
-        self._set = partial(_function("clSetKernelArg"), self._handle)
+        self._handle = _pointer(handle)
+        # PyDLL keeps the GIL: this call is over sooner than that could be handed on.
+        self._set = partial(_function("clSetKernelArg", ctypes.PyDLL), self._handle)
 
     def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if self._handle is not None and not finalizing() and not _process.forked:
@@ -79,6 +80,10 @@ class Kernel:
     def set(self, index: int, value: bytes) -> None:
         if code := self._set(index, _SIZES[len(value)], value):
             raise failure(f"set argument {index} of the kernel {self.name}", code)
+
+    def setter(self, index: int) -> Callable[[bytes], int]:
+        """A call that sets an argument of 8 bytes and returns the driver's code. Keep the kernel alive."""
+        return partial(self._set, index, _SIZES[8])
 
     def work_group_limit(self, device: cl.Device) -> int:
         limit = c_size_t()
@@ -92,7 +97,12 @@ class Kernel:
         """A call that enqueues the kernel and returns the driver's code. Keep the kernel and queue alive."""
         ranges = byref(c_size_t(work_groups * size)), byref(c_size_t(size))
         enqueue = _function("clEnqueueNDRangeKernel")
-        return partial(enqueue, c_void_p(queue.int_ptr), self._handle, 1, None, *ranges, 0, None, None)
+        return partial(enqueue, _pointer(queue.int_ptr), self._handle, 1, None, *ranges, 0, None, None)
 
 
-_SIZES = {size: c_size_t(size) for size in (1, 2, 4, 8, 16)}
+def _pointer(value: int) -> Any:
+    """A pointer-sized argument in the form that ctypes passes on without converting it again."""
+    return c_void_p.from_param(value)
+
+
+_SIZES = {size: _pointer(size) for size in (1, 2, 4, 8, 16)}

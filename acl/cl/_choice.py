@@ -5,17 +5,26 @@ from typing import Any
 
 import pyopencl as cl
 
+from acl.cl import _process
 from acl.cl._api import driver
 from acl.cl._drivers import HOW_TO_GET_A_DRIVER, DeviceLike, candidates
 from acl.cl._engine import Engine, Settings
 from acl.core._enums import Target
-from acl.core._errors import DeviceError, OutOfMemoryError, UnsupportedTargetError
+from acl.core._errors import DeviceError, InvalidArgumentError, OutOfMemoryError, UnsupportedTargetError
 from acl.core._log import logger
 
 
 def open_engine(choice: DeviceLike | None, settings: Settings) -> Engine:
-    if choice is None and settings.target is Target.GPU_OCL:
-        choice = os.environ.get("ACL_DEVICE") or None
+    _process.refuse_after_fork()
+    if choice is None and settings.target is Target.GPU_OCL and (named := os.environ.get("ACL_DEVICE")):
+        try:
+            return _open_first(named, settings)
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(f"ACL_DEVICE: {error}") from None
+    return _open_first(choice, settings)
+
+
+def _open_first(choice: DeviceLike | None, settings: Settings) -> Engine:
     failures = []
     for device in candidates(choice):
         if settings.target is Target.CPU and not device.type & cl.device_type.CPU:

@@ -15,6 +15,7 @@ from acl.cl._cache import DiskCache, digest
 from acl.cl._drivers import describe
 from acl.cl._includes import INCLUDE, inline_includes
 from acl.cl._options import BuildOptions
+from acl.core import _checks
 from acl.core._checks import instance
 from acl.core._errors import BuildError, InvalidArgumentError, InvalidStateError
 from acl.core._log import logger
@@ -41,7 +42,7 @@ class CompileContext:
         cache_dir: PathLike | None = None,
     ) -> None:
         self.kernel_path = kernel_path
-        self._cache = DiskCache(cache_dir)
+        self._cache = DiskCache(None if cache_dir is None else _checks.path("cache_dir", cache_dir))
         self._owned = False
         self._compiled = 0
         self._programs: dict[str, cl.Program] = {}
@@ -94,6 +95,7 @@ class CompileContext:
         """The device's limit, or that of one kernel on it."""
         if kernel is None:
             return self._info.max_work_group_size
+        instance("kernel", kernel, cl.Kernel)
         with driver("describe the kernel"):
             return kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
 
@@ -109,8 +111,11 @@ class CompileContext:
 
     def add_built_program(self, name: str, program: cl.Program) -> None:
         """Offer a program under a name, or under its key from `built_programs`. Nothing is overwritten."""
+        # Asking pyopencl about a program that it has not yet handed to the driver makes it warn.
+        if instance("program", program, cl.Program)._prg is None:
+            raise InvalidArgumentError(f"the program {name!r} is not built; call its build() first")
         with driver("describe the program"):
-            context = instance("program", program, cl.Program).get_info(cl.program_info.CONTEXT)
+            context = program.get_info(cl.program_info.CONTEXT)
         if context != self._context:
             raise InvalidArgumentError(f"the program {name!r} was built in another OpenCL context")
         self._programs.setdefault(instance("name", name, str), program)
@@ -128,12 +133,13 @@ class CompileContext:
         is_binary: bool = False,
     ) -> cl.Program:
         """Build OpenCL C, or with `is_binary` load what `program.binaries` gave."""
+        instance("program_name", program_name, str)
         flags = str(BuildOptions(options))
         if is_binary:
             return self._program(program_name, instance("a binary", source, bytes), flags)
         text = instance("source", source, str, "pass is_binary=True with a binary").removeprefix("\ufeff")
         if (folder := kernel_path or self.kernel_path) is not None:
-            text = inline_includes(text, Path(folder))
+            text = inline_includes(text, Path(_checks.path("kernel_path", folder)))
         return self._program(program_name, text, flags)
 
     def create_kernel(
@@ -148,7 +154,7 @@ class CompileContext:
         """A new kernel object. Without `source`, `program_name` is one that `built_programs` lists."""
         if source is not None:
             program = self.build_program(program_name, source, kernel_path, options, is_binary)
-        elif (known := self._programs.get(program_name)) is not None:
+        elif (known := self._programs.get(instance("program_name", program_name, str))) is not None:
             program = known
         else:
             raise InvalidArgumentError(f"no built program is named {program_name!r}; pass its source")

@@ -96,7 +96,8 @@ class Context(IContext):
         """A tensor with undefined contents. Its element 0 lies at least `offset` bytes into its memory."""
         self._open_engine()
         itemsize = instance("descriptor", descriptor, TensorDescriptor).dtype.itemsize
-        if integer("offset", offset) < 0 or offset % itemsize:
+        offset = integer("offset", offset)
+        if offset < 0 or offset % itemsize:
             raise InvalidArgumentError(
                 f"the offset {offset} must be a multiple of {itemsize} bytes, from 0 up"
             )
@@ -124,6 +125,8 @@ class Context(IContext):
     def import_array(self, array: Any) -> ClTensor:
         """A tensor over the memory of a NumPy array, a DLPack producer or a pyopencl array."""
         engine = self._open_engine()
+        if isinstance(array, ClTensor) and array._context is self:
+            return array[...]
         if isinstance(array, np.ndarray) or not hasattr(array, "base_data"):
             return ClTensor(self, _exchange.import_array(engine, array))
         descriptor = TensorDescriptor(array.shape, array.dtype, array.strides)

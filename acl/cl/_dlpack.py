@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from acl.core._dtypes import Array, DataType
+from acl.core._errors import ExchangeError
 
 CPU, OPENCL = 1, 4
 _UINT, _BFLOAT = 1, 4
@@ -19,10 +20,13 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 
 def produce(array: Array, max_version: tuple[int, int] | None) -> Any:
-    if array.dtype.name != "bfloat16":
-        return array.__dlpack__(max_version=max_version)
-    capsule = array.view(np.uint16).__dlpack__(max_version=max_version)
-    _type_code(capsule).value = _BFLOAT
+    is_bfloat = array.dtype.name == "bfloat16"
+    try:
+        capsule = (array.view(np.uint16) if is_bfloat else array).__dlpack__(max_version=max_version)
+    except BufferError as error:
+        raise ExchangeError(f"cannot export the tensor: {error}") from None
+    if is_bfloat:
+        _type_code(capsule).value = _BFLOAT
     return capsule
 
 

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -164,14 +163,9 @@ def _prepare_for_pocl() -> None:
     home = os.environ.get("HOME")
     root = os.environ.get("XDG_CACHE_HOME") or (home and os.path.join(home, ".cache"))
     if "POCL_CACHE_DIR" not in os.environ and root and not _can_write(Path(root, "pocl")):
-        os.environ["POCL_CACHE_DIR"] = _spare_folder().name
+        os.environ["POCL_CACHE_DIR"] = _process.temporary_folder("acl-pocl-")
 
 
 def _can_write(folder: Path) -> bool:
     existing = next((each for each in (folder, *folder.parents) if os.path.exists(each)), folder)
     return os.path.isdir(existing) and os.access(existing, os.W_OK | os.X_OK)
-
-
-@cache
-def _spare_folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="acl-pocl-", ignore_cleanup_errors=True)

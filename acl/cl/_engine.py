@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -17,6 +18,7 @@ from acl.cl._storage import Body, Storage
 from acl.cl._stream import Stream, Usage
 from acl.core._descriptor import TensorDescriptor, byte_range
 from acl.core._enums import ExecutionMode, Target
+from acl.core._errors import AclError
 from acl.core._objects import Allocator
 
 T = TypeVar("T")
@@ -59,7 +61,7 @@ class Engine:
         self.blocking = settings.target is Target.CPU
         self.stream = self.new_stream()
         self.shared_alignment = probe(self.compiler, self.stream)
-        self.pool = Pool(context, info, bool(self.shared_alignment), settings.allocator)
+        self.pool = Pool(context, info, self.shared_alignment, settings.allocator)
         # Held while arguments are bound and work is enqueued; never while compiling.
         self.lock = threading.RLock()
         # Two imports may be the same memory, so all share one record of use.
@@ -88,5 +90,7 @@ class Engine:
         self.pool.trim()
 
     def close(self) -> None:
+        with suppress(AclError):
+            self.stream.finish()
         self._services = {}
         self.pool.close()

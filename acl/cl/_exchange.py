@@ -14,13 +14,15 @@ from acl.cl._storage import Body, Storage
 from acl.core._checks import instance
 from acl.core._descriptor import TensorDescriptor, byte_range
 from acl.core._dtypes import Array
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError
+from acl.core._errors import ArgumentTypeError, ExchangeError, InvalidArgumentError
 
 
 def shared_array(source: Any) -> Array:
     """A NumPy array over the memory of an array, a DLPack producer or a Python buffer."""
     try:
         if isinstance(source, np.ndarray):
+            if source.dtype.hasobject:
+                raise TypeError("it holds Python objects")
             return source
         return _dlpack.consume(source) if hasattr(source, "__dlpack__") else np.asarray(memoryview(source))
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
@@ -90,6 +92,11 @@ def import_buffer(engine: Engine, buffer: Any, descriptor: TensorDescriptor, off
 
 def export_buffer(engine: Engine, storage: Storage) -> cl.Buffer:
     """The storage's buffer, with all our work on it done. It never goes back to the pool."""
+    if storage.mirror is not None:
+        raise ExchangeError(
+            f"the tensor is mapped or imported, and {engine.info.name} has only a working copy of it; "
+            "unmap it, or use a copy()"
+        )
     storage.usage.await_all()
     storage.exposed = True
     engine.imported_buffers[storage.block.buffer.int_ptr] = storage
@@ -102,4 +109,6 @@ def _adopt(engine: Engine, buffer: cl.MemoryObjectHolder) -> Block:
     address = host_address(buffer)
     if address and engine.shared_alignment and address % engine.shared_alignment == 0:
         return Block(buffer, bytes_at(address, buffer.size, buffer), engine.host_usage)
-    return Block(buffer)
+    block = Block(buffer)
+    block.borrowed = True
+    return block

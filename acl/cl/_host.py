@@ -1,13 +1,15 @@
 """Host memory as NumPy byte arrays, each of which keeps its memory alive."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
+from acl.core._checks import integer
 from acl.core._descriptor import TensorDescriptor
 from acl.core._dtypes import Array
-from acl.core._errors import InvalidArgumentError, OutOfMemoryError
+from acl.core._errors import AclError, InvalidArgumentError, OutOfMemoryError
 from acl.core._objects import Allocator
 
 HOST_ALIGNMENT = 128
@@ -43,18 +45,31 @@ def bytes_at(address: int, size: int, owner: object, writable: bool = True) -> A
     return np.asarray(_Region(address, size, owner, writable))
 
 
-def allocate_bytes(size: int, allocator: Allocator | None) -> Array:
+@contextmanager
+def host_memory(size: int) -> Iterator[None]:
+    """Turn NumPy's failure to make an array of `size` bytes into an AclError."""
+    try:
+        if size > sys.maxsize:
+            raise MemoryError
+        yield
+    except AclError:
+        raise
+    except MemoryError:
+        raise OutOfMemoryError(f"the host cannot give {size:,} bytes") from None
+
+
+def allocate_bytes(size: int, allocator: Allocator | None, least_alignment: int = 16) -> Array:
+    """An allocator is asked for HOST_ALIGNMENT, and refused only if it falls short of `least_alignment`."""
     if allocator is None:
-        try:
+        with host_memory(size):
             padded = np.empty(size + HOST_ALIGNMENT, np.uint8)
-        except MemoryError:
-            raise OutOfMemoryError(f"the host cannot give {size:,} bytes") from None
         return padded[-address_of(padded) % HOST_ALIGNMENT :][:size]
-    address = allocator.allocate(size, HOST_ALIGNMENT)
-    if not address:
+    with host_memory(size):
+        address = integer("the allocator's address", allocator.allocate(size, HOST_ALIGNMENT) or 0)
+    if address <= 0:
         raise OutOfMemoryError(f"the allocator could not give {size:,} bytes")
     owner = _Allocation(allocator, address)
-    if address % 16:
+    if address % least_alignment:
         raise InvalidArgumentError(
             f"the allocator gave {address:#x}, which is not aligned to {HOST_ALIGNMENT} bytes"
         )

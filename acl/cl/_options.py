@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Set
 
 from acl.core._checks import instance
-from acl.core._errors import InvalidArgumentError
+from acl.core._errors import ArgumentTypeError, InvalidArgumentError
 
 
 class BuildOptions(Set[str]):
@@ -35,6 +35,8 @@ class BuildOptions(Set[str]):
             self._options.add(option.strip())
 
     def add_options(self, options: str | Iterable[str]) -> None:
+        if not isinstance(options, Iterable):
+            raise ArgumentTypeError(f"build options must be a string or several, not {options!r}")
         for option in [options] if isinstance(options, str) else options:
             self.add_option(option)
 

@@ -1,6 +1,6 @@
 """Plan: a recipe with its programs built. Running it rebinds what has moved, and enqueues."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from weakref import WeakKeyDictionary, ref
 
 from acl.cl._api import Kernel, failure
@@ -77,7 +77,7 @@ class Binding:
         places = {name: index for index, name in enumerate(plan.tensors)}
         self._places: list[object] = [None] * len(places)
         self._offsets = [-1] * len(places)
-        self._pointer_uses: list[list[tuple[Kernel, int]]] = [[] for _ in places]
+        self._pointer_uses: list[list[Callable[[bytes], int]]] = [[] for _ in places]
         self._offset_uses: list[list[tuple[Kernel, int, int]]] = [[] for _ in places]
         self._scratch_uses: list[tuple[Kernel, int]] = []
         self._watched: set[str] = set()  # buffers whose moving makes the state stale
@@ -111,26 +111,29 @@ class Binding:
                     index, (plan.scratch_offsets.get(name, 0) // argument.itemsize).to_bytes(8, "little")
                 )
         elif name in places:
-            self._pointer_uses[places[name]].append((kernel, index))
+            self._pointer_uses[places[name]].append(kernel.setter(index))
         elif name in self._state:
             kernel.set(index, self._state[name].block.argument)
         else:
             self._scratch_uses.append((kernel, index))
 
     def bind(self, bodies: Sequence[Body]) -> None:
+        places = self._places
         for position, body in enumerate(bodies):
-            if body.place == self._places[position]:
+            if body.place == places[position]:
                 continue
-            self._stale = self._stale or self._names[position] in self._watched
-            self._places[position] = None  # in case a call below fails
-            argument, offset = body.storage.block.argument, body.offset
-            for kernel, index in self._pointer_uses[position]:
-                kernel.set(index, argument)
-            if offset != self._offsets[position]:
+            if self._watched and self._names[position] in self._watched:
+                self._stale = True
+            places[position] = None  # in case a call below fails
+            for setter in self._pointer_uses[position]:
+                if code := setter(body.storage.block.argument):
+                    raise failure(f"pass {self._names[position]} to a kernel", code)
+            if (offset := body.offset) != self._offsets[position]:
                 self._offsets[position] = -1
                 for kernel, index, itemsize in self._offset_uses[position]:
                     kernel.set(index, (offset // itemsize).to_bytes(8, "little"))
-            self._places[position], self._offsets[position] = body.place, offset
+                self._offsets[position] = offset
+            places[position] = body.place
 
     def enqueue(self) -> None:
         scratch = self._scratch

@@ -15,6 +15,7 @@ from acl.core._device import DeviceInfo
 from acl.core._dtypes import Array
 from acl.core._errors import AclError, OutOfMemoryError
 from acl.core._objects import Allocator
+from acl.core._recipe import FULL_ALIGNMENT
 
 _MOST_IDLE_HOST_BYTES = 512 << 20
 _MOST_IDLE_BLOCKS = 1024
@@ -27,6 +28,8 @@ class Block:
     Its `usage` stays with it through the pool, so a new owner's work waits for the last one's.
     """
 
+    borrowed = False  # the memory has an owner besides the driver, who may reuse it once the block is gone
+
     def __init__(self, buffer: cl.MemoryObjectHolder, host: Array | None = None, usage: Usage | None = None):
         self.buffer = buffer
         self.host = host
@@ -34,12 +37,13 @@ class Block:
         self.size: int = buffer.size
         self.serial = next(_serials)
         self.argument = buffer.int_ptr.to_bytes(8, "little")
-        # Blocks can share bytes only if they are in one space. Host memory is space 0.
-        self.space, self.start = (buffer.int_ptr, 0) if host is None else (0, address_of(host))
+        # One line for all memory, to find overlaps on: host addresses, then a stretch for each other buffer.
+        self.origin = buffer.int_ptr << 64 if host is None else address_of(host)
+        self.borrowed = host is not None
 
     def __del__(self) -> None:
         # The driver keeps a buffer for its queued work, but knows nothing of who owns the memory under it.
-        if self.host is not None and _process is not None and not _process.forked:
+        if self.borrowed and _process is not None and not _process.forked:
             with suppress(AclError):
                 self.usage.await_all()
 
@@ -53,15 +57,20 @@ def block_over(context: cl.Context, host: Array, usage: Usage | None = None) -> 
 class Pool:
     """Keeps freed blocks by size class, up to a limit, and drops the oldest first."""
 
-    def __init__(self, context: cl.Context, info: DeviceInfo, in_host: bool, allocator: Allocator | None):
+    def __init__(
+        self, context: cl.Context, info: DeviceInfo, shared_alignment: int, allocator: Allocator | None
+    ) -> None:
         self.used_bytes = 0
         self.idle_bytes = 0
-        self._context, self._info, self._in_host, self._allocator = context, info, in_host, allocator
+        self._context, self._info, self._allocator = context, info, allocator
+        self._shared_alignment = shared_alignment
         self._limit = info.global_memory // 8
-        if in_host:  # the user's allocator sees each tensor come and go
+        if shared_alignment:  # the user's allocator sees each tensor come and go
             self._limit = 0 if allocator else min(self._limit, _MOST_IDLE_HOST_BYTES)
         self._idle: dict[int, dict[Block, None]] = {}
         self._ages: dict[Block, None] = {}
+        # The cycle collector would finalize a block along with its storage, and never again after its reuse.
+        self._lent: set[Block] = set()
         self._returned: deque[tuple[Block, bool]] = deque()
         self._lock = threading.Lock()
 
@@ -84,28 +93,32 @@ class Pool:
                 self._forget(block)
             else:
                 block = self._create(size)
+            self._lent.add(block)
             self.used_bytes += size
         return block
 
     def give_back(self, block: Block, reusable: bool) -> None:
         """Called by finalizers, at any moment and in any thread, so it never waits for the lock."""
         self._returned.append((block, reusable))
-        del block
-        if not _process.forked and self._lock.acquire(blocking=False):
-            try:
-                self._settle(self._limit)
-            finally:
-                self._lock.release()
+        self._settle_unless_busy()
 
     def trim(self) -> None:
+        _process.refuse_after_fork()
         with self._lock:
             self._settle(0)
 
     def close(self) -> None:
         self._limit = 0
-        if not _process.forked and self._lock.acquire(blocking=False):
-            self._settle(0)
-            self._lock.release()
+        self._settle_unless_busy()
+
+    def _settle_unless_busy(self) -> None:
+        while not _process.forked and self._lock.acquire(blocking=False):
+            try:
+                self._settle(self._limit)
+            finally:
+                self._lock.release()
+            if not self._returned:  # or another thread gave one back, and found the lock taken
+                break
 
     def _create(self, size: int) -> Block:
         room = self._info.global_memory - self.used_bytes - size
@@ -114,15 +127,17 @@ class Pool:
                 f"cannot allocate {size:,} bytes: {self._info.name} has {self._info.global_memory:,}, "
                 f"and {self.used_bytes:,} are in use"
             )
-        self._settle(room)
-        if self._in_host:
-            return block_over(self._context, allocate_bytes(size, self._allocator))
+        self._settle(min(room, self._limit))
+        if self._shared_alignment:
+            alignment = max(self._shared_alignment, FULL_ALIGNMENT)
+            return block_over(self._context, allocate_bytes(size, self._allocator, alignment))
         with driver(f"allocate {size:,} of its {self._info.global_memory:,} bytes"):
             return Block(cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size))
 
     def _settle(self, limit: int) -> None:
         while self._returned:
             block, reusable = self._returned.popleft()
+            self._lent.remove(block)
             self.used_bytes -= block.size
             if reusable and block.size <= limit:
                 self._idle.setdefault(block.size, {})[block] = self._ages[block] = None

@@ -3,6 +3,8 @@
 import atexit
 import ctypes
 import os
+import shutil
+import tempfile
 from contextlib import suppress
 from typing import Protocol
 from weakref import WeakSet
@@ -17,6 +19,7 @@ class _Drainable(Protocol):
 drivers_loaded = False
 forked = False
 streams: WeakSet[_Drainable] = WeakSet()
+_temporary_folders: list[str] = []
 
 
 def refuse_after_fork() -> None:
@@ -30,6 +33,7 @@ def refuse_after_fork() -> None:
 def note_fork() -> None:
     """Called in a child process."""
     global forked
+    _temporary_folders.clear()  # they are the parent's to remove
     if drivers_loaded:
         forked = True
         for stream in list(streams):  # releasing a queue could wait for threads that do not exist here
@@ -44,6 +48,18 @@ def drain() -> None:
                 stream.finish()
 
 
+def temporary_folder(prefix: str) -> str:
+    """A folder that is removed at exit, once the driver has finished with it."""
+    _temporary_folders.append(tempfile.mkdtemp(prefix=prefix))
+    return _temporary_folders[-1]
+
+
+def _at_exit() -> None:
+    drain()
+    for folder in _temporary_folders:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=note_fork)
-atexit.register(drain)
+atexit.register(_at_exit)

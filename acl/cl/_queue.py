@@ -1,6 +1,7 @@
 """ClQueue."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
@@ -11,7 +12,7 @@ from acl.cl._runner import pull, push
 from acl.cl._stream import Stream
 from acl.cl._tensor import ClTensor, body_of
 from acl.core._checks import instance, integers
-from acl.core._errors import InvalidArgumentError
+from acl.core._errors import AclError, InvalidArgumentError
 from acl.core._objects import IQueue
 
 if TYPE_CHECKING:
@@ -51,8 +52,7 @@ class ClQueue(IQueue):
 
     def flush(self) -> None:
         """Make the device start on the queued work, without waiting for it."""
-        with driver("flush the queue"):
-            self._stream.queue.flush()
+        self._stream.flush()
 
     def launch(
         self,
@@ -66,6 +66,12 @@ class ClQueue(IQueue):
         instance("kernel", kernel, cl.Kernel)
         items = integers("global_size", global_size)
         group = None if local_size is None else integers("local_size", local_size)
+        if not 1 <= len(items) <= 3 or not all(0 <= size < 1 << 63 for size in items):
+            raise InvalidArgumentError(f"global_size is {items}; expected one to three sizes, from 0 up")
+        if group is not None and (len(group) != len(items) or not all(0 < size < 1 << 31 for size in group)):
+            raise InvalidArgumentError(f"local_size is {group}; expected {len(items)} sizes, from 1 up")
+        if kernel.context != context._engine.context:
+            raise InvalidArgumentError(f"{kernel.function_name} was built in another OpenCL context")
         if len(arguments) != kernel.num_args:
             raise InvalidArgumentError(
                 f"{kernel.function_name} takes {kernel.num_args} arguments, not {len(arguments)}"
@@ -93,12 +99,15 @@ class ClQueue(IQueue):
             for body in bodies:
                 body.storage.usage.write(stream)
                 push(stream, body)
-            cl.enqueue_nd_range_kernel(stream.queue, kernel, items, group)
+            _enqueue(stream, kernel, items, group)
             for body in bodies:
                 if not body.storage.read_only:
                     pull(stream, body)
+        stream.credit -= 1
         if context._engine.blocking or any(body.storage.maps for body in bodies):
             stream.finish()
+        elif stream.credit < 0:
+            stream.pace()
 
     @property
     def _stream(self) -> Stream:
@@ -106,7 +115,25 @@ class ClQueue(IQueue):
         return self._own_stream or context._engine.stream
 
     def _release(self) -> None:
-        self._own_stream = None
+        stream, self._own_stream = self._own_stream, None
+        if stream is not None:
+            with suppress(AclError):
+                stream.flush()
+
+
+def _enqueue(
+    stream: Stream, kernel: cl.Kernel, items: tuple[int, ...], group: tuple[int, ...] | None
+) -> None:
+    try:
+        if 0 not in items:
+            cl.enqueue_nd_range_kernel(stream.queue, kernel, items, group)
+    except cl.Error as error:
+        if error.code not in (cl.status_code.INVALID_WORK_GROUP_SIZE, cl.status_code.INVALID_WORK_ITEM_SIZE):
+            raise
+        raise InvalidArgumentError(
+            f"{kernel.function_name} cannot run {items} in work-groups of {group}: the local size must "
+            "divide the global one, and be within the kernel's limit"
+        ) from None
 
 
 def adopt_queue(engine: Engine, queue: cl.CommandQueue) -> Stream:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from acl.cl import _process
 from acl.cl._engine import Engine
+from acl.cl._host import allocate_bytes, as_array
 from acl.cl._plan import Binding, Plan
 from acl.cl._storage import Body
 from acl.cl._stream import Stream
@@ -49,10 +50,12 @@ class Runner:
         self.engine = engine
         self.names = (*inputs, *outputs)
         self._inputs = len(inputs)
+        self._outputs = range(len(inputs), len(self.names))
         self._generate = generate
         self._in_place = [name in in_place for name in self.names]
         self._plans: dict[object, Plan] = {}
-        self._last: tuple[Stream, list[object], Binding] | None = None
+        # The places, signatures, plan, stream and binding of the latest run.
+        self._last: tuple[list[object], list[object], Plan, Stream, Binding] | None = None
 
     def plan(self, layouts: Sequence[Layout]) -> Plan:
         key = tuple([(layout.descriptor._key, layout.alignment) for layout in layouts])
@@ -60,10 +63,7 @@ class Runner:
         if plan is None:
             named = dict(zip(self.names, layouts, strict=True))
             for name in self.names[self._inputs :]:
-                if may_overlap_itself(named[name].descriptor):
-                    raise InvalidArgumentError(
-                        f"cannot write {name}, whose elements may share memory: {named[name].descriptor}"
-                    )
+                require_distinct_elements(name, named[name].descriptor)
             plan = Plan(self.engine, self._generate(named), self.names)
             if len(self._plans) >= _MAX_PLANS:
                 self._plans = {}
@@ -74,41 +74,51 @@ class Runner:
         """Enqueue the work on the inputs and then the outputs in `bodies`."""
         if _process.forked:
             _process.refuse_after_fork()
-        places = [body.place for body in bodies]
-        engine = self.engine
+        # This runs once for every operator call, so it makes few calls of its own.
+        engine, last = self.engine, self._last
+        places, signatures = [], []
+        for body in bodies:
+            places.append(body.place)
+            signatures.append(body.signature)
+        if last is not None and last[1] == signatures:
+            plan, moved = last[2], last[0] != places
+        else:
+            plan, moved = self._plans.get(tuple(signatures)) or self._new_plan(bodies), True
+        if moved:
+            for position in self._outputs:
+                low, high = bodies[position].low, bodies[position].high
+                for other in bodies[:position]:
+                    if other.low < high and low < other.high and self._is_aliased(bodies, position):
+                        return self._run_by_copy(stream, bodies, position)
         with engine.lock:
-            last = self._last
-            if hit := last is not None and last[0] is stream and last[1] == places:
-                wait = self._enqueue(stream, bodies, last[2])
-        if not hit:
-            plan = self._plan_for(bodies)
-            for position in range(self._inputs, len(bodies)):
-                if self._is_aliased(bodies, position):
-                    return self._run_by_copy(stream, bodies, position)
-            with engine.lock:
+            if last is not None and last is self._last and last[2] is plan and last[3] is stream:
+                binding = last[4]
+            else:
+                binding, moved = plan.binding(stream), True
+            if moved:
                 self._last = None
-                binding = plan.binding(stream)
                 binding.bind(bodies)
-                self._last = stream, places, binding
-                wait = self._enqueue(stream, bodies, binding)
+                self._last = places, signatures, plan, stream, binding
+            wait = self._enqueue(stream, bodies, binding)
+        stream.credit -= len(plan.programs)
         if wait or engine.blocking:
             stream.finish()
+        elif stream.credit < 0:
+            stream.pace()
         return None
 
-    def _plan_for(self, bodies: Sequence[Body]) -> Plan:
+    def _new_plan(self, bodies: Sequence[Body]) -> Plan:
         for name, body in zip(self.names, bodies, strict=True):
-            if body.place is None:
-                body.require_memory(name)
-        plan = self._plans.get(tuple([body.signature for body in bodies]))
-        return plan or self.plan([Layout(body.descriptor, body.alignment) for body in bodies])
+            body.require_memory(name)
+        return self.plan([Layout(body.descriptor, body.alignment) for body in bodies])
 
     def _is_aliased(self, bodies: Sequence[Body], position: int) -> bool:
         output = bodies[position]
-        for other in range(position):
-            if output.overlaps(bodies[other]):
-                if other >= self._inputs:
-                    raise InvalidArgumentError(f"{self.names[other]} and {self.names[position]} overlap")
-                if not (self._in_place[other] and bodies[other].place == output.place):
+        for index, other in enumerate(bodies[:position]):
+            if max(other.low, output.low) < min(other.high, output.high):
+                if index >= self._inputs:
+                    raise InvalidArgumentError(f"{self.names[index]} and {self.names[position]} overlap")
+                if not (self._in_place[index] and other.place == output.place):
                     return True
         return False
 
@@ -121,14 +131,15 @@ class Runner:
 
     def _enqueue(self, stream: Stream, bodies: Sequence[Body], binding: Binding) -> bool:
         """Returns whether the host can see one of the tensors, and so must wait for the work."""
+        for position in self._outputs:
+            storage = bodies[position].storage
+            if storage.read_only:
+                raise InvalidArgumentError(f"{self.names[position]} is read-only")
+            storage.usage.write(stream)
         watched = False
-        for position, body in enumerate(bodies):
+        for body in bodies:
             storage = body.storage
-            if position >= self._inputs:
-                if storage.read_only:
-                    raise InvalidArgumentError(f"{self.names[position]} is read-only")
-                storage.usage.write(stream)
-            elif stream not in storage.usage.streams:
+            if stream not in storage.usage.streams:
                 storage.usage.read(stream)
             if storage.maps or storage.mirror is not None:
                 watched = True
@@ -140,6 +151,11 @@ class Runner:
         return watched
 
 
+def require_distinct_elements(name: str, output: TensorDescriptor) -> None:
+    if may_overlap_itself(output):
+        raise InvalidArgumentError(f"cannot write {name}, whose elements may share memory: {output}")
+
+
 def push(stream: Stream, body: Body) -> None:
     """Bring the buffer up to date with the tensor's mirror, if it has one."""
     if (mirror := body.storage.mirror) is not None:
@@ -148,8 +164,15 @@ def push(stream: Stream, body: Body) -> None:
 
 def pull(stream: Stream, body: Body) -> None:
     """Bring the tensor's mirror, if it has one, up to date with the buffer."""
-    if (mirror := body.storage.mirror) is not None:
+    descriptor, mirror = body.descriptor, body.storage.mirror
+    if mirror is None:
+        return
+    if body.end - body.start == descriptor.nbytes:
         body.storage.download(stream, mirror[body.start : body.end], body.start)
+    else:  # the gaps are not ours to write: another thread may be using them
+        span = allocate_bytes(body.end - body.start, None)
+        body.storage.download(stream, span, body.start)
+        as_array(mirror, descriptor, body.offset)[...] = as_array(span, descriptor, body.offset - body.start)
 
 
 def copier(engine: Engine) -> Runner:

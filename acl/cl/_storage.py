@@ -38,7 +38,8 @@ class Storage:
 
     def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if self._pool is not None and not finalizing():
-            self._pool.give_back(self.__dict__.pop("block"), not self.exposed)
+            self.mirror = None  # a mapped tensor in the same garbage cycle must not write it back
+            self._pool.give_back(self.block, not self.exposed)
 
     @property
     def host(self) -> Array | None:
@@ -60,34 +61,41 @@ class Storage:
 
 
 class Body:
-    """A tensor's layout and place, shared by its handle and by the packs that it is in."""
+    """A tensor's layout and place, shared by its handle and by the packs that it is in.
 
-    __slots__ = ("alignment", "descriptor", "end", "offset", "place", "signature", "start", "storage")
+    It lies from `start` to `end` in its block, and from `low` to `high` on the line of `Block.origin`.
+    """
+
+    __slots__ = (
+        "alignment",
+        "descriptor",
+        "end",
+        "high",
+        "low",
+        "offset",
+        "place",
+        "signature",
+        "start",
+        "storage",
+    )
     storage: Storage
 
     def __init__(self, descriptor: TensorDescriptor, storage: Storage | None = None, offset: int = 0) -> None:
         self.descriptor = descriptor
         self.offset = offset  # of element 0, in bytes
         self.place: object = None  # equal for bodies that a kernel would be given in just the same way
+        self.signature: object = None  # equal for bodies that the same kernel would serve
         if storage is not None:
             self.attach(storage, offset)
 
     def attach(self, storage: Storage, offset: int) -> None:
         low, high = byte_range(self.descriptor)
         self.storage, self.offset, self.start, self.end = storage, offset, offset + low, offset + high
-        self.alignment = math.gcd(storage.block.start + offset, FULL_ALIGNMENT)
+        self.low, self.high = storage.block.origin + self.start, storage.block.origin + self.end
+        self.alignment = math.gcd(storage.block.origin + offset, FULL_ALIGNMENT)
         self.signature = self.descriptor._key, self.alignment
         self.place = storage.block.serial, offset, self.descriptor._key
 
     def require_memory(self, name: str) -> None:
         if self.place is None:
             raise InvalidStateError(f"{name} has no memory; allocate it or import some")
-
-    def overlaps(self, other: "Body") -> bool:
-        """Whether the two byte ranges meet."""
-        mine, theirs = self.storage.block, other.storage.block
-        return (
-            mine.space == theirs.space
-            and mine.start + self.start < theirs.start + other.end
-            and theirs.start + other.start < mine.start + self.end
-        )

@@ -6,6 +6,8 @@ from acl.cl import _process
 from acl.cl._api import driver, failure
 
 _MAX_READERS = 16
+# A driver may queue commands without limit, and each costs it about a kilobyte of host memory.
+_LAUNCHES_PER_MILESTONE = 1024
 
 
 class Stream:
@@ -13,6 +15,8 @@ class Stream:
 
     def __init__(self, queue: cl.CommandQueue) -> None:
         self.queue = queue
+        self.credit = _LAUNCHES_PER_MILESTONE  # whoever launches counts this down, and calls `pace` below 0
+        self._milestone: cl.Event | None = None
         _process.streams.add(self)
 
     def finish(self) -> None:
@@ -22,6 +26,19 @@ class Stream:
             self.queue.finish()
         except cl.Error as error:
             raise failure("finish the queued work", error.code) from error
+
+    def flush(self) -> None:
+        with driver("flush the queue"):
+            self.queue.flush()
+
+    def pace(self) -> None:
+        """Wait for the work that was queued before the last call. The device still has what came since."""
+        self.credit = _LAUNCHES_PER_MILESTONE
+        with driver("wait for earlier work"):
+            previous, self._milestone = self._milestone, cl.enqueue_marker(self.queue)
+            self.queue.flush()
+            if previous is not None:
+                previous.wait()
 
     def follow(self, other: "Stream") -> None:
         """Make later work here wait for the work that is in `other` now."""

@@ -1,6 +1,6 @@
 """ClTensor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -68,10 +68,10 @@ class ClTensor(ITensor):
         if self._maps:
             raise InvalidStateError("the tensor is mapped; unmap it before importing memory")
         start = max(self._declared_offset, -byte_range(body.descriptor)[0])
-        if isinstance(memory, int):
-            if memory <= 0:
+        if isinstance(memory, int | np.integer):
+            if isinstance(memory, bool) or not 0 < memory < 1 << 63:
                 raise InvalidArgumentError(f"{memory} is not an address")
-            _exchange.attach_host(self._engine, body, memory + start, None)
+            _exchange.attach_host(self._engine, body, int(memory) + start, None)
             return
         array, needed = _exchange.shared_array(memory), start + byte_range(body.descriptor)[1]
         if not array.flags.c_contiguous or array.nbytes < needed:
@@ -91,6 +91,8 @@ class ClTensor(ITensor):
     @property
     def mT(self) -> "ClTensor":
         """Each matrix of a batch transposed."""
+        if self.ndim < 2:
+            raise InvalidArgumentError(f"mT needs two dimensions or more, and the shape is {self.shape}")
         return self.transpose(*range(self.ndim - 2), -1, -2)
 
     def transpose(self, *axes: int | Sequence[int]) -> "ClTensor":
@@ -112,6 +114,9 @@ class ClTensor(ITensor):
             raise ArgumentTypeError("a tensor of no dimensions has no length")
         return self.shape[0]
 
+    def __iter__(self) -> Iterator["ClTensor"]:
+        return (self[row] for row in range(len(self)))
+
     def __bool__(self) -> bool:
         raise ArgumentTypeError("a tensor has no truth value; test what numpy() returns")
 
@@ -132,9 +137,10 @@ class ClTensor(ITensor):
 
     def astype(self, dtype: DataTypeLike) -> "ClTensor":
         """A dense copy in another type. Floats saturate as integers, and NaN becomes 0."""
-        result = self.context.create_tensor(TensorDescriptor(self.shape, dtype))
-        result[...] = self
-        return result
+        source, engine = self._memory(), self.context._open_engine()
+        result = engine.body(TensorDescriptor(self.shape, dtype))
+        engine.service(copier).run(engine.stream, (source, result))
+        return ClTensor(self.context, result)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         """Overwrite elements from a tensor, an array or a number, with broadcasting and casting."""
@@ -179,8 +185,10 @@ class ClTensor(ITensor):
         """A pyopencl array over the same buffer, on the default queue."""
         from pyopencl.array import Array
 
-        queue, dtype = self._engine.stream.queue, self.dtype.numpy
-        return Array(queue, self.shape, dtype, data=self.cl_mem, offset=self.offset, strides=self.strides)
+        buffer, stream, dtype = self.cl_mem, self._engine.stream, self.dtype.numpy
+        with self._engine.lock:
+            self._body.storage.usage.write(stream)  # so that reading the tensor waits for pyopencl's work
+        return Array(stream.queue, self.shape, dtype, data=buffer, offset=self.offset, strides=self.strides)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _dlpack.CPU if self._is_host_visible else _dlpack.OPENCL, 0
@@ -254,11 +262,13 @@ class MappedArray(np.ndarray[Any, Any]):
 
 def body_of(tensor: Any, name: str, context: "Context") -> Body:
     """The body of an argument, which must be an open tensor of `context`."""
+    if type(tensor) is ClTensor and tensor._context is context:
+        return tensor._body
     if not isinstance(tensor, ClTensor):
         advice = "; ctx.tensor() makes one from an array" * isinstance(tensor, np.ndarray)
-        raise ArgumentTypeError(f"{name} must be a ClTensor, not {type(tensor).__name__}{advice}")
-    if tensor._context is not context:
-        tensor._require_owner(name, context)
+        given = "None" if tensor is None else type(tensor).__name__
+        raise ArgumentTypeError(f"{name} must be a ClTensor, not {given}{advice}")
+    tensor._require_owner(name, context)
     return tensor._body
 
 

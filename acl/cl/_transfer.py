@@ -6,18 +6,20 @@ import numpy as np
 
 from acl.cl import _process
 from acl.cl._engine import Engine
-from acl.cl._host import address_of, allocate_bytes, as_array, bytes_at
-from acl.cl._runner import copier
+from acl.cl._host import address_of, allocate_bytes, as_array, bytes_at, host_memory
+from acl.cl._runner import copier, require_distinct_elements
 from acl.cl._storage import Body, Storage
 from acl.core._descriptor import TensorDescriptor
 from acl.core._dtypes import Array
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError
+from acl.core._errors import AclError, ArgumentTypeError, InvalidArgumentError
 
 
 def numbers(data: Any) -> Array:
     """Anything that NumPy can read as real numbers."""
     try:
         array = np.asarray(data)
+    except AclError:
+        raise
     except (TypeError, ValueError) as error:
         raise ArgumentTypeError(f"cannot read a {type(data).__name__} as an array: {error}") from None
     if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
@@ -28,6 +30,11 @@ def numbers(data: Any) -> Array:
 def read(engine: Engine, body: Body) -> Array:
     """A dense copy, made after all the work that writes the tensor."""
     _process.refuse_after_fork()
+    with host_memory(body.descriptor.nbytes):
+        return _read(engine, body)
+
+
+def _read(engine: Engine, body: Body) -> Array:
     descriptor, storage = body.descriptor, body.storage
     if (host := storage.host) is not None:
         storage.usage.await_writes()
@@ -35,7 +42,7 @@ def read(engine: Engine, body: Body) -> Array:
     if body.end - body.start > 2 * descriptor.nbytes + (1 << 20):  # mostly gaps
         dense = engine.body(TensorDescriptor(descriptor.shape, descriptor.dtype))
         engine.service(copier).run(engine.stream, (body, dense))
-        return read(engine, dense)
+        return _read(engine, dense)
     span = np.empty(body.end - body.start, np.uint8)
     storage.usage.await_writes()  # before the lock, which other threads need meanwhile
     with engine.lock:
@@ -49,12 +56,15 @@ def write(engine: Engine, body: Body, array: Array) -> None:
     descriptor, storage = body.descriptor, body.storage
     if storage.read_only:
         raise InvalidArgumentError("the tensor is read-only")
+    require_distinct_elements("the tensor", descriptor)
     if (host := storage.host) is not None:
         storage.usage.await_all()
         storage.usage.version += 1
         np.copyto(as_array(host, descriptor, body.offset), array, casting="unsafe")
     elif descriptor.is_dense:
-        data = np.ascontiguousarray(array, descriptor.dtype.numpy).reshape(-1).view(np.uint8)
+        with host_memory(descriptor.nbytes):
+            data = np.ascontiguousarray(array, descriptor.dtype.numpy).reshape(-1).view(np.uint8)
+        storage.usage.await_all()  # before the lock, which other threads need meanwhile
         with engine.lock:
             storage.upload(engine.stream, data, body.start)
     else:

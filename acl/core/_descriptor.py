@@ -22,7 +22,8 @@ class TensorDescriptor:
     shape: tuple[int, ...] = field(compare=False)
     dtype: DataType = field(compare=False)
     strides: tuple[int, ...] = field(compare=False)
-    _key: tuple[tuple[int, ...], str, tuple[int, ...]]
+    _steps: tuple[int, ...] = field(compare=False)
+    _key: str  # every run hashes and compares this, which is quickest for a string
 
     def __init__(self, shape: int | Sequence[int], dtype: DataTypeLike, strides: Sequence[int] | None = None):
         shape, dtype = integers("shape", shape), data_type(dtype)
@@ -47,7 +48,8 @@ class TensorDescriptor:
         assign(self, "shape", shape)
         assign(self, "dtype", dtype)
         assign(self, "strides", strides)
-        assign(self, "_key", (shape, dtype.value, steps))
+        assign(self, "_steps", steps)
+        assign(self, "_key", f"{shape}{dtype.value}{steps}")
 
     def __repr__(self) -> str:
         strides = "" if self.is_dense else f", strides={self.strides}"
@@ -86,7 +88,7 @@ def dense_strides(shape: Sequence[int], itemsize: int = 1) -> tuple[int, ...]:
 
 def element_strides(descriptor: TensorDescriptor) -> tuple[int, ...]:
     """Strides in elements, with 0 for an axis that is never stepped along."""
-    return tuple(step // descriptor.dtype.itemsize for step in descriptor._key[2])
+    return tuple(step // descriptor.dtype.itemsize for step in descriptor._steps)
 
 
 def byte_range(descriptor: TensorDescriptor) -> tuple[int, int]:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Any, Generic, Protocol, Self, TypeVar, runtime_checkable
 
-from acl.core._checks import instance, integer
+from acl.core._checks import instance, integer, integers
 from acl.core._descriptor import TensorDescriptor
 from acl.core._dtypes import Array, DataType
 from acl.core._enums import Target
-from acl.core._errors import AclError, InvalidArgumentError, InvalidStateError
+from acl.core._errors import AclError, ArgumentTypeError, InvalidArgumentError, InvalidStateError
 
 
 @runtime_checkable
@@ -53,7 +53,7 @@ class Closeable(ABC):
                 self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        raise TypeError(f"a {type(self).__name__} cannot be pickled or copied by the copy module")
+        raise ArgumentTypeError(f"a {type(self).__name__} cannot be pickled or copied by the copy module")
 
 
 class IContext(Closeable):
@@ -220,15 +220,20 @@ class TensorPack(Child[IContext]):
 
     def add(self, tensor: ITensor, slot: int) -> None:
         """Put a tensor in a slot, in place of any that was there."""
-        instance("tensor", tensor, ITensor)  # type: ignore[type-abstract]
-        tensor._require_owner("the tensor", self.context)
-        self._slots[integer("slot", slot)] = tensor._contents()
+        self._slots[integer("slot", slot)] = self._contents_of(tensor)
 
     def add_many(self, tensors: Sequence[ITensor], slots: Sequence[int]) -> None:
+        """Add every tensor, or none if one is refused."""
+        instance("tensors", tensors, Sequence)  # type: ignore[type-abstract]
+        slots = integers("slots", slots)
         if len(tensors) != len(slots):
             raise InvalidArgumentError(f"got {len(tensors)} tensors for {len(slots)} slots")
-        for tensor, slot in zip(tensors, slots, strict=True):
-            self.add(tensor, slot)
+        self._slots.update(zip(slots, [self._contents_of(tensor) for tensor in tensors], strict=True))
+
+    def _contents_of(self, tensor: ITensor) -> object:
+        instance("tensor", tensor, ITensor)  # type: ignore[type-abstract]
+        tensor._require_owner("the tensor", self.context)
+        return tensor._contents()
 
     def _release(self) -> None:
         self._slots = {}

@@ -14,7 +14,9 @@ def index(source: TensorDescriptor, key: Any) -> tuple[TensorDescriptor, int]:
     items = list(key) if isinstance(key, tuple) else [key]
     ellipses = [place for place, item in enumerate(items) if item is Ellipsis]
     named = sum(item is not None for item in items) - len(ellipses)
-    if len(ellipses) > 1 or named > source.ndim:
+    if len(ellipses) > 1:
+        raise TensorIndexError("an index can have only one ...")
+    if named > source.ndim:
         raise TensorIndexError(f"too many indices for a tensor of shape {source.shape}")
     place = ellipses[0] if ellipses else len(items)
     items[place : place + 1] = [slice(None)] * (source.ndim - named)
@@ -26,7 +28,7 @@ def index(source: TensorDescriptor, key: Any) -> tuple[TensorDescriptor, int]:
         picked = range(1) if item is None else _pick(extent, item)
         if isinstance(picked, range):
             shape.append(len(picked))
-            strides.append(stride * picked.step)
+            strides.append(stride * picked.step if len(picked) > 1 else stride)
         offset += stride * (picked.start if isinstance(picked, range) else picked)
     return TensorDescriptor(shape, source.dtype, strides), 0 if 0 in shape else offset
 
@@ -41,7 +43,7 @@ def _pick(extent: int, item: Any) -> range | int:
         raise TensorIndexError(f"index {item} is out of range for an axis of length {extent}") from None
     except (TypeError, ValueError):
         pass
-    raise TensorIndexError(f"cannot index with {item!r}; use integers, slices, None and ...")
+    raise TensorIndexError(f"cannot index with {item!r}; use integers, slices that step, None and ...")
 
 
 def permute(source: TensorDescriptor, axes: Sequence[int]) -> TensorDescriptor:

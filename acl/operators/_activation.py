@@ -19,11 +19,19 @@ from acl.core._objects import IContext
 from acl.core._recipe import Recipe
 from acl.kernels._activation import ActivationFunction, uses_parameters
 from acl.kernels.elementwise._map import transform
-from acl.operators._operator import Operator, descriptor_argument, filled, open_context, require_layouts
+from acl.operators._operator import (
+    Operator,
+    descriptor_argument,
+    filled,
+    new_body,
+    open_context,
+    require_layouts,
+)
 
 KindLike: TypeAlias = ActivationKind | str | int
 ActivationLike: TypeAlias = KindLike | tuple[KindLike, float] | tuple[KindLike, float, float]
 
+_TAKE_B = (ActivationKind.TANH, ActivationKind.LU_BOUNDED_RELU, ActivationKind.LINEAR)
 _WANTED = (("src", int(Slot.SRC)), ("out", int(Slot.DST)))
 
 
@@ -62,10 +70,9 @@ class Activation(Operator):
         """Enqueue the function, and return `out`, or a new tensor."""
         context = self.context
         source = body_of(src, "src", context)
-        if out is None:
-            out = context.create_tensor(self._output)
-        self._runner.run(stream_of(queue, context), (source, body_of(out, "out", context)))
-        return out
+        result = new_body(context, self._output) if out is None else body_of(out, "out", context)
+        self._runner.run(stream_of(queue, context), (source, result))
+        return ClTensor(context, result) if out is None else out
 
     def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None:
         self._runner.run(stream, filled(slots, _WANTED))
@@ -93,8 +100,9 @@ def activation_function(given: ActivationLike | None) -> ActivationFunction | No
     kind = member("activation", kind, ActivationKind)
     if not parameters and kind is ActivationKind.TANH:
         parameters = [1.0, 1.0]
-    if not parameters and uses_parameters(kind):
-        raise InvalidArgumentError(f"{kind.name.lower()} has parameters; pass ({kind.name.lower()!r}, a, b)")
+    if uses_parameters(kind) and len(parameters) < 1 + (kind in _TAKE_B):
+        name, names = kind.name.lower(), "a, b" if kind in _TAKE_B else "a"
+        raise InvalidArgumentError(f"{name} has parameters; pass ({name!r}, {names})")
     return ActivationFunction(kind, *(real("an activation's parameter", each) for each in parameters))
 
 

@@ -1,8 +1,6 @@
 """The Gemm operator, and `gemm`, which configures one as it is needed."""
 
-from collections import OrderedDict
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from acl import configs
@@ -12,7 +10,7 @@ from acl.cl._queue import ClQueue, stream_of
 from acl.cl._storage import Body
 from acl.cl._stream import Stream
 from acl.cl._tensor import ClTensor, body_of
-from acl.core._checks import instance, real
+from acl.core._checks import flag, instance, real
 from acl.core._descriptor import TensorDescriptor
 from acl.core._enums import Slot
 from acl.core._errors import InvalidArgumentError, InvalidStateError
@@ -21,7 +19,7 @@ from acl.kernels._registry import FAMILIES
 from acl.kernels.gemm._config import GemmConfig
 from acl.operators._activation import ActivationLike, activation_function
 from acl.operators._gemm_work import GemmSpec, GemmWork
-from acl.operators._operator import Operator, descriptor_argument, filled, open_context
+from acl.operators._operator import Operator, descriptor_argument, filled, new_body, open_context
 from acl.operators._selection import ConfigSource
 
 _SLOTS = {"a": Slot.A, "b": Slot.B, "c": Slot.C, "bias": Slot.BIAS, "out": Slot.DST}
@@ -54,7 +52,8 @@ class Gemm(Operator):
         optional = {name: each for name, each in (("c", c), ("bias", bias), ("out", out)) if each is not None}
         given = {name: descriptor_argument(name, each) for name, each in {"a": a, "b": b, **optional}.items()}
         function = activation_function(activation)
-        spec = GemmSpec.of(given, real("alpha", alpha), real("beta", beta), function, bool(constant_rhs))
+        constant_rhs = flag("constant_rhs", constant_rhs)
+        spec = GemmSpec.of(given, real("alpha", alpha), real("beta", beta), function, constant_rhs)
         self._work = work = GemmWork(context._engine, spec, _config_argument(config))
         self._plan, self._spec, self._given = work.plan, spec, frozenset(given)
         self._config, self._config_source = work.config, work.config_source
@@ -96,7 +95,7 @@ class Gemm(Operator):
         queue: ClQueue | None = None,
     ) -> ClTensor:
         """Enqueue one product, and return `out`, or a new tensor."""
-        context, spec = self.context, self._spec
+        context, spec = self._context or self.context, self._spec  # the property only to raise its error
         bodies = [
             body_of(a, "a", context),
             None if b is None and spec.constant_rhs else body_of(b, "b", context),
@@ -107,11 +106,10 @@ class Gemm(Operator):
                     bodies.append(body_of(tensor, name, context))
                 elif tensor is not None and name not in self._given:
                     raise InvalidArgumentError(f"{name} was passed, but the Gemm was configured without one")
-        if out is None:
-            out = context.create_tensor(self.output_descriptor)
-        bodies.append(body_of(out, "out", context))
+        result = new_body(context, spec.tensors["out"]) if out is None else body_of(out, "out", context)
+        bodies.append(result)
         self._work.run(stream_of(queue, context), bodies)
-        return out
+        return ClTensor(context, result) if out is None else out
 
     def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None:
         if self._spec.constant_rhs and Slot.B not in slots:
@@ -122,7 +120,7 @@ class Gemm(Operator):
         self._work = self._plan = None  # type: ignore[assignment]
 
 
-class _Remembered(OrderedDict[object, GemmWork]):
+class _Remembered(dict[object, GemmWork]):
     """The products that `gemm` has configured, the latest used last."""
 
     def __init__(self, engine: Engine) -> None:
@@ -154,20 +152,21 @@ def gemm(
 
     key = tuple([(name, body.descriptor._key) for name, body in bodies.items()]), options, config
     remembered = engine.service(_Remembered)
-    work = remembered.pop(key, None)
+    with engine.lock:
+        if (work := remembered.pop(key, None)) is not None:
+            remembered[key] = work
     if work is None:
         given = {name: body.descriptor for name, body in bodies.items()}
         work = GemmWork(engine, GemmSpec.of(given, *options), config)
-    remembered[key] = work
-    if len(remembered) > _MAX_REMEMBERED:
-        with suppress(KeyError):
-            remembered.popitem(last=False)
+        with engine.lock:
+            remembered[key] = work
+            if len(remembered) > _MAX_REMEMBERED:
+                del remembered[next(iter(remembered))]
 
     if out is None:
-        out = context.create_tensor(work.spec.tensors["out"])
-        bodies["out"] = out._body
+        bodies["out"] = new_body(context, work.spec.tensors["out"])
     work.run(stream, [bodies[name] for name in work.spec.tensors])
-    return out
+    return ClTensor(context, bodies["out"]) if out is None else out
 
 
 def _config_argument(config: Any) -> GemmConfig | None:

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from acl.cl._engine import Engine
 from acl.cl._plan import Plan
-from acl.cl._runner import Layout, Runner
+from acl.cl._runner import Layout, Runner, require_distinct_elements
 from acl.cl._storage import Body, Storage
 from acl.cl._stream import Stream
 from acl.core._descriptor import TensorDescriptor
@@ -61,6 +61,7 @@ class GemmSpec:
             raise InvalidArgumentError(
                 f"out is {out.dtype} {out.shape}, but the result is {a.dtype} {shape.result}"
             )
+        require_distinct_elements("out", out)
         return cls(shape, tensors, alpha, beta, activation, constant_rhs, "out" in given)
 
     def problem(self, actual: Mapping[str, Layout]) -> GemmProblem:

@@ -76,6 +76,11 @@ def descriptor_argument(name: str, value: Any) -> TensorDescriptor:
     return instance(name, value, TensorDescriptor, "a tensor's is its .descriptor")
 
 
+def new_body(context: Context, descriptor: TensorDescriptor) -> Body:
+    """Memory for a result. It gets its handle after the run, so a failure leaves nothing in `refcount`."""
+    return context._open_engine().body(descriptor)
+
+
 def filled(slots: Mapping[int, Body], wanted: Sequence[tuple[str, int]]) -> list[Body]:
     try:
         return [slots[slot] for _, slot in wanted]
