@@ -13,6 +13,8 @@ from acl.core._errors import InvalidArgumentError
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_ROWS = 100
+_END = "\ufeff"  # decoding leaves none in the text
+_COMMENT = re.compile(r"```|#(?!$|N/A$|\S+[!?]$|#+$)")  # not a heading "#", nor a spreadsheet's #REF!
 _MARKS = (  # UTF-32's little-endian mark starts with UTF-16's
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -89,12 +91,18 @@ def _decode(data: bytes, file: str) -> str:
 
 def _records(text: str, separator: str, file: str) -> Iterator[tuple[int, list[str]]]:
     """Each record that is neither blank nor a comment, with the line on which it starts."""
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    # A quote that is left open swallows the added last line, which gives it away.
+    lines = io.StringIO(f"{text}\n{_END}", newline=None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = 1
     try:
         for record in reader:
             cells = [cell.strip() for cell in record]
-            if any(cells) and (cells[0] == "#" or not cells[0].startswith("#")):
+            if cells == [_END]:
+                return
+            if cells and cells[-1].endswith(_END):
+                raise InvalidArgumentError(f"{file}:{line}: a quote is never closed")
+            if any(cells) and not _COMMENT.match(cells[0]):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:

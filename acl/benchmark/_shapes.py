@@ -29,6 +29,7 @@ _TYPES = {
     "fp16": DataType.FLOAT16,
     "half": DataType.FLOAT16,
 }
+_TOTALS = {"total", "totals", "subtotal", "grand total"}  # rows that a spreadsheet adds
 # BLAS writes T and N.
 _FLAGS = dict.fromkeys(("1", "true", "yes", "y", "t"), True) | dict.fromkeys(
     ("0", "false", "no", "n", "f"), False
@@ -74,6 +75,8 @@ def read_shapes(path: str | os.PathLike[str] | None = None) -> list[Shape]:
         raise InvalidArgumentError(f"{file}: a list of shapes may be at most {MAX_FILE_BYTES >> 20} MB")
     shapes: list[Shape] = []
     for row in read_rows(data, file, _COLUMNS, required=("m", "n", "k")):
+        if row.cells.get("name", "").lower().rstrip(":") in _TOTALS:
+            continue
         try:
             if len(shapes) == MAX_SHAPES:
                 raise ValueError(f"a list may have at most {MAX_SHAPES:,} shapes")
@@ -92,7 +95,7 @@ def _shape(row: Row) -> Shape:
         k=_size(row, "k"),
         batch=_size(row, "batch") if "batch" in row.cells else 1,
         name=" ".join(row.cells.get("name", "").split()),
-        group=" ".join(row.cells.get("group", "").split()),
+        group=" ".join(row.cells.get("group", "").lower().split()),
         dtype=_word(row, "type", _TYPES, "f32, f16 or bf16"),
         trans_a=bool(_word(row, "trans_a", _FLAGS, "true or false")),
         trans_b=bool(_word(row, "trans_b", _FLAGS, "true or false")),
