@@ -1,5 +1,6 @@
 """The `acl` command. Each of its commands has a file here."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ import typer
 
 import acl
 import mlgo
-from acl.cli import _bench, _mlgo
+from acl.cli import _bench, _cache, _devices, _gemm, _mlgo
 from acl.cli._output import complain
 
 __all__ = ["main"]
@@ -21,7 +22,10 @@ _app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+_app.command()(_devices.devices)
+_app.command()(_gemm.gemm)
 _app.command()(_bench.bench)
+_app.add_typer(_cache.app, name="cache")
 _app.add_typer(_mlgo.app, name="mlgo")
 
 
@@ -42,6 +46,8 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 1 if it failed, and 2 if it was misused."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale cannot spell
     with warnings.catch_warnings():
         warnings.simplefilter("default", acl.AclWarning)
         warnings.showwarning = lambda message, *_, **__: complain(f"acl: warning: {message}")

@@ -38,6 +38,7 @@ def bench(
         list[PeerName] | None,
         typer.Option(
             case_sensitive=False,
+            metavar="numpy|clblast|cublas",
             help="Compare with this library. Repeatable. Default: NumPy on a CPU; cuBLAS and CLBlast, "
             "where installed, on a GPU.",
         ),

@@ -94,4 +94,6 @@ def _print_type(type_name: str, results: Sequence[Result]) -> None:
 
 
 def _figure(value: float) -> str:
+    if value < 0.1:
+        return f"{value:.2g}"
     return f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2}f}"

@@ -32,7 +32,9 @@ def float_type(name: str) -> acl.DataType:
     raise typer.BadParameter(f"{name!r} is not f32, f16 or bf16", param_hint="--dtype")
 
 
-def open_context(device: str | None, heuristics: str | None, ip_target: str | None) -> acl.ClContext:
+def open_context(
+    device: str | None = None, heuristics: str | None = None, ip_target: str | None = None
+) -> acl.ClContext:
     context = acl.create_context(device=device, kernel_config_file=heuristics, ip_target=ip_target)
     assert isinstance(context, acl.ClContext)
     return context

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NoReturn
 
 import typer
@@ -15,19 +15,26 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def size_text(size: int) -> str:
+    for unit, shift in (("GB", 30), ("MB", 20), ("KB", 10)):
+        if size >> shift:
+            return f"{size / (1 << shift):.1f} {unit}"
+    return f"{size} bytes"
+
+
 def print_line(text: str = "") -> None:
     typer.echo(printable(text))
 
 
 def print_table(
-    headings: Iterable[str], rows: Iterable[Iterable[object]], *, numeric: Collection[str] = ()
+    headings: Sequence[str], rows: Iterable[Iterable[object]], *, numeric: Collection[str] = ()
 ) -> None:
     """The columns named in `numeric` are set to the right. Cells fold only to fit a terminal."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(box=None, pad_edge=False, show_header=any(headings := list(headings)))
+    table = Table(box=None, pad_edge=False, show_header=any(headings))
     for heading in headings:
         table.add_column(Text(heading), overflow="fold", justify="right" if heading in numeric else "left")
     for row in rows:
