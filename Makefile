@@ -1,0 +1,32 @@
+# `make demo` and `make test` each set up whatever is missing. PYTHON=... chooses the interpreter.
+
+BIN := .venv/bin
+BUILD_INPUTS := pyproject.toml constraints.txt $(wildcard setup.py bindings/*.c bindings/*.h include/*/*.h)
+
+.PHONY: demo test lint setup
+.NOTPARALLEL:
+
+demo: setup
+	$(BIN)/acl bench --group model --group skinny --peer numpy --seconds 0.1
+
+test: lint
+	@scripts/setup.sh driver
+	@scripts/setup.sh oclgrind
+	$(BIN)/pytest -n auto
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: .venv/.installed
+	@scripts/setup.sh driver
+
+.venv/.installed: $(BUILD_INPUTS)
+	@scripts/setup.sh install .
+	@touch $@
+
+.venv/.installed-dev: $(BUILD_INPUTS)
+	@scripts/setup.sh install '.[dev]'
+	@touch $@ .venv/.installed
