@@ -1,7 +1,8 @@
 # `make demo` and `make test` each set up whatever is missing. PYTHON=... chooses the interpreter.
 
 BIN := .venv/bin
-BUILD_INPUTS := pyproject.toml constraints.txt $(wildcard setup.py bindings/*.c bindings/*.h include/*/*.h)
+BUILD_INPUTS := pyproject.toml constraints.txt \
+	$(wildcard setup.py bindings/shim/*.* bindings/builder/*.* include/*/*.h)
 
 .PHONY: demo test lint setup
 .NOTPARALLEL:
