@@ -32,8 +32,9 @@ def _open_first(choice: DeviceLike | None, settings: Settings) -> Engine:
             continue
         try:
             with driver("create a context"):
-                context = cl.Context([_limited(device, settings.max_compute_units)])
-            engine = Engine(context, settings)
+                part = _limited(device, settings.max_compute_units)
+                context = cl.Context([part])
+            engine = Engine(context, settings, part)
         except (DeviceError, OutOfMemoryError) as error:
             logger.warning("skipping %s: %s", device.name, error)
             failures.append(f"{device.name} does not work: {error}. ")

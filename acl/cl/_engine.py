@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 import pyopencl as cl
 
 import mlgo
+from acl.cl import _process
 from acl.cl._api import driver
 from acl.cl._compile import CompileContext, PathLike
 from acl.cl._pool import Pool
@@ -45,12 +46,13 @@ class Engine:
     Nothing in here refers to the acl context, so dropping that closes it at once.
     """
 
-    def __init__(self, context: cl.Context, settings: Settings) -> None:
+    def __init__(self, context: cl.Context, settings: Settings, device: cl.Device | None = None) -> None:
         self.context = context
         self.settings = settings
         self.compiler = CompileContext(context, cache_dir=settings.cache_dir)
         self.compiler._owned = True
-        self.device = self.compiler.device
+        # PoCL lists the parent in a context made of a sub-device; only a queue on the latter is limited.
+        self.device = device or self.compiler.device
         info = self.compiler._info
         self.info = replace(
             info, compute_units=min(info.compute_units, settings.max_compute_units or 1 << 30)
@@ -68,6 +70,7 @@ class Engine:
         self.host_usage = Usage()
         self.imported_buffers: WeakValueDictionary[int, Storage] = WeakValueDictionary()
         self._services: dict[Callable[[Engine], Any], Any] = {}
+        _process.engines.add(self)
 
     def new_stream(self) -> Stream:
         with driver("create a queue"):

@@ -42,8 +42,9 @@ class Block:
         self.borrowed = host is not None
 
     def __del__(self) -> None:
-        # The driver keeps a buffer for its queued work, but knows nothing of who owns the memory under it.
-        if self.borrowed and _process is not None and not _process.forked:
+        if _process is not None and _process.forked:
+            _process.abandon(self.buffer)
+        elif _process is not None and self.borrowed:  # the driver keeps only the buffer for its queued work
             with suppress(AclError):
                 self.usage.await_all()
 

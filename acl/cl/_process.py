@@ -19,6 +19,7 @@ class _Drainable(Protocol):
 drivers_loaded = False
 forked = False
 streams: WeakSet[_Drainable] = WeakSet()
+engines: WeakSet[object] = WeakSet()
 _temporary_folders: list[str] = []
 
 
@@ -36,8 +37,13 @@ def note_fork() -> None:
     _temporary_folders.clear()  # they are the parent's to remove
     if drivers_loaded:
         forked = True
-        for stream in list(streams):  # releasing a queue could wait for threads that do not exist here
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(stream))
+        for each in (*streams, *engines):
+            abandon(each)
+
+
+def abandon(owner: object) -> None:
+    """Never free it: after a fork, releasing a driver's object could wait for threads that do not exist."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
 
 
 def drain() -> None:

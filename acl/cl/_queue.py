@@ -139,7 +139,7 @@ def _enqueue(
 def adopt_queue(engine: Engine, queue: cl.CommandQueue) -> Stream:
     instance("the OpenCL queue", queue, cl.CommandQueue)
     with driver("describe the queue"):
-        if queue.context != engine.context or queue.device != engine.device:
+        if queue.context != engine.context or queue.device not in (engine.device, engine.compiler.device):
             raise InvalidArgumentError("the OpenCL queue must be made from this context's cl_ctx and cl_dev")
         if queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
             raise InvalidArgumentError("the OpenCL queue runs work out of order; pass an in-order one")
