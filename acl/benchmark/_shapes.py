@@ -21,6 +21,8 @@ _COLUMNS = {
     **dict.fromkeys(("type", "dtype", "datatype"), "type"),
     **dict.fromkeys(("transa", "transposea"), "trans_a"),
     **dict.fromkeys(("transb", "transposeb"), "trans_b"),
+    **dict.fromkeys(("constrhs", "constantrhs"), "const_rhs"),
+    "align": "align",
 }
 _TYPES = {
     **{short: dtype for dtype, short in FLOATS.items()},
@@ -49,6 +51,8 @@ class Shape:
     dtype: DataType | None = None  # None where the list leaves the type open
     trans_a: bool = False
     trans_b: bool = False
+    const_rhs: bool | None = None  # this and `align` are for the tuner
+    align: int | None = None
 
     @property
     def flops(self) -> int:
@@ -63,8 +67,8 @@ class Shape:
 def read_shapes(path: str | os.PathLike[str] | None = None) -> list[Shape]:
     """The shapes in a CSV file, or the built-in list of layers from real models.
 
-    The columns are m, n, k and optionally name, group, batch, type, trans_a and trans_b; others are ignored.
-    A bad file is an InvalidArgumentError that names the line.
+    The columns are m, n, k and optionally name, group, batch, type, trans_a, trans_b, const_rhs and align;
+    others are ignored. A bad file is an InvalidArgumentError that names the line.
     """
     if path is None:
         file, data = "gemm-shapes.csv", files(__package__).joinpath("gemm-shapes.csv").read_bytes()
@@ -99,6 +103,8 @@ def _shape(row: Row) -> Shape:
         dtype=_word(row, "type", _TYPES, "f32, f16 or bf16"),
         trans_a=bool(_word(row, "trans_a", _FLAGS, "true or false")),
         trans_b=bool(_word(row, "trans_b", _FLAGS, "true or false")),
+        const_rhs=_word(row, "const_rhs", _FLAGS, "true or false"),
+        align=_word(row, "align", {str(size): size for size in (2, 4, 8, 16)}, "2, 4, 8 or 16"),
     )
 
 

@@ -1,0 +1,239 @@
+"""`acl tune`: turn a list of shapes into a heuristics file."""
+
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import ExitStack, contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import acl
+import mlgo
+from acl.cli import _options
+from acl.cli._files import replacing
+from acl.cli._output import complain, print_json
+from acl.core._dtypes import FLOATS
+
+if TYPE_CHECKING:
+    from acl.tuning import Progress, Result
+
+_CONNECT_SECONDS = 10
+
+
+class Constant(StrEnum):
+    NO = "no"
+    YES = "yes"
+    BOTH = "both"
+
+
+def tune(
+    output: Annotated[str, typer.Option("-o", "--output", metavar="FILE", help="The .mlgo file to write.")],
+    shapes: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="A CSV file with the columns m, n and k. Repeatable."),
+    ] = None,
+    spread: Annotated[
+        int, typer.Option(metavar="COUNT", min=0, max=10_000, help="Add a spread of generated shapes.")
+    ] = 0,
+    seed: Annotated[int, typer.Option(help="The seed of --spread.")] = 0,
+    max_gflop: Annotated[
+        float | None, typer.Option(help="Leave out larger products. Try 10 on a small CPU.")
+    ] = None,
+    dtype: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TYPE", help="f32 (default), f16 or bf16, for rows with no type. Repeatable."),
+    ] = None,
+    const_rhs: Annotated[
+        Constant, typer.Option(help="Whether the right matrix is constant, for rows that do not say.")
+    ] = Constant.NO,
+    budget: Annotated[
+        float, typer.Option(metavar="SECONDS", help="How long to take. 0 fits the record, with no device.")
+    ] = 60,
+    record: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Measurements to resume and add to. Default: OUTPUT as .jsonl."),
+    ] = None,
+    merge: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="Add another record to that one. Repeatable.")
+    ] = None,
+    family: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Search only this kernel family. Repeatable.")
+    ] = None,
+    upstream: Annotated[
+        bool, typer.Option("--upstream", help="Write a file for Arm Compute Library, from its families.")
+    ] = False,
+    standalone: Annotated[
+        bool, typer.Option("--standalone", help="Never defer to the built-in choice: for general use.")
+    ] = False,
+    max_configs: Annotated[int, typer.Option(min=1, help="Distinct configs in a tree.")] = 16,
+    bf16_from_f16: Annotated[
+        bool, typer.Option("--bf16-from-f16", help="Also fit a bf16 tree to the f16 times.")
+    ] = False,
+    target: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Name the trees so. Default: after the device.")
+    ] = None,
+    compare: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Time and report this .mlgo file's choices too.")
+    ] = None,
+    device: _options.Device = None,
+    fast_math: Annotated[bool, typer.Option("--fast-math", help="Tune for enable_fast_math.")] = False,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Processes that compile. Default: one for each core.")
+    ] = None,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", help="A candidate that overruns by this much has hung.")
+    ] = 5,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Measure on the workers of this Dask scheduler.")
+    ] = None,
+    chart: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Draw the gains, as .png, .svg or .pdf.")
+    ] = None,
+    as_json: _options.Json = False,
+) -> None:
+    """Find the fastest kernels for some shapes, and write them as decision trees.
+
+    Measurements are saved as they come. After Ctrl-C the file is written from those, and a rerun resumes.
+    """
+    from acl import tuning
+    from acl.cli._tune_report import print_report, report_json
+    from acl.tuning._chart import chart_format, draw_chart
+
+    if not 0 <= budget < math.inf:
+        raise typer.BadParameter("it must be a number of seconds, from 0 up", param_hint="--budget")
+    if budget and not shapes and not spread:
+        raise typer.BadParameter("give a list of shapes, or --spread", param_hint="--shapes")
+    dtypes = [FLOATS[_options.float_type(name)] for name in dtype or ["f32"]]
+    constants = {Constant.NO: [False], Constant.YES: [True], Constant.BOTH: [False, True]}[const_rhs]
+    problems = [each for path in shapes or [] for each in tuning.read_problems(path, dtypes, constants)]
+    if max_gflop is None:
+        problems += tuning.spread(spread, dtypes, seed=seed)
+    else:
+        problems = [each for each in problems if each.flops <= 1e9 * max_gflop]
+        problems += tuning.spread(spread, dtypes, seed=seed, max_gflop=max_gflop)
+    goal = tuning.Goal(
+        families=tuple(family or ()),
+        upstream=upstream,
+        standalone=standalone,
+        max_configs=max_configs,
+        target=target,
+        bf16_from_f16=bf16_from_f16,
+        compare=None if compare is None else mlgo.load(compare),
+    )
+    record = record or f"{output.removesuffix('.mlgo')}.jsonl"
+    _check_outputs([output, *filter(None, [chart])], [record, *(merge or []), *(shapes or [])])
+    drawing = chart and chart_format(chart)
+
+    kept, interrupted = tuning.Record(record), False
+    for path in merge or []:
+        kept.merge(path)
+    if budget:
+        setup = tuning.Setup(device=device, enable_fast_math=fast_math)
+        try:
+            with ExitStack() as stack:
+                executor, tasks = stack.enter_context(_cluster(scheduler)) if scheduler else (None, 1)
+                results = tuning.tune(
+                    *(problems, budget),
+                    goal=goal,
+                    record=kept,
+                    setup=setup,
+                    executor=executor,
+                    tasks=tasks,
+                    jobs=jobs,
+                    timeout=timeout,
+                    progress=stack.enter_context(_progress(budget)),
+                )
+        except KeyboardInterrupt:
+            if not len(kept):
+                raise
+            complain(f"acl: interrupted; {record} has the measurements, and the same command resumes")
+            results, interrupted = tuning.refit(kept, problems, goal=goal), True
+    else:
+        results = tuning.refit(
+            kept if len(kept) else record, problems if shapes or spread else None, goal=goal
+        )
+
+    paths = _save(results, output, budget)
+    if chart and drawing:
+        with replacing(chart) as file:
+            draw_chart(results, file, drawing)
+    if as_json:
+        print_json(report_json(results, paths, record))
+    else:
+        print_report(results, paths, record)
+    if interrupted:
+        raise typer.Exit(130)
+
+
+def _check_outputs(outputs: Sequence[str], inputs: Sequence[str]) -> None:
+    """Before the search, so that a slip of the hand does not cost its budget."""
+    for path in outputs:
+        if os.path.realpath(path) in map(os.path.realpath, inputs):
+            raise acl.InvalidArgumentError(f"{path} is both read and written; choose another name")
+        if not path or path.endswith(os.sep) or (os.path.exists(path) and not os.path.isfile(path)):
+            raise acl.InvalidArgumentError(f"cannot write {path!r}: expected the name of a regular file")
+        if not os.access(folder := os.path.dirname(os.path.realpath(path)), os.W_OK | os.X_OK):
+            raise acl.InvalidArgumentError(
+                f"cannot write {path}: the folder {folder} is missing or read-only"
+            )
+
+
+def _save(results: Sequence["Result"], output: str, budget: float) -> list[str]:
+    """Several devices get a file each, since two of them may share a target's name."""
+    if not any(each.candidates for result in results for each in result.outcomes):
+        failures = [each for result in results for each in result.failures]
+        why = f"{failures[0].config}: {failures[0].detail}" if failures else f"{budget:g} s is too short"
+        raise acl.DeviceError(f"no config ran, so {output} was not written; {why}")
+    path = Path(output)
+    paths = [str(path.with_stem(f"{path.stem}.{each.board.key}")) for each in results]
+    paths = paths if len(results) > 1 else [output]
+    for result, name in zip(results, paths, strict=True):
+        mlgo.dump(result.heuristics, name)
+    return paths
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[tuple[Executor, int]]:
+    """An executor, and the number of tasks that keeps its workers busy."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise acl.InvalidArgumentError("--scheduler needs Dask: pip install 'acl-runtime[dask]'") from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise acl.InvalidArgumentError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        if not (workers := len(client.nthreads())):
+            raise acl.InvalidArgumentError(f"the Dask scheduler at {address} has no workers")
+        yield client.get_executor(pure=False), workers
+
+
+@contextmanager
+def _progress(budget: float) -> Iterator[Callable[["Progress"], None]]:
+    """A bar on a terminal, and elsewhere a line for each tenth of a long budget."""
+    from rich.console import Console
+    from rich.progress import BarColumn, TextColumn
+    from rich.progress import Progress as Bar
+
+    console, step = Console(stderr=True), max(budget / 10, 10)
+    due = step
+    columns = BarColumn(), TextColumn("{task.description}")
+    with Bar(
+        *columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("opening the device", total=budget)
+
+        def show(progress: "Progress") -> None:
+            nonlocal due
+            text = f"{progress.seconds:.0f} of {budget:g} s, {progress.measurements:,} measurements"
+            bar.update(task, completed=progress.seconds, description=text, refresh=True)
+            if not console.is_terminal and progress.seconds >= due:
+                due += step
+                complain(f"acl: {text}")
+
+        yield show

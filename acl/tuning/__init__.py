@@ -1,0 +1,27 @@
+"""Learn heuristics for a device: time configs on some problems, and fit trees. See docs/heuristics.md."""
+
+from acl.tuning._goal import Goal
+from acl.tuning._lists import read_problems, spread
+from acl.tuning._messages import Setup
+from acl.tuning._problem import Problem
+from acl.tuning._record import Board, Measurement, Record
+from acl.tuning._result import Outcome, Result, Timing, speed_ratio
+from acl.tuning._tune import Progress, refit, tune
+
+__all__ = [
+    "Board",
+    "Goal",
+    "Measurement",
+    "Outcome",
+    "Problem",
+    "Progress",
+    "Record",
+    "Result",
+    "Setup",
+    "Timing",
+    "read_problems",
+    "refit",
+    "speed_ratio",
+    "spread",
+    "tune",
+]

@@ -1,0 +1,92 @@
+"""Where problems come from: a CSV file, or a seeded spread of sizes and layouts."""
+
+import math
+import os
+import random
+from collections.abc import Iterable, Sequence
+
+from acl.benchmark._shapes import read_shapes
+from acl.core._errors import InvalidArgumentError
+from acl.tuning._problem import Problem
+
+_MOST_ELEMENTS = 1 << 27
+_TYPICAL_CHANNELS = (1, 1, 1, 1.25, 1.5, 1.5, 1.75)  # times a power of two
+
+# A share of the spread, then the ranges of m, n, k and the batch count.
+_REGIONS = (
+    (8, (1, 1), (128, 65536), (128, 16384), (1, 1)),  # decoding one token
+    (16, (2, 64), (128, 32768), (128, 16384), (1, 1)),  # decoding a few
+    (28, (48, 4096), (128, 8192), (128, 8192), (1, 1)),  # layers
+    (13, (1024, 12288), (1024, 16384), (1024, 16384), (1, 1)),  # large layers
+    (13, (512, 131072), (16, 512), (16, 4608), (1, 1)),  # convolutions
+    (5, (64, 2048), (64, 2048), (32, 128), (2, 128)),  # attention scores
+    (5, (64, 2048), (32, 128), (64, 2048), (2, 128)),  # attention values
+    (3, (1, 64), (16, 1024), (16, 1024), (2, 256)),  # batches of small products
+    (3, (16, 512), (16, 512), (2048, 65536), (1, 1)),  # gradients of weights
+    (3, (64, 16384), (1, 32), (64, 4096), (1, 1)),  # narrow heads
+    (3, (2, 128), (8, 128), (8, 256), (1, 1)),  # tiny
+)
+
+
+def read_problems(
+    path: str | os.PathLike[str] | None = None,
+    dtypes: Sequence[str] = ("f32",),
+    const_rhs: Sequence[bool] = (False,),
+) -> list[Problem]:
+    """The problems in a CSV file, or in the benchmark's list.
+
+    A row that gives no type is taken in each of `dtypes`, and likewise for `const_rhs`.
+    """
+    return distinct(
+        Problem(
+            *(shape.m, shape.n, shape.k, shape.batch, dtype),
+            *(shape.trans_a, shape.trans_b, constant),
+            align=shape.align,
+            name=shape.name,
+        )
+        for shape in read_shapes(path)
+        for dtype in (dtypes if shape.dtype is None else [shape.dtype])
+        for constant in (const_rhs if shape.const_rhs is None else [shape.const_rhs])
+    )
+
+
+def spread(
+    count: int, dtypes: Sequence[str] = ("f32",), *, seed: int = 0, max_gflop: float = 1200
+) -> list[Problem]:
+    """`count` shapes of the kinds that models use, in each of `dtypes`, to train trees for general use.
+
+    The same arguments give the same list, and a longer list starts with the shorter one.
+    """
+    if not max_gflop >= 0.001:
+        raise InvalidArgumentError(f"max_gflop is {max_gflop}, but must be at least 0.001")
+    chance = random.Random(seed)
+    shapes: dict[tuple[tuple[int, ...], tuple[bool, ...]], None] = {}
+    while len(shapes) < count:
+        _, *ranges = chance.choices(_REGIONS, [region[0] for region in _REGIONS])[0]
+        m, n, k, batch = (_size(chance, *each) for each in ranges)
+        if m > 64 and chance.random() < 0.3:  # pixels and tokens come in any number
+            m = round(m * chance.uniform(0.85, 1.15))
+        # Halving the longest side keeps a region's share of the list, where drawing again would not.
+        while 2e-9 * batch * m * n * k > max_gflop or batch * max(m * k, k * n, m * n) > _MOST_ELEMENTS:
+            m, n, k = (size // 2 if size == max(m, n, k) else size for size in (m, n, k))
+        n, k = (size if size < 16 else size // 16 * 16 for size in (n, k))
+        if chance.random() < 0.16:
+            n, k = chance.choice([(n + 1, k), (n, k + 3), (n + 3, k + 5)])
+        layout = chance.choices(["NN", "NT", "TN", "TT"], [62, 30, 6, 2])[0]
+        constant = batch == 1 and layout[0] == "N" and chance.random() < 0.33
+        shapes[(m, n, k, batch), (layout[0] == "T", layout[1] == "T", constant)] = None
+    return [
+        Problem(m, n, k, batch, dtype, trans_a, trans_b, constant)
+        for (m, n, k, batch), (trans_a, trans_b, constant) in shapes
+        for dtype in dtypes
+    ]
+
+
+def distinct(problems: Iterable[Problem]) -> list[Problem]:
+    return list(dict.fromkeys(problems))
+
+
+def _size(chance: random.Random, least: int, most: int) -> int:
+    """Even in its logarithm, and round as layers' sizes are."""
+    power = 1 << math.floor(chance.uniform(math.log2(least), math.log2(most) + 0.5))
+    return min(most, max(least, int(power * chance.choice(_TYPICAL_CHANNELS))))

@@ -1,0 +1,96 @@
+"""A product to tune: its sizes, type and layout."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from acl.cl._runner import Layout
+from acl.core._checks import flag, integer
+from acl.core._descriptor import TensorDescriptor
+from acl.core._dtypes import FLOATS, DataType, data_type
+from acl.core._errors import InvalidArgumentError
+from acl.core._recipe import FULL_ALIGNMENT
+from acl.kernels.gemm._problem import MAX_EXTENT, GemmProblem
+from acl.operators._product import ProductShape, lower
+from acl.operators._selection import features
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`batch` products of (m, k) by (k, n). A transposed matrix is stored column by column.
+
+    The inputs are dense, unless `align` asks for another number of bytes that divides their pitches.
+    """
+
+    m: int
+    n: int
+    k: int
+    batch: int = 1
+    dtype: str = "f32"
+    trans_a: bool = False
+    trans_b: bool = False
+    const_rhs: bool = False
+    align: int | None = None
+    name: str = field(default="", compare=False)
+
+    def __post_init__(self) -> None:
+        assign = object.__setattr__
+        for name in ("m", "n", "k", "batch"):
+            assign(self, name, size := integer(name, getattr(self, name)))
+            if not 1 <= size <= MAX_EXTENT:
+                raise InvalidArgumentError(f"{name} is {size}, but must be from 1 to {MAX_EXTENT:,}")
+        for name in ("trans_a", "trans_b", "const_rhs"):
+            assign(self, name, flag(name, getattr(self, name)))
+        if self.data_type not in FLOATS:
+            raise InvalidArgumentError(f"dtype is {self.dtype}; expected f32, f16 or bf16")
+        assign(self, "dtype", FLOATS[self.data_type])
+        if self.align is not None:
+            align, least = integer("align", self.align), self.data_type.itemsize
+            if align not in (2, 4, 8, 16) or align < least:
+                raise InvalidArgumentError(f"align is {align}; expected a power of two from {least} to 16")
+            assign(self, "align", None)
+            if features(self.lowered())["align"] != align:
+                assign(self, "align", align)
+
+    def __str__(self) -> str:
+        words = [f"{f'{self.batch}*' * (self.batch > 1)}{self.m}x{self.n}x{self.k}"]
+        words += ["NT"[self.trans_a] + "NT"[self.trans_b]] * (self.trans_a or self.trans_b)
+        words += ["const"] * self.const_rhs + [f"align {self.align}"] * bool(self.align)
+        return " ".join(words)
+
+    @property
+    def data_type(self) -> DataType:
+        return data_type(self.dtype)
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.batch * self.m * self.n * self.k
+
+    @cached_property
+    def query(self) -> dict[str, Any]:
+        """The keywords with which the runtime asks a heuristics file about this product."""
+        return features(self.lowered())
+
+    def descriptors(self) -> tuple[TensorDescriptor, TensorDescriptor, TensorDescriptor]:
+        """Those of a, b and the output."""
+        batch = (self.batch,) * (self.batch > 1)
+        return (
+            self._matrix(self.m, self.k, self.trans_a),
+            self._matrix(self.k, self.n, self.trans_b),
+            TensorDescriptor((*batch, self.m, self.n), self.dtype),
+        )
+
+    def lowered(self) -> GemmProblem:
+        a, b, out = self.descriptors()
+        layouts = {"a": Layout(a), "b": Layout(b), "out": Layout(out)}
+        return lower(ProductShape.of(a, b), layouts, constant_rhs=self.const_rhs)
+
+    def _matrix(self, rows: int, columns: int, transposed: bool) -> TensorDescriptor:
+        itemsize = self.data_type.itemsize
+        lines, pitch = (columns, rows * itemsize) if transposed else (rows, columns * itemsize)
+        while self.align and math.gcd(pitch, FULL_ALIGNMENT) != self.align:
+            pitch += itemsize
+        shape = self.batch, rows, columns
+        strides = (lines * pitch, itemsize, pitch) if transposed else (lines * pitch, pitch, itemsize)
+        return TensorDescriptor(shape[self.batch == 1 :], self.dtype, strides[self.batch == 1 :])

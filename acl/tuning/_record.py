@@ -1,0 +1,177 @@
+"""The record of measurements: JSON Lines, which docs/heuristics.md describes."""
+
+import json
+import math
+import os
+import re
+import threading
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, fields
+from functools import cache, cached_property
+from typing import Any, Literal, TypeVar, get_args
+
+from acl.cl._cache import digest
+from acl.core._device import DeviceInfo
+from acl.core._errors import InvalidArgumentError
+from acl.core._log import warn
+from acl.tuning._problem import Problem
+
+VERSION = 1
+
+T = TypeVar("T")
+Failure = Literal["refused", "wrong", "crashed", "hung"]
+
+_FORMAT = "acl-tuning-record"
+_MAX_LINE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Board:
+    """A kind of device, as it was set up. Measurements on boards with different keys are never mixed."""
+
+    info: DeviceInfo
+    fast_math: bool = False
+
+    @cached_property
+    def key(self) -> str:
+        info = self.info
+        parts = [info.name, info.platform, info.driver, str(info.compute_units), str(self.fast_math)]
+        name = "-".join(re.findall("[a-z0-9]+", info.name.lower()))[:40].strip("-")
+        return f"{name}-{digest(parts).hex()[:6]}"
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One config's time for one run, or its failure. Those of one `heat` were timed in turn."""
+
+    device: str
+    problem: Problem
+    config: str
+    heat: str
+    seconds: float | None = None
+    device_seconds: float | None = None  # without the host's cost of launching, where that may dominate
+    samples: int = 1
+    failure: Failure | None = None
+    detail: str = ""
+
+
+class Record:
+    """Measurements by device. With a path, it starts from that file and appends to it as they come."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = None if path is None else os.fspath(path)
+        self._boards: dict[str, Board] = {}
+        self._measurements: list[Measurement] = []
+        self._seen: set[tuple[str, str, str]] = set()
+        self._lock = threading.Lock()
+        if self.path is not None and os.path.exists(self.path):
+            self._admit(_read(self.path))
+
+    def __len__(self) -> int:
+        return len(self._measurements)
+
+    @property
+    def boards(self) -> tuple[Board, ...]:
+        return tuple(self._boards.values())
+
+    def measurements(self, start: int = 0) -> list[Measurement]:
+        """In the order in which they came, from number `start` on."""
+        return self._measurements[start:]
+
+    def add(self, entries: Iterable[Board | Measurement]) -> None:
+        """Keep those that are new. They are in the file by the time that this returns."""
+        with self._lock:
+            lines = [_line(entry) for entry in self._admit(entries)]
+            if self.path is not None and lines:
+                _append(self.path, lines)
+
+    def merge(self, path: str | os.PathLike[str]) -> None:
+        """Add what another record's file has."""
+        self.add(list(_read(os.fspath(path))))
+
+    def _admit(self, entries: Iterable[Board | Measurement]) -> list[Board | Measurement]:
+        new: list[Board | Measurement] = []
+        for entry in entries:
+            if isinstance(entry, Board):
+                if entry.key not in self._boards:
+                    self._boards[entry.key] = entry
+                    new.append(entry)
+            elif (key := (entry.device, entry.heat, entry.config)) not in self._seen:
+                self._seen.add(key)
+                self._measurements.append(entry)
+                new.append(entry)
+        return new
+
+
+def _line(entry: Board | Measurement) -> str:
+    if isinstance(entry, Board):
+        return json.dumps({"device": entry.key, **asdict(entry)}, default=sorted)
+    return json.dumps(_stated(entry) | {"problem": _stated(entry.problem)})
+
+
+def _stated(entry: Measurement | Problem) -> dict[str, Any]:
+    return {each.name: value for each in fields(entry) if (value := getattr(entry, each.name))}
+
+
+def _append(path: str, lines: list[str]) -> None:
+    with open(path, "a+b") as file:
+        if not file.seek(0, os.SEEK_END):
+            lines = [json.dumps({"format": _FORMAT, "version": VERSION}), *lines]
+        else:
+            file.seek(-1, os.SEEK_END)
+            if file.read(1) != b"\n":  # a writer was killed in mid-line
+                lines = ["", *lines]
+        file.write("".join(f"{line}\n" for line in lines).encode())
+
+
+def _read(path: str) -> Iterator[Board | Measurement]:
+    problem = cache(lambda items: _make(Problem, dict(items)))
+    damaged = []
+    with open(path, "rb") as file:
+        for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE), b""), 1):
+            try:
+                data = json.loads(line)
+            except (ValueError, RecursionError):
+                data = None
+            if number == 1 or (isinstance(data, dict) and "format" in data):
+                _check_header(data, f"{path}:{number}")
+            elif line.strip():
+                try:
+                    if "info" in data:
+                        info = data["info"] | {"extensions": frozenset(data["info"].get("extensions", ()))}
+                        yield Board(_make(DeviceInfo, info), bool(data.get("fast_math")))
+                    else:
+                        known = problem(tuple(data["problem"].items()))
+                        yield _checked(_make(Measurement, data | {"problem": known}))
+                except (TypeError, ValueError, KeyError, AttributeError):
+                    damaged.append(number)
+    if damaged:
+        warn(
+            f"{path}:{damaged[0]}: skipped this damaged line"
+            + f" and {len(damaged) - 1} more" * (len(damaged) > 1)
+        )
+
+
+def _check_header(data: Any, place: str) -> None:
+    if not isinstance(data, dict) or data.get("format") != _FORMAT:
+        raise InvalidArgumentError(f"{place}: this is not a record of acl tune")
+    if data.get("version") != VERSION:
+        raise InvalidArgumentError(
+            f"{place}: the record is of version {data.get('version')}, and this release reads {VERSION}"
+        )
+
+
+def _make(kind: type[T], data: dict[str, Any]) -> T:
+    """Keys that a later release has added are ignored."""
+    return kind(**{name: data[name] for name in vars(kind)["__dataclass_fields__"] if name in data})
+
+
+def _checked(entry: Measurement) -> Measurement:
+    numbers = (entry.samples, entry.device_seconds or 1, 1 if entry.failure else entry.seconds or 0)
+    if (
+        not all(isinstance(text, str) for text in (entry.device, entry.config, entry.heat, entry.detail))
+        or not all(0 < number < math.inf for number in numbers)
+        or entry.failure not in (None, *get_args(Failure))
+    ):
+        raise ValueError
+    return entry

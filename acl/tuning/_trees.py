@@ -1,0 +1,132 @@
+"""From a study to its trees."""
+
+from collections.abc import Sequence
+from dataclasses import astuple
+
+import numpy as np
+
+import mlgo
+from acl.core._dtypes import Array, data_type
+from acl.kernels._registry import objection
+from acl.tuning._goal import UPSTREAM_FAMILIES, Goal
+from acl.tuning._lookup import BUILT_IN, file_configs
+from acl.tuning._study import Study
+from mlgo.fit import fit_tree
+
+_NEAR_BEST = 1.1  # a config that is this close on no problem is left out
+_UNMEASURED_LOSS = 0.02
+_BUILT_IN_BONUS = 0.99  # a tie goes to the choice that others have tried
+
+
+def fit(study: Study, goal: Goal, *, dtype: str | None = None, draft: bool = False) -> list[mlgo.Tree]:
+    """The trees for `dtype`, by default the study's own. Call `study.learn` first.
+
+    A draft may answer with configs that were never timed on a problem, which tells the search what to time.
+    """
+    fitter = _Fitter(study, goal, dtype or study.dtype)
+    if goal.upstream:
+        return fitter.upstream()
+    if not goal.standalone:
+        return fitter.deferring(draft)
+    trees = fitter.standalone(guarded=False)
+    if trees and not draft and not goal.families and _is_slower(study, trees):
+        return fitter.standalone(guarded=True)
+    return trees
+
+
+def choices(study: Study, trees: Sequence[mlgo.Tree]) -> list[int]:
+    """The column that each problem would run with."""
+    heuristics = mlgo.Heuristics(tuple(trees))
+    columns = {config: column for column, config in enumerate(study.configs)}
+    answers = (
+        next(file_configs(heuristics, heuristics.targets, study.dtype, each.query), None)
+        for each in study.problems
+    )
+    return [study.baseline(row) if each is None else columns[each] for row, each in enumerate(answers)]
+
+
+def _is_slower(study: Study, trees: Sequence[mlgo.Tree]) -> bool:
+    pairs = [
+        study.seconds[row, [each, study.baseline(row)]] for row, each in enumerate(choices(study, trees))
+    ]
+    return bool(sum(np.log(after / before) for after, before in pairs if np.isfinite(after + before)) > 0)
+
+
+class _Fitter:
+    """Holds the study's table for the configs worth an answer, with the model's guesses in its gaps."""
+
+    def __init__(self, study: Study, goal: Goal, dtype: str) -> None:
+        self._study, self._goal, self._dtype = study, goal, dtype
+        best = study.best_costs()
+        self._ran = np.isfinite(best)
+        self._baselines = np.array([study.baseline(row) for row in range(len(best))])
+        wanted = (np.isfinite(study.costs) & (study.costs <= _NEAR_BEST * best[:, None])).any(axis=0)
+        wanted[self._baselines] = goal.standalone or wanted[self._baselines]
+        wanted &= study.eligible
+        wanted &= [not objection(each, data_type(dtype), study.device) for each in study.configs]
+        self._columns = np.flatnonzero(wanted)
+
+        gaps = np.isnan(study.costs) & wanted
+        losses, doubts = study.guess(gaps)
+        guesses = np.where(self._ran, best, 1)[:, None] * np.exp(losses + doubts / 2 + _UNMEASURED_LOSS)
+        self._costs = np.where(gaps, guesses, study.costs)[:, wanted]
+        self._values = [mlgo.Choice.parse(study.names[column]) for column in self._columns]
+
+    def deferring(self, draft: bool) -> list[mlgo.Tree]:
+        study = self._study
+        built_in = study.costs[np.arange(len(self._ran)), self._baselines]
+        allowed = self._no_slower()
+        if draft:
+            allowed |= np.isnan(study.costs[:, self._columns]) & self._ran[:, None]
+        tree = fit_tree(
+            *("gemm-config", self._goal.target_of(study.device), self._dtype),
+            [each.query for each in study.problems],
+            [BUILT_IN, *self._values],
+            np.column_stack([_BUILT_IN_BONUS * built_in, self._costs]),
+            allowed=np.column_stack([(built_in != np.inf) | ~allowed.any(axis=1), allowed]),
+            max_values=self._goal.max_configs,
+            elsewhere=BUILT_IN,
+        )
+        return [tree]
+
+    def standalone(self, guarded: bool) -> list[mlgo.Tree]:
+        if not self._columns.size or not self._ran.any():
+            return []
+        allowed = self._no_slower() if guarded else np.isfinite(self._costs)
+        return [self._fit("gemm-config", self._values, self._costs, allowed)]
+
+    def upstream(self) -> list[mlgo.Tree]:
+        """A tree of block sizes for each family, and one that picks the family given what those answer."""
+        study, trees, costs = self._study, {}, []
+        for family in UPSTREAM_FAMILIES:
+            if members := [at for at, value in enumerate(self._values) if value.family == family]:
+                kind = f"gemm-config-{family}"
+                values = [tuple(map(int, astuple(study.configs[self._columns[at]]))) for at in members]
+                trees[family] = self._fit(kind, values, self._costs[:, members])
+                file = mlgo.Heuristics((trees[family],))
+                answers = [file.query(kind, file.targets[0], self._dtype, **p.query) for p in study.problems]
+                place = dict[object, int](zip(values, members, strict=True))
+                costs.append([self._costs[row, place[answer]] for row, answer in enumerate(answers)])
+        return [self._fit("gemm-type", list(trees), np.transpose(costs)), *trees.values()] if trees else []
+
+    def _no_slower(self) -> Array:
+        seconds = self._study.seconds
+        own, built_in = seconds[:, self._columns], seconds[np.arange(len(seconds)), self._baselines]
+        return np.asarray(np.isfinite(own) & (own <= built_in[:, None]))
+
+    def _fit(
+        self,
+        kind: str,
+        values: Sequence[str | tuple[int, ...] | mlgo.Choice],
+        costs: Array,
+        allowed: Array | None = None,
+    ) -> mlgo.Tree:
+        study, ran = self._study, self._ran
+        return fit_tree(
+            *(kind, self._goal.target_of(study.device), self._dtype),
+            [each.query for each, has_run in zip(study.problems, ran, strict=True) if has_run],
+            values,
+            costs[ran],
+            allowed=(np.isfinite(costs) if allowed is None else allowed)[ran],
+            max_values=self._goal.max_configs,
+        )

@@ -1,0 +1,107 @@
+"""`tune` and `refit`."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+
+from acl.core._checks import instance, integer, real
+from acl.core._errors import DeviceError, InvalidArgumentError
+from acl.core._log import follow_environment
+from acl.tuning._goal import Goal
+from acl.tuning._lists import distinct
+from acl.tuning._messages import Setup
+from acl.tuning._problem import Problem
+from acl.tuning._record import Record
+from acl.tuning._result import Result, conclude
+from acl.tuning._search import Search, studies_of
+from acl.tuning._session import Session
+
+RecordLike = Record | str | os.PathLike[str]
+
+TIMEOUT = 5.0
+_DEFAULT_GOAL, _DEFAULT_SETUP = Goal(), Setup()
+
+
+@dataclass(frozen=True)
+class Progress:
+    seconds: float
+    measurements: int  # in this run
+
+
+def tune(
+    problems: Iterable[Problem],
+    budget: float = 60.0,
+    *,
+    goal: Goal = _DEFAULT_GOAL,
+    record: RecordLike | None = None,
+    setup: Setup = _DEFAULT_SETUP,
+    executor: Executor | None = None,
+    tasks: int = 2,
+    jobs: int | None = None,
+    timeout: float = TIMEOUT,
+    progress: Callable[[Progress], None] | None = None,
+) -> list[Result]:
+    """Search for `budget` seconds, or until nothing is left to try, and fit trees: a result for each device.
+
+    The search goes on from what `record` has, and adds to it. With an `executor`, that runs the
+    measurements, `tasks` batches at a time. `jobs` processes compile, by default one for each core. A
+    candidate has hung once it takes `timeout` seconds more than any working one could.
+    """
+    follow_environment()
+    problems, started = _checked(problems, goal), time.monotonic()
+    for name, seconds in (("budget", budget), ("timeout", timeout)):
+        if not real(name, seconds) > 0:
+            raise InvalidArgumentError(f"{name} is {seconds}, but must be above 0 seconds")
+    for name, count in (("tasks", tasks), ("jobs", jobs)):
+        if count is not None and integer(name, count) < 1:
+            raise InvalidArgumentError(f"{name} is {count}, but must be at least 1")
+    kept = record if isinstance(record, Record) else Record(record)
+    known = len(kept)
+
+    def tick() -> None:
+        if progress is not None:
+            progress(Progress(time.monotonic() - started, len(kept) - known))
+
+    left = budget - (time.monotonic() - started)
+    session = Session(partial(Search, problems, goal=goal, record=kept), kept, left, tick)
+    if executor is None:
+        session.run_locally(setup, timeout, jobs)
+    else:
+        session.run_through(executor, tasks, setup, timeout, jobs)
+    if not session.searches:
+        raise DeviceError(f"no task of the executor ended within the budget of {math.ceil(budget)} s")
+    for search in session.searches.values():
+        search.catch_up()
+    return [conclude(search.board, search.studies, goal) for search in session.searches.values()]
+
+
+def refit(
+    record: RecordLike, problems: Iterable[Problem] | None = None, *, goal: Goal = _DEFAULT_GOAL
+) -> list[Result]:
+    """Fit trees to a record, with no device: a result for each one in it, on `problems` or on all."""
+    if not isinstance(record, Record):
+        path, record = record, Record()
+        record.merge(path)
+    wanted = None if problems is None else _checked(problems, goal)
+    results = []
+    for board in record.boards:
+        own = distinct(each.problem for each in record.measurements() if each.device == board.key)
+        own = [each for each in own if not (goal.upstream and each.dtype == "bf16")]
+        if own and (wanted is None or set(wanted) & set(own)):
+            results.append(conclude(board, studies_of(wanted or own, board, goal, record), goal))
+    if not results:
+        raise InvalidArgumentError(f"the record has no measurements{' of these shapes' * bool(wanted)}")
+    return results
+
+
+def _checked(problems: Iterable[Problem], goal: Goal) -> list[Problem]:
+    problems = distinct(instance("each problem", each, Problem) for each in problems)
+    if not problems:
+        raise InvalidArgumentError("there are no problems to tune")
+    if instance("goal", goal, Goal).upstream and any(each.dtype == "bf16" for each in problems):
+        raise InvalidArgumentError("upstream's files have no bf16; tune f32 or f16")
+    return problems
