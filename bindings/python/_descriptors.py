@@ -1,0 +1,84 @@
+"""Descriptors, between C's order (fastest dimension first) and NumPy's."""
+
+import sys
+from collections.abc import Sequence
+
+from acl import ActivationKind, DataType, InvalidArgumentError, OutOfMemoryError, TensorDescriptor
+from acl.core._descriptor import MAX_DIMENSIONS, byte_range
+
+from ._ffi import Pointer, Struct, bridges, constant, ffi, required
+
+_CODES = {
+    DataType.UINT8: constant("AclUInt8"),
+    DataType.INT8: constant("AclInt8"),
+    DataType.UINT16: constant("AclUInt16"),
+    DataType.INT16: constant("AclInt16"),
+    DataType.UINT32: constant("AclUint32"),
+    DataType.INT32: constant("AclInt32"),
+    DataType.FLOAT16: constant("AclFloat16"),
+    DataType.BFLOAT16: constant("AclBFloat16"),
+    DataType.FLOAT32: constant("AclFloat32"),
+}
+_TYPES = {code: dtype for dtype, code in _CODES.items()}
+
+
+def read_descriptor(name: str, desc: Pointer) -> TensorDescriptor:
+    """The scalars are checked first, since a host that gets them wrong may leave the pointers unset."""
+    code, ndims = required(name, desc).data_type, desc.ndims
+    if code not in _TYPES:
+        raise InvalidArgumentError(f"{name}'s data_type is {code}; expected {min(_TYPES)} to {max(_TYPES)}")
+    if not 0 <= ndims <= MAX_DIMENSIONS:
+        raise InvalidArgumentError(f"{name}'s ndims is {ndims}; expected 0 to {MAX_DIMENSIONS}")
+    shape = ffi.unpack(required(f"{name}'s shape", desc.shape), ndims)[::-1] if ndims else ()
+    strides = ffi.unpack(desc.strides, ndims)[::-1] if ndims and desc.strides else None
+    try:
+        descriptor = TensorDescriptor(shape, _TYPES[code], strides)
+    except InvalidArgumentError as error:
+        raise InvalidArgumentError(f"{name}: {error}") from None
+    if descriptor.nbytes > sys.maxsize:
+        raise OutOfMemoryError(f"{name} has {descriptor.nbytes:,} bytes, which is more than any memory")
+    return descriptor
+
+
+def read_placed_descriptor(name: str, desc: Pointer) -> tuple[TensorDescriptor, int]:
+    """A descriptor with its boffset."""
+    descriptor, boffset = read_descriptor(name, desc), desc.boffset
+    (low, high), itemsize = byte_range(descriptor), descriptor.dtype.itemsize
+    if boffset < -low or boffset % itemsize:
+        raise InvalidArgumentError(
+            f"{name}'s boffset is {boffset}; expected a multiple of {itemsize} bytes, from {-low} up"
+        )
+    if boffset + high > sys.maxsize:
+        raise OutOfMemoryError(f"{name} spans {boffset + high:,} bytes, which is more than any memory")
+    return descriptor, boffset
+
+
+def write_descriptor(desc: Pointer, descriptor: TensorDescriptor, boffset: int = 0) -> None:
+    """The arrays come from malloc, and are the host's to free."""
+    if descriptor.dtype not in _CODES:
+        raise InvalidArgumentError(f"{descriptor.dtype} has no AclDataType")
+    shape = _host_array("int32_t", descriptor.shape[::-1])
+    try:
+        strides = _host_array("int64_t", () if descriptor.is_dense else descriptor.strides[::-1])
+    except MemoryError:
+        bridges[0].release(shape)
+        raise
+    desc[0] = descriptor.ndim, shape, _CODES[descriptor.dtype], strides, boffset
+
+
+def _host_array(kind: str, values: Sequence[int]) -> Pointer:
+    if not values:
+        return ffi.NULL
+    array = ffi.cast(f"{kind} *", bridges[0].allocate(len(values) * ffi.sizeof(kind)))
+    if not array:
+        raise MemoryError
+    array[0 : len(values)] = values
+    return array
+
+
+def read_activation(info: Struct) -> tuple[ActivationKind, float, float]:
+    try:
+        kind = ActivationKind(info.type)
+    except ValueError:
+        kind = ActivationKind.IDENTITY
+    return kind, info.a, info.b
