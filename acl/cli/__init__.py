@@ -10,7 +10,7 @@ import typer
 
 import acl
 import mlgo
-from acl.cli import _bench, _cache, _devices, _gemm, _mlgo
+from acl.cli import _bench, _cache, _config, _devices, _gemm, _mlgo, _tune
 from acl.cli._output import complain
 
 __all__ = ["main"]
@@ -25,6 +25,8 @@ _app = typer.Typer(
 _app.command()(_devices.devices)
 _app.command()(_gemm.gemm)
 _app.command()(_bench.bench)
+_app.command()(_tune.tune)
+_app.command()(_config.config)
 _app.add_typer(_cache.app, name="cache")
 _app.add_typer(_mlgo.app, name="mlgo")
 
