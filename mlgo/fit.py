@@ -29,7 +29,7 @@ _FORBIDDEN = 1e4
 _MAX_DEPTH = 200
 # What a leaf and a distinct answer must save, summed over 20 problems. With more problems, more leaves
 # fit noise by chance, so both grow with the square root of the count.
-_LEAF_COST, _VALUE_COST = 0.02, 0.03
+_LEAF_COST, _VALUE_COST = 0.03, 0.03
 # Below and above these, a size changes which kernel is best.
 _SMALL_SIZE, _LARGE_SIZE = 64, 256
 

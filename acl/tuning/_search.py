@@ -24,6 +24,7 @@ from acl.tuning._study import Study
 _ROUNDS, _FINAL_ROUNDS = 3, 6
 _FINAL_PASSES = 2
 _MOST_HANDICAP = math.log(2.5)
+_UNKNOWN_LOSS = math.log(30)
 _MOST_IN_HEAT = 12
 _SETUP_SECONDS = 0.002
 _THINKING_SHARE = 0.08
@@ -63,6 +64,8 @@ class Search:
         self.build_seconds = 1.0
         self.thinking_seconds = 0.0  # that the latest models or trees took
         self._models, self._modelled, self._next_model = 0, -1, 0.0
+        self._answers: dict[str, list[int]] = {}  # of the latest draft of each type's trees
+        self._next_draft = 0.0
         self._pace = 1.0
 
     def next_batch(self, seconds: float, final: bool) -> Batch:
@@ -90,7 +93,7 @@ class Search:
         for heat in batch.heats:
             self._plans[heat.problem.dtype].release(heat)
         if seconds is not None and batch.seconds:
-            self._pace = min(max(math.sqrt(self._pace * seconds / batch.seconds), 0.25), 4)
+            self._pace = min(max(math.sqrt(self._pace * seconds / batch.seconds), 0.4), 4)
 
     def catch_up(self) -> None:
         new = self._record.measurements(self._read)
@@ -122,14 +125,18 @@ class Search:
         return Batch(tuple(heats), total)
 
     def _confirm(self, seconds: float, passes: float) -> Batch:
-        started, sources = time.monotonic(), []
-        for plan in self._plans.values():
-            if passes:
-                plan.study.learn()
-            answers = _trees.choices(plan.study, _trees.fit(plan.study, self._goal, draft=True))
-            sources.append(plan.confirming_heats(answers, passes))
-        self.thinking_seconds = time.monotonic() - started
-        return self._gather(seconds, sources)
+        started = time.monotonic()
+        if started >= self._next_draft or passes == _FINAL_PASSES:
+            for study in self.studies:
+                if passes:
+                    study.learn()
+                self._answers[study.dtype] = _trees.choices(study, _trees.fit(study, self._goal, draft=True))
+            self.thinking_seconds = time.monotonic() - started
+            self._next_draft = started + self.thinking_seconds / (2 * _THINKING_SHARE)
+        plans = self._plans
+        return self._gather(
+            seconds, [plans[each].confirming_heats(self._answers[each], passes) for each in plans]
+        )
 
     def _explore(self, seconds: float) -> Batch:
         plans = self._plans
@@ -138,8 +145,9 @@ class Search:
         ]
         heapq.heapify(turns)
         picks: dict[tuple[str, int], list[int]] = {}
-        total = 0.0
-        while turns and total < seconds:
+        # At first the model is a poor guide, so it is soon given more to learn from.
+        total, most_heats = 0.0, 32 << min(self._models, 16)
+        while turns and total < seconds and len(picks) < most_heats:
             _, dtype, row = heapq.heappop(turns)
             plan = plans[dtype]
             # Each heat pays for operands and leaders, so a turn is several picks.
@@ -231,7 +239,15 @@ class _Plan:
         variance = np.square(doubts) + 0.03**2 + 0.12**2 * novelty + 0.12**2 * (family_times == 0)
         variance += 0.6**2 / (1 + family_times.sum(axis=0))
         self._gains = np.where(untried, _expected_gain(losses, np.sqrt(variance)), 0)
-        self._losses = losses
+        # The forest does not tell slow from very slow, which matters to the price of a family's first try.
+        worst = np.full(len(study.configs), _UNKNOWN_LOSS)
+        known = np.isfinite(study.costs) & np.isfinite(best := study.best_costs())[:, None]
+        for family in np.unique(model.families[known.any(axis=0)]):
+            rows, columns = np.nonzero(known & (model.families == family))
+            worst[model.families == family] = np.log(
+                np.quantile(study.costs[rows, columns] / best[rows], 0.9)
+            )
+        self._losses = np.where(untried, np.maximum(losses, worst * (family_times == 0)), 0)
         self._kind_gains[:] = 0
         np.add.at(self._kind_gains, self._kinds, self._gains)
 
