@@ -13,6 +13,7 @@ demo: setup
 test: lint
 	@scripts/setup.sh driver
 	@scripts/setup.sh oclgrind
+	@scripts/setup.sh headers
 	$(BIN)/pytest -n auto
 
 lint: .venv/.installed-dev

@@ -4,6 +4,7 @@
 #   setup.sh install TARGET   make .venv, and install TARGET into it at the versions in constraints.txt
 #   setup.sh driver           install a CPU OpenCL driver, if no device works
 #   setup.sh oclgrind         install Oclgrind, if apt can; where CI is set, going without is an error
+#   setup.sh headers          install the OpenCL headers, if apt can
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -107,9 +108,16 @@ get_oclgrind() {
     say "Oclgrind is missing, so its tests will be skipped. To get it: sudo apt-get install oclgrind"
 }
 
+opencl_headers() {
+    echo '#include <CL/cl.h>' | cc -E - >/dev/null 2>&1 && return
+    apt_install "the C tests share OpenCL objects" opencl-c-headers ocl-icd-opencl-dev pkg-config ||
+        say "the OpenCL headers are missing, so some C tests will be skipped"
+}
+
 case ${1:-} in
+headers) opencl_headers ;;
 install) install "${2:-.}" ;;
 driver) driver ;;
 oclgrind) get_oclgrind ;;
-*) die "usage: $0 install [TARGET] | driver | oclgrind" ;;
+*) die "usage: $0 install [TARGET] | driver | oclgrind | headers" ;;
 esac
