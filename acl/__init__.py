@@ -1,5 +1,8 @@
 """Fast matrix products on any OpenCL device. Start with `create_context`; see docs/python-api.md."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from acl import configs
 from acl._factory import create_context
 from acl.cl._compile import CompileContext
@@ -30,6 +33,10 @@ from acl.operators._activation import Activation
 from acl.operators._gemm import Gemm, gemm
 from acl.operators._operator import KernelInfo
 
+if TYPE_CHECKING:
+    from acl import fusion, ops, tuning, writer
+    from acl.fusion import ClWorkloadRuntime, GpuWorkloadContext, GpuWorkloadSketch, constant, fuse
+
 __version__ = "0.1.0"
 
 __all__ = [
@@ -43,6 +50,7 @@ __all__ = [
     "ClContext",
     "ClQueue",
     "ClTensor",
+    "ClWorkloadRuntime",
     "CompileContext",
     "CpuContext",
     "DataType",
@@ -51,6 +59,8 @@ __all__ = [
     "DeviceInfo",
     "ExecutionMode",
     "Gemm",
+    "GpuWorkloadContext",
+    "GpuWorkloadSketch",
     "IContext",
     "IOperator",
     "IQueue",
@@ -68,7 +78,22 @@ __all__ = [
     "UnsupportedConfigError",
     "UnsupportedTargetError",
     "configs",
+    "constant",
     "create_context",
     "devices",
+    "fuse",
+    "fusion",
     "gemm",
+    "ops",
+    "tuning",
+    "writer",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The parts that are imported when they are first used."""
+    if name in ("fusion", "ops", "tuning", "writer"):
+        return import_module(f"acl.{name}")
+    if name in __all__:
+        return getattr(import_module("acl.fusion"), name)
+    raise AttributeError(f"module 'acl' has no attribute {name!r}")

@@ -1,22 +1,31 @@
 """create_context: wires the layers together."""
 
+from typing import Any
+
 import mlgo
 from acl.cl._choice import open_engine
 from acl.cl._compile import PathLike
 from acl.cl._context import ClContext, CpuContext
 from acl.cl._drivers import DeviceLike
 from acl.cl._engine import Settings
+from acl.cl._tensor import ClTensor
 from acl.core._checks import flag, instance, integer, member, path
 from acl.core._device import lineage
 from acl.core._enums import ExecutionMode, Target
 from acl.core._errors import ArgumentTypeError
 from acl.core._log import follow_environment, warn
 from acl.core._objects import Allocator
+from acl.core._syntax import tracing
 from acl.operators._gemm import gemm
 
 
 class _Arithmetic:
-    matmul = staticmethod(gemm)
+    def apply(self, name: str, *arguments: Any) -> Any:
+        if name == "matmul" and tracing.get() is None and isinstance(arguments[0], ClTensor):
+            return gemm(*arguments)
+        from acl import ops  # here, so that programs which only multiply start sooner
+
+        return getattr(ops, name)(*arguments)
 
 
 def create_context(

@@ -45,7 +45,7 @@ class Plan:
         # NVIDIA's driver reports 256 for every kernel, and honours reqd_work_group_size all the same.
         for launch, program in zip(recipe.launches, self.programs, strict=True):
             if launch.work_group_size > 1 and not engine.info.sm_version:
-                limit = Kernel(program, launch.name).work_group_limit(engine.device)
+                limit = Kernel(program, launch.name).work_group_limit(engine.compiler.device)
                 if launch.work_group_size > limit:
                     raise UnsupportedConfigError(
                         f"{launch.name} needs work-groups of {launch.work_group_size}, "
@@ -78,12 +78,13 @@ class Binding:
         self._places: list[object] = [None] * len(places)
         self._offsets = [-1] * len(places)
         self._pointer_uses: list[list[Callable[[bytes], int]]] = [[] for _ in places]
-        self._offset_uses: list[list[tuple[Kernel, int, int]]] = [[] for _ in places]
+        self._offset_uses: list[list[tuple[Kernel, int, Offset]]] = [[] for _ in places]
         self._scratch_uses: list[tuple[Kernel, int]] = []
-        self._watched: set[str] = set()  # buffers whose moving makes the state stale
+        self._watchers: list[set[Kernel]] = [set() for _ in places]  # write state that names the tensor
         self._names = plan.tensors
-        self._stale = True
-        self._steady, self._all = [], []
+        self._stale: set[Kernel] = set()
+        self._steady: list[tuple[Callable[[], int], Kernel]] = []
+        self._on_rebind: list[tuple[Callable[[], int], Kernel]] = []
 
         for launch, program in zip(plan.recipe.launches, plan.programs, strict=True):
             kernel = Kernel(program, launch.name)
@@ -92,12 +93,11 @@ class Binding:
                     kernel.set(index, argument)
                 else:
                     self._add_use(plan, places, kernel, index, argument)
-                    if launch.on_rebind:
-                        self._watched.add(argument.buffer)
+                    if launch.on_rebind and argument.buffer in places:
+                        self._watchers[places[argument.buffer]].add(kernel)
             step = kernel.launcher(stream.queue, launch.work_groups, launch.work_group_size), kernel
-            self._all.append(step)
-            if not launch.on_rebind:
-                self._steady.append(step)
+            (self._on_rebind if launch.on_rebind else self._steady).append(step)
+        self._stale.update(kernel for _, kernel in self._on_rebind)
 
     def _add_use(
         self, plan: Plan, places: dict[str, int], kernel: Kernel, index: int, argument: Pointer | Offset
@@ -105,11 +105,9 @@ class Binding:
         name = argument.buffer
         if isinstance(argument, Offset):
             if name in places:
-                self._offset_uses[places[name]].append((kernel, index, argument.itemsize))
+                self._offset_uses[places[name]].append((kernel, index, argument))
             else:
-                kernel.set(
-                    index, (plan.scratch_offsets.get(name, 0) // argument.itemsize).to_bytes(8, "little")
-                )
+                kernel.set(index, _elements(plan.scratch_offsets.get(name, 0), argument))
         elif name in places:
             self._pointer_uses[places[name]].append(kernel.setter(index))
         elif name in self._state:
@@ -122,16 +120,15 @@ class Binding:
         for position, body in enumerate(bodies):
             if body.place == places[position]:
                 continue
-            if self._watched and self._names[position] in self._watched:
-                self._stale = True
+            self._stale |= self._watchers[position]
             places[position] = None  # in case a call below fails
             for setter in self._pointer_uses[position]:
                 if code := setter(body.storage.block.argument):
                     raise failure(f"pass {self._names[position]} to a kernel", code)
             if (offset := body.offset) != self._offsets[position]:
                 self._offsets[position] = -1
-                for kernel, index, itemsize in self._offset_uses[position]:
-                    kernel.set(index, (offset // itemsize).to_bytes(8, "little"))
+                for kernel, index, argument in self._offset_uses[position]:
+                    kernel.set(index, _elements(offset, argument))
                 self._offsets[position] = offset
             places[position] = body.place
 
@@ -141,10 +138,13 @@ class Binding:
             scratch.storage is None or scratch.storage.serial != self._scratch_serial
         ):
             self._bind_scratch(scratch)
-        for launch, kernel in self._all if self._stale else self._steady:
+        steps = self._steady
+        if self._stale:
+            steps = [step for step in self._on_rebind if step[1] in self._stale] + steps
+        for launch, kernel in steps:
             if code := launch():
                 raise failure(f"launch the kernel {kernel.name}", code)
-        self._stale = False
+        self._stale.clear()
 
     def _bind_scratch(self, scratch: _Scratch) -> None:
         if scratch.storage is None or scratch.storage.block.size < self._scratch_bytes:
@@ -153,4 +153,9 @@ class Binding:
             scratch.storage.usage.write(self._stream)
         for kernel, index in self._scratch_uses:
             kernel.set(index, scratch.storage.block.argument)
-        self._scratch_serial, self._stale = scratch.storage.serial, True
+        self._scratch_serial = scratch.storage.serial
+        self._stale.update(kernel for _, kernel in self._on_rebind)
+
+
+def _elements(offset: int, argument: Offset) -> bytes:
+    return ((offset + argument.start) // argument.itemsize).to_bytes(8, "little")

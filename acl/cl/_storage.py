@@ -32,6 +32,7 @@ class Storage:
         self.mirror = mirror
         self.maps = 0
         self.read_only = False
+        self.is_constant = False
         self.mirrors_import = mirror is not None
         self.exposed = pool is None  # others can change it behind our back
         self._pool = pool

@@ -1,7 +1,7 @@
 """ClTensor."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyopencl as cl
@@ -16,6 +16,7 @@ from acl.core._descriptor import TensorDescriptor, byte_range
 from acl.core._dtypes import Array, DataTypeLike
 from acl.core._errors import ArgumentTypeError, ExchangeError, InvalidArgumentError, InvalidStateError
 from acl.core._objects import ITensor
+from acl.core._syntax import TensorSyntax, tracing
 
 if TYPE_CHECKING:
     import pyopencl.array
@@ -23,10 +24,9 @@ if TYPE_CHECKING:
     from acl.cl._context import Context
 
 
-class ClTensor(ITensor):
+class ClTensor(TensorSyntax, ITensor):
     """An array on a context's device. Contexts make these; indexing and `T` give views of the same memory."""
 
-    __array_ufunc__ = None  # NumPy must not quietly do a tensor's arithmetic on the host
     _context: "Context | None"
     _maps = 0
     _declared_offset = 0  # as given to create_tensor
@@ -107,6 +107,8 @@ class ClTensor(ITensor):
         return self._view(_views.broadcast(self._descriptor, integers("shape", shape)))
 
     def __getitem__(self, key: Any) -> "ClTensor":
+        if isinstance(key, TensorSyntax):
+            return self._apply("index", self, key)
         return self._view(*_views.index(self._descriptor, key))
 
     def __len__(self) -> int:
@@ -137,6 +139,8 @@ class ClTensor(ITensor):
 
     def astype(self, dtype: DataTypeLike) -> "ClTensor":
         """A dense copy in another type. Floats saturate as integers, and NaN becomes 0."""
+        if tracing.get() is not None:  # a copy made now would go stale
+            return self._apply("cast", self, dtype)
         source, engine = self._memory(), self.context._open_engine()
         result = engine.body(TensorDescriptor(self.shape, dtype))
         engine.service(copier).run(engine.stream, (source, result))
@@ -213,11 +217,8 @@ class ClTensor(ITensor):
         self._body.storage.exposed = True
         return _dlpack.produce(_transfer.host_view(self._body), max_version)
 
-    def __matmul__(self, other: "ClTensor") -> "ClTensor":
-        return self.context._arithmetic.matmul(self, other)  # type: ignore[no-any-return]
-
-    def __rmatmul__(self, other: Any) -> "ClTensor":
-        return self.context._arithmetic.matmul(other, self)  # type: ignore[no-any-return]
+    def _apply(self, name: str, *arguments: Any) -> Self:
+        return self.context._arithmetic.apply(name, *arguments)  # type: ignore[no-any-return]
 
     @property
     def _is_host_visible(self) -> bool:

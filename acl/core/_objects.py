@@ -27,7 +27,8 @@ class Allocator(Protocol):
 class Arithmetic(Protocol):
     """The operators behind a tensor's arithmetic, which `create_context` supplies from a higher layer."""
 
-    def matmul(self, a: Any, b: Any) -> Any: ...
+    def apply(self, name: str, *arguments: Any) -> Any:
+        """Call the function of that name in acl.ops."""
 
 
 class Closeable(ABC):

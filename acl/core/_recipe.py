@@ -3,7 +3,8 @@
 Buffers are named. A name is one of the operator's tensors, or is declared by the recipe itself.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 # Kernels may assume this much alignment of a tensor's first element unless they are told less.
@@ -23,6 +24,7 @@ class Offset:
 
     buffer: str
     itemsize: int
+    start: int = 0  # bytes from the tensor's element 0 to that of the view which the kernel reads
 
 
 # A scalar argument is its bytes.
@@ -52,10 +54,38 @@ class Recipe:
     state: tuple[tuple[str, int], ...] = ()  # kept from one run to the next
 
 
+def renamed(launch: Launch, places: Mapping[str, tuple[str, int]]) -> Launch:
+    """The launch with each of its buffers replaced by a place: another buffer, and bytes into that."""
+
+    def moved(argument: Argument) -> Argument:
+        if isinstance(argument, bytes):
+            return argument
+        buffer, start = places[argument.buffer]
+        return Pointer(buffer) if isinstance(argument, Pointer) else Offset(buffer, argument.itemsize, start)
+
+    return replace(launch, arguments=tuple(map(moved, launch.arguments)))
+
+
 def lay_out(recipe: Recipe) -> tuple[dict[str, int], int]:
-    """An offset for each scratch buffer within one allocation, and the size of that."""
-    offsets, end = {}, 0
-    for name, size in recipe.scratch:
-        offsets[name] = end
-        end += -(-size // 256) * 256
-    return offsets, end
+    """An offset for each scratch buffer within one allocation, and the size of that.
+
+    A buffer lives from the first launch that names it to the last. Largest first, each takes the lowest
+    gap among the buffers that live beside it.
+    """
+    lives: dict[str, range] = {}
+    for time, launch in enumerate(recipe.launches):
+        for argument in launch.arguments:
+            if isinstance(argument, Pointer):
+                lives[argument.buffer] = range(lives.get(argument.buffer, (time,))[0], time + 1)
+    taken: list[list[tuple[int, int]]] = [[] for _ in recipe.launches]
+    offsets, total = {}, 0
+    for name, size in sorted(recipe.scratch, key=lambda each: -each[1]):
+        life, offset, size = lives.get(name, ()), 0, -(-size // 256) * 256
+        for start, end in sorted({span for time in life for span in taken[time]}):
+            if start >= offset + size:
+                break
+            offset = max(offset, end)
+        for time in life:
+            taken[time].append((offset, offset + size))
+        offsets[name], total = offset, max(total, offset + size)
+    return offsets, total

@@ -11,26 +11,30 @@ from acl.core._errors import InvalidArgumentError, TensorIndexError
 
 def index(source: TensorDescriptor, key: Any) -> tuple[TensorDescriptor, int]:
     """NumPy's basic indexing. Also returns how many bytes element 0 moves."""
-    items = list(key) if isinstance(key, tuple) else [key]
-    ellipses = [place for place, item in enumerate(items) if item is Ellipsis]
-    named = sum(item is not None for item in items) - len(ellipses)
-    if len(ellipses) > 1:
-        raise TensorIndexError("an index can have only one ...")
-    if named > source.ndim:
-        raise TensorIndexError(f"too many indices for a tensor of shape {source.shape}")
-    place = ellipses[0] if ellipses else len(items)
-    items[place : place + 1] = [slice(None)] * (source.ndim - named)
-
-    axes = iter(zip(source.shape, source.strides, strict=True))
+    steps = iter(source.strides)
     shape, strides, offset = [], [], 0
-    for item in items:
-        extent, stride = (1, 0) if item is None else next(axes)
-        picked = range(1) if item is None else _pick(extent, item)
+    for pick in picks(source.shape, key):
+        picked, stride = (range(1), 0) if pick is None else (pick, next(steps))
         if isinstance(picked, range):
             shape.append(len(picked))
             strides.append(stride * picked.step if len(picked) > 1 else stride)
         offset += stride * (picked.start if isinstance(picked, range) else picked)
     return TensorDescriptor(shape, source.dtype, strides), 0 if 0 in shape else offset
+
+
+def picks(shape: tuple[int, ...], key: Any) -> list[range | int | None]:
+    """What an index takes from each axis in turn, with None where it adds one."""
+    items = list(key) if isinstance(key, tuple) else [key]
+    ellipses = [place for place, item in enumerate(items) if item is Ellipsis]
+    named = sum(item is not None for item in items) - len(ellipses)
+    if len(ellipses) > 1:
+        raise TensorIndexError("an index can have only one ...")
+    if named > len(shape):
+        raise TensorIndexError(f"too many indices for a tensor of shape {shape}")
+    place = ellipses[0] if ellipses else len(items)
+    items[place : place + 1] = [slice(None)] * (len(shape) - named)
+    extents = iter(shape)
+    return [None if item is None else _pick(next(extents), item) for item in items]
 
 
 def _pick(extent: int, item: Any) -> range | int:

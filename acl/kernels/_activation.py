@@ -8,7 +8,7 @@ from acl.writer._values import Tile
 from acl.writer._writer import KernelWriter
 
 # Comparisons stand in for min and max, which would drop a NaN.
-_FORMULAS = {
+FORMULAS = {
     Kind.NONE: "{x}",
     Kind.IDENTITY: "{x}",
     Kind.LOGISTIC: "1.0f / (1.0f + exp(-{x}))",
@@ -34,7 +34,7 @@ class ActivationFunction:
     b: float = 0.0
 
     def write(self, writer: KernelWriter, x: Tile) -> Tile:
-        formula = _FORMULAS[self.kind]
+        formula = FORMULAS[self.kind]
         parameters = {
             name: writer.variables.scalar(f"activation_{name}", "float", value)
             for name, value in (("a", self.a), ("b", self.b))
@@ -44,5 +44,5 @@ class ActivationFunction:
         return writer.declare("activated", DataType.FLOAT32, x.width, expression)
 
 
-def uses_parameters(kind: Kind) -> bool:
-    return "{a}" in _FORMULAS[kind]
+def parameter_count(kind: Kind) -> int:
+    return ("{a}" in FORMULAS[kind]) + ("{b}" in FORMULAS[kind])

@@ -17,7 +17,7 @@ from acl.core._enums import ActivationKind, Slot
 from acl.core._errors import InvalidArgumentError, UnsupportedConfigError
 from acl.core._objects import IContext
 from acl.core._recipe import Recipe
-from acl.kernels._activation import ActivationFunction, uses_parameters
+from acl.kernels._activation import ActivationFunction, parameter_count
 from acl.kernels.elementwise._map import transform
 from acl.operators._operator import (
     Operator,
@@ -31,7 +31,6 @@ from acl.operators._operator import (
 KindLike: TypeAlias = ActivationKind | str | int
 ActivationLike: TypeAlias = KindLike | tuple[KindLike, float] | tuple[KindLike, float, float]
 
-_TAKE_B = (ActivationKind.TANH, ActivationKind.LU_BOUNDED_RELU, ActivationKind.LINEAR)
 _WANTED = (("src", int(Slot.SRC)), ("out", int(Slot.DST)))
 
 
@@ -100,8 +99,8 @@ def activation_function(given: ActivationLike | None) -> ActivationFunction | No
     kind = member("activation", kind, ActivationKind)
     if not parameters and kind is ActivationKind.TANH:
         parameters = [1.0, 1.0]
-    if uses_parameters(kind) and len(parameters) < 1 + (kind in _TAKE_B):
-        name, names = kind.name.lower(), "a, b" if kind in _TAKE_B else "a"
+    if len(parameters) < parameter_count(kind):
+        name, names = kind.name.lower(), ", ".join("ab"[: parameter_count(kind)])
         raise InvalidArgumentError(f"{name} has parameters; pass ({name!r}, {names})")
     return ActivationFunction(kind, *(real("an activation's parameter", each) for each in parameters))
 

@@ -96,9 +96,9 @@ def lower(
         )
 
     merged = {name: (*walk, strides[name][-1]) for name, walk in zip(strides, others, strict=True)}
-    merged["a"] = _as_matrix(merged["a"], m, k)
-    merged["b"] = _as_matrix((*right[:-1], right_row, right_column), k, n)
-    merged["out"] = _as_matrix(merged["out"], m, n)
+    merged["a"] = as_matrix(merged["a"], m, k)
+    merged["b"] = as_matrix((*right[:-1], right_row, right_column), k, n)
+    merged["out"] = as_matrix(merged["out"], m, n)
     operands = {
         name: Operand(name, layouts[name].descriptor.dtype, each, layouts[name].alignment)
         for name, each in merged.items()
@@ -110,7 +110,7 @@ def lower(
     )
 
 
-def _as_matrix(strides: tuple[int, ...], rows: int, columns: int) -> tuple[int, ...]:
+def as_matrix(strides: tuple[int, ...], rows: int, columns: int) -> tuple[int, ...]:
     """Give an axis of length 1 the stride that makes the matrix dense and aligned along the other one."""
     *batch, row, column = strides
     if rows == 1 and (columns == 1 or column == 1):

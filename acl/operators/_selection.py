@@ -75,10 +75,11 @@ def features(problem: GemmProblem) -> dict[str, Any]:
         "n": problem.n,
         "k": problem.k,
         "b": problem.batches,
-        "trans_a": is_transposed(problem.a),
+        "trans_a": problem.left_transposed,
         "trans_b": is_transposed(problem.b),
-        "align": min(pitch_alignment(problem.a), pitch_alignment(problem.b)),
+        "align": min(problem.left_alignment, pitch_alignment(problem.b)),
         "const_rhs": problem.constant_rhs,
+        "conv": problem.window is not None,
     }
 
 

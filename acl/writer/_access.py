@@ -37,6 +37,11 @@ class Access:
         body = [*self._narrowed(), *self._move("{memory} = {register};", self._whole_store())]
         return _function(f"void {self.name('store')}({value}, {self._parameters('')})", body)
 
+    def rounder(self) -> str:
+        floats = register_type(self.dtype, self.width)
+        body = [*self._narrowed(), f"return {self._widened()};"]
+        return _function(f"{floats} {self.name('round')}(const {floats} value)", body)
+
     @property
     def _bits(self) -> str:
         return storage_type(self.dtype, self.width)

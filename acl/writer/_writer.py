@@ -62,6 +62,25 @@ class KernelWriter:
             self.line(f"const {ctype} {names[0]} = {index};")
         return tuple(names)
 
+    def divide(self, value: str, name: str, divisor: int, quotient: str, remainder: str) -> None:
+        """Declare the quotient and remainder of an int from 0 up, by a multiplication: GPUs divide slowly."""
+        shift = (divisor - 1).bit_length()
+        scalar = self.variables.scalar
+        magic = scalar(f"{name}_magic", "uint", (((1 << shift) - divisor) << 32) // divisor + 1)
+        high = f"mul_hi((uint){grouped(value)}, {magic}) + {grouped(value)}"
+        self.line(f"const int {quotient} = ({high}) >> {scalar(f'{name}_shift', 'int', shift)};")
+        self.line(f"const int {remainder} = {value} - {quotient} * {scalar(name, 'int', divisor)};")
+
+    def helper(self, name: str, definition: str) -> str:
+        """Add a function to `{{helpers}}`, once."""
+        self._helpers.setdefault(name, definition)
+        return name
+
+    def rounded(self, tile: Tile, dtype: DataType) -> str:
+        """An expression for a float tile with the precision that it would have if stored as `dtype`."""
+        access = Access(dtype, tile.width, "aligned", partial=False)
+        return f"{self.helper(access.name('round'), access.rounder())}({tile.name})"
+
     def load(self, name: str, operand: Operand, at: Sampler) -> Tile:
         """Declare `name` as the elements at `at`, widened to their register type."""
         tile = Tile(name, operand.dtype, at.width)
@@ -111,7 +130,7 @@ class KernelWriter:
         if at.width > 1 and operand.strides[at.axis] != 1:
             layout = "strided"
             arguments.append(self.variables.stride(operand, at.axis))
-        elif operand.line_alignment(at.axis) % (at.width * operand.dtype.itemsize) == 0:
+        elif at.width > 1 and operand.line_alignment(at.axis) % (at.width * operand.dtype.itemsize) == 0:
             layout = "aligned"
         if at.limit is not None:
             arguments.append(f"{at.limit} - {grouped(at.coordinates[at.axis])}")

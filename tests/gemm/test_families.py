@@ -156,7 +156,13 @@ def test_no_inner_size_gives_beta_c(ctx):
 
 @pytest.mark.parametrize(
     ("left", "right"),
-    [((7,), (7,)), ((7,), (2, 7, 5)), ((2, 3, 7), (7,)), ((2, 3, 1, 7), (7, 5)), ((2, 1, 2, 1, 3, 7), (3, 1, 2, 7, 5))],
+    [
+        ((7,), (7,)),
+        ((7,), (2, 7, 5)),
+        ((2, 3, 7), (7,)),
+        ((2, 3, 1, 7), (7, 5)),
+        ((2, 1, 2, 1, 3, 7), (3, 1, 2, 7, 5)),
+    ],
 )
 def test_vectors_and_batches_follow_numpy(ctx, left, right):
     x, w = random(left, seed=1), random(right, seed=2)

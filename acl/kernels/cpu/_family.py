@@ -61,7 +61,7 @@ class CpuFamily(Family[CpuConfig]):
         problem, width = builder.problem, cpu_vector_width(builder.device)
         n0 = config.vectors * width
         block_m, block_n, block_k = _blocks(config, width)
-        in_place = problem.dtype is DataType.FLOAT32 and problem.a.strides[-1] == 1
+        in_place = problem.dtype is DataType.FLOAT32 and problem.a.strides[-1] == 1 and problem.window is None
         transposed = is_transposed(problem.b) and not problem.constant_rhs
 
         step_depth = even_step(problem.k, block_k, width)

@@ -39,7 +39,7 @@ def for_each_element(
         writer.variables.scalar(parameter, index, value)
     coordinates = writer.unravel("line", lines, "axis", index)
     tags: dict[str, str | int] = {"line_coordinates": writer.fragment()}
-    body(writer, Sampler((*coordinates, "column"), width, limit="columns"))
+    body(writer, Sampler((*coordinates, "column"), width, limit="columns" if columns % width else None))
     tags |= {"body": writer.fragment(), "name": name, "index": index}
     tags |= {"width": width, "steps": steps, "work_group_size": group}
     source = writer.source(read_template(__package__, "elementwise.cl"), tags)

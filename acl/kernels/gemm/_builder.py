@@ -11,6 +11,7 @@ from acl.core._recipe import FULL_ALIGNMENT, Launch, Recipe
 from acl.kernels._sizes import ceil_div, packed_batch, round_up
 from acl.kernels.elementwise._map import copy, for_each_element
 from acl.kernels.gemm._problem import GemmProblem, is_transposed
+from acl.kernels.gemm._window import Window
 from acl.kernels.gemm._writer import Split
 from acl.writer._values import Operand, Sampler, Tile
 from acl.writer._writer import KernelWriter
@@ -50,6 +51,9 @@ class GemmBuilder:
     def align(self, side: Literal["a", "b"]) -> None:
         """Replace an input by a copy whose rows (columns, if transposed) are dense and fully aligned."""
         problem = self.problem
+        if side == "a" and problem.window is not None:
+            self._unfold(problem.window)
+            return
         source = problem.a if side == "a" else problem.b
         rows, columns = (problem.m, problem.k) if side == "a" else (problem.k, problem.n)
         step = FULL_ALIGNMENT // source.dtype.itemsize
@@ -64,6 +68,24 @@ class GemmBuilder:
         launch = copy((*batch, rows, columns), source, packed, self.device)
         self.pack(side, launch, math.prod(batch) * size * source.dtype.itemsize)
         self.problem = replace(problem, a=packed) if side == "a" else replace(problem, b=packed)
+
+    def _unfold(self, window: Window) -> None:
+        """Store the left matrix of a convolution, which makes it a plain product."""
+        problem, itemsize = self.problem, self.problem.dtype.itemsize
+        shape = (*problem.batch, problem.m, round_up(problem.k, 16))
+        packed = Operand(PACKED["a"], problem.dtype, dense_strides(shape))
+
+        def body(writer: KernelWriter, at: Sampler) -> None:
+            *batch, row, depth = at.coordinates
+            for name, value in (("m", problem.m), ("k", problem.k)):
+                writer.variables.scalar(name, "int", value)
+            writer.line(f"const int row = {row}, depth = {depth};")
+            writer.store(window.load(writer, problem.a, batch, at.width), packed, at)
+
+        self.pack(
+            "a", for_each_element("unfold", shape, itemsize, self.device, body), math.prod(shape) * itemsize
+        )
+        self.problem = replace(problem, a=packed, window=None)
 
     def split(self, parts: int, step: int) -> Split:
         """Cut k into at most `parts`, each a multiple of `step`. A last launch then adds the parts up."""

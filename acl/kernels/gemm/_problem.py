@@ -6,6 +6,7 @@ from typing import Protocol
 
 from acl.core._dtypes import DataType
 from acl.kernels._activation import ActivationFunction
+from acl.kernels.gemm._window import Window
 from acl.writer._values import Operand, Sampler, Tile
 from acl.writer._writer import KernelWriter
 
@@ -55,6 +56,20 @@ class GemmProblem:
     out: Operand
     epilogue: Epilogue = LinearEpilogue()
     constant_rhs: bool = False
+    window: Window | None = (
+        None  # makes it a convolution: `a` then has the axes (batch, image, y, x, channel)
+    )
+
+    @property
+    def left_transposed(self) -> bool:
+        return self.window is None and is_transposed(self.a)
+
+    @property
+    def left_alignment(self) -> int:
+        """The bytes that divide the address of every run of neighbours in the left matrix."""
+        if self.window is None:
+            return pitch_alignment(self.a)
+        return math.gcd(self.a.line_alignment(-1), self.window.channels * self.a.dtype.itemsize)
 
     @property
     def dtype(self) -> DataType:

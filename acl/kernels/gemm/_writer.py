@@ -10,7 +10,7 @@ from typing import Literal
 
 from acl.core._dtypes import DataType
 from acl.core._recipe import Launch
-from acl.kernels.gemm._problem import GemmProblem
+from acl.kernels.gemm._problem import GemmProblem, is_transposed
 from acl.writer._template import read_template
 from acl.writer._values import Operand, Sampler, Tile
 from acl.writer._writer import KernelWriter, within
@@ -47,13 +47,28 @@ class GemmWriter(KernelWriter):
 
     def load_left(self, width: int, along: Axis) -> str:
         """Declares `left`: `width` floats from a[row, depth] on, with zeros outside the matrix."""
-        self.load("left", self.problem.a, self.sampler("m", "k", width, along))
+        if self.problem.window is None:
+            self.load("left", self.problem.a, self.sampler("m", "k", width, along))
+        else:
+            self.problem.window.load(self, self.problem.a, self.batch, width)
         return self.fragment()
 
     def load_right(self, width: int, along: Axis) -> str:
         """Declares `right`: `width` floats from b[depth, column] on, with zeros outside the matrix."""
         self.load("right", self.problem.b, self.sampler("k", "n", width, along))
         return self.fragment()
+
+    def left_chunk(self) -> tuple[str, str]:
+        """For copying 16 bytes from a[row, depth] on: their address, and how many elements exist there."""
+        if self.problem.window is None:
+            return self.chunk(self.problem.a, "m", "k")
+        images, at = self.problem.window.locate(self, self.problem.a, self.batch)
+        return self.variables.address(images, at.coordinates), f"{' && '.join(at.guards)} ? 8 : 0"
+
+    def chunk(self, matrix: Operand, first: Axis, second: Axis) -> tuple[str, str]:
+        across, along = (second, first) if is_transposed(matrix) else (first, second)
+        count = f"{_COORDINATES[across]} < {across} ? {along} - {_COORDINATES[along]} : 0"
+        return self.address(matrix, _COORDINATES[first], _COORDINATES[second]), count
 
     def address(self, matrix: Operand, first: str, second: str) -> str:
         return self.variables.address(matrix, (*self.batch, first, second))

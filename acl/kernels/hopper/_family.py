@@ -6,6 +6,7 @@ from itertools import product
 
 from acl.core._device import DeviceInfo
 from acl.core._dtypes import FLOATS, DataType
+from acl.core._recipe import FULL_ALIGNMENT
 from acl.kernels._sizes import ceil_div
 from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._config import GemmConfig
@@ -76,7 +77,8 @@ class HopperFamily(Family[HopperConfig]):
     def build(self, builder: GemmBuilder, config: HopperConfig) -> None:
         problem = builder.problem
         m, n, k, batch = problem.m, problem.n, problem.k, problem.batch
-        if not TensorMap(problem.a, batch, m, k).is_possible:
+        gather = problem.window is not None and problem.left_alignment == FULL_ALIGNMENT
+        if not gather and (problem.window is not None or not TensorMap(problem.a, batch, m, k).is_possible):
             builder.align("a")
         if not TensorMap(problem.b, batch, k, n).is_possible:
             builder.align("b")
@@ -92,7 +94,9 @@ class HopperFamily(Family[HopperConfig]):
         # The copy engine writes whole 16-byte pieces, so would overrun a row that ends inside one.
         if split.parts > 1 or not out.is_possible or is_transposed(problem.out) or n % 8:
             slots = 0
-        maps = [left, right, out] if slots else [left, right]
+        if problem.out.dtype is not problem.dtype:
+            slots = 0
+        maps = [right, *[left] * (not gather), *[out] * bool(slots)]
         builder.state["maps"] = len(maps) * MAP_BYTES
         builder.launches.append(write_maps(maps))
 
@@ -101,6 +105,11 @@ class HopperFamily(Family[HopperConfig]):
         writer.variables.pointer("maps", "uint")
         for each in maps:  # unused by the code, but tells the driver which buffers the kernel touches
             writer.variables.pointer(each.matrix.buffer, "ushort", written=each is out)
+        if gather:
+            writer.line("copy_chunk(target, {}, {});".format(*writer.left_chunk()))
+        else:
+            writer.line(f"load_box(target, left_map, {left.box(writer, 'row', 'depth')}, filled);")
+        load_left = writer.fragment()
         if slots:
             writer.line(f"pairs[i] = pack_pair({writer.finished(2).name});")
         tags: dict[str, str | int] = {
@@ -110,10 +119,11 @@ class HopperFamily(Family[HopperConfig]):
             "ptx": read_template(__package__, "ptx.cl"),
             "type": FLOATS[problem.dtype],
             "store_slots": slots,
-            "left_along_k": not is_transposed(problem.a),
+            "left_along_k": not problem.left_transposed,
             "right_along_k": is_transposed(problem.b),
-            "transposes": f"{is_transposed(problem.a):d}, {not is_transposed(problem.b):d}",
-            "load_left": f"load_box(target, left_map, {left.box(writer, 'row', 'depth')}, filled);",
+            "transposes": f"{problem.left_transposed:d}, {not is_transposed(problem.b):d}",
+            "load_left": load_left,
+            "gather": gather,
             "right_box": right.box(writer, "depth", "column"),
             "out_box": out.box(writer, "row", "column") if slots else "",
         }
@@ -122,7 +132,11 @@ class HopperFamily(Family[HopperConfig]):
         )
         clusters = min(jobs, max(1, builder.device.compute_units * resident // config.cluster))
         launch = writer.launch(
-            __package__, "gemm_hopper", clusters * config.cluster, 2 * config.block_m + 32, tags
+            __package__,
+            "gemm_hopper",
+            clusters * config.cluster,
+            2 * config.block_m + (128 if gather else 32),
+            tags,
         )
         builder.launches.append(replace(launch, ptx_target=PTX_TARGET, cluster=config.cluster))
 

@@ -10,6 +10,7 @@
 // opens when the boxes have landed, and its `empty` barrier when every warpgroup has used them.
 //
 // CLUSTER       work-groups, one above the other, that load each box of the right matrix once between them
+// GATHER        a convolution: the loading warp is a whole warpgroup, which gathers the left boxes itself
 // STORE_SLOTS   0 if the copy engine cannot write the result; then each work item stores its own
 // part_depth    a multiple of 64; k is shared among `parts` blocks
 
@@ -18,10 +19,12 @@
 #define STAGES {{stages}}
 #define CLUSTER {{cluster}}
 #define STORE_SLOTS {{store_slots}}
+#define GATHER {{gather}}
 #define LEFT_ALONG_K {{left_along_k}}
 #define RIGHT_ALONG_K {{right_along_k}}
 
 #define CONSUMERS (BLOCK_M * 2)
+#define LOADERS (GATHER ? 128 : 1)
 #define BAND (16 / CLUSTER)  // rows of clusters walked together, so that both matrices stay in L2
 #define BOX_BYTES 8192
 #define SLOT_BYTES 2048
@@ -83,25 +86,25 @@ INLINE block locate(const uint job, const uint jobs_m, const uint jobs_n, const 
     return at;
 }
 
-kernel __attribute__((reqd_work_group_size(CONSUMERS + 32, 1, 1)))
+kernel __attribute__((reqd_work_group_size(CONSUMERS + (GATHER ? 128 : 32), 1, 1)))
 void gemm_hopper(
     {{parameters}})
 {
     local uchar storage[STAGES * STAGE_BYTES + STORE_BYTES + 16 * STAGES + 1024];
     const uint stages = ((uint)(size_t)storage + 1023) & ~1023u;  // the swizzle repeats every 1024 bytes
     const uint slots = stages + STAGES * STAGE_BYTES, full = slots + STORE_BYTES, empty = full + 8 * STAGES;
-    global const uint *left_map = maps, *right_map = maps + 32, *out_map = maps + 64;
+    global const uint *right_map = maps, *left_map = maps + 32, *out_map = maps + (GATHER ? 32 : 64);
     const uint item = get_local_id(0), lane = item % 32;
 
     if (item == 0) {
         for (int i = 0; i < STAGES; i++) {
-            barrier_init(full + 8 * i, 1);
+            barrier_init(full + 8 * i, GATHER ? LOADERS + 1 : 1);
             barrier_init(empty + 8 * i, BLOCK_M / 64 * CLUSTER);
         }
         publish_local_writes();
     }
     if (item == CONSUMERS) {
-        acquire_map(left_map);
+        if (!GATHER) acquire_map(left_map);
         acquire_map(right_map);
     }
     if (CLUSTER > 1) sync_cluster();
@@ -111,7 +114,7 @@ void gemm_hopper(
     const uint first_job = get_group_id(0) / CLUSTER, job_step = get_num_groups(0) / CLUSTER;
     uint stage = 0, phase = 0;
 
-    if (item == CONSUMERS) {
+    if (item - CONSUMERS < LOADERS) {
         for (uint job = first_job; job < jobs; job += job_step) {
             const block at = locate(job, jobs_m, jobs_n, k, parts, part_depth);
             const int batch = at.batch;
@@ -120,6 +123,19 @@ void gemm_hopper(
                 const uint boxes = stages + stage * STAGE_BYTES, filled = full + 8 * stage;
                 const int depth = at.depth + 64 * step;
                 barrier_await(empty + 8 * stage, phase ^ 1);
+                if (++stage == STAGES) stage = 0, phase ^= 1;
+#if GATHER
+                #pragma unroll
+                for (int i = 0; i < BLOCK_M / 16; i++) {
+                    const uint line = item % 128 / 8 + 16 * i, chunk = item % 8;
+                    const int row = at.row + line, depth = at.depth + 64 * step + 8 * chunk;
+                    const uint target = boxes + line * 128 + (chunk ^ line % 8) * 16;
+                    {{load_left}}
+                }
+                barrier_arrive_after_chunks(filled);
+                if (item != CONSUMERS) continue;
+                barrier_expect(filled, STAGE_BYTES - LEFT_BYTES);
+#else
                 barrier_expect(filled, STAGE_BYTES);
                 #pragma unroll
                 for (int i = 0; i < BLOCK_M / 64; i++) {
@@ -127,6 +143,7 @@ void gemm_hopper(
                     const uint target = boxes + i * BOX_BYTES;
                     {{load_left}}
                 }
+#endif
                 #pragma unroll
                 for (int i = 0; i < BLOCK_N / 64; i++) {
                     const int column = at.column + 64 * i;
@@ -136,9 +153,9 @@ void gemm_hopper(
                     else if (i % CLUSTER == get_group_id(0) % CLUSTER)
                         multicast_box(target, right_map, box, filled, (1 << CLUSTER) - 1);
                 }
-                if (++stage == STAGES) stage = 0, phase ^= 1;
             }
         }
+        if (GATHER) await_chunks();
     } else if (item < CONSUMERS) {
         float sums[BLOCK_N / 2];
         #pragma unroll
@@ -154,6 +171,7 @@ void gemm_hopper(
                 const ulong left = matrix_descriptor(boxes + item / 128 * BOX_BYTES);
                 const ulong right = matrix_descriptor(boxes + LEFT_BYTES);
                 barrier_await(full + 8 * stage, phase);
+                if (GATHER) publish_local_writes();
                 begin_multiplies();
                 // 16 of k are 32 bytes of a line, or 16 lines of 128 bytes.
                 #pragma unroll

@@ -74,6 +74,23 @@ INLINE void multicast_box(const uint target, global const uint *map, const int3 
                  :: "r"(target), "l"(map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(barrier), "h"(ranks) : "memory");
 }
 
+// Starts copying 8 elements, of which `count` exist; zeros stand for the others.
+INLINE void copy_chunk(const uint target, global const ushort *source, const int count)
+{
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(target), "l"(source), "r"(2 * count) : "memory");
+}
+
+// Arrives once the chunks that this work item has started have landed.
+INLINE void barrier_arrive_after_chunks(const uint barrier)
+{
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" :: "r"(barrier) : "memory");
+}
+
+INLINE void await_chunks(void)
+{
+    asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
 // Starts storing a box. What lies outside the matrix is dropped.
 INLINE void store_box(global const uint *map, const int3 at, const uint source)
 {

@@ -12,8 +12,7 @@ from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._config import GemmConfig
 from acl.kernels.gemm._family import Family, fits, multiple_of, one_of
 from acl.kernels.gemm._problem import is_transposed, pitch_alignment
-from acl.kernels.gemm._writer import Axis, GemmWriter
-from acl.writer._values import Operand
+from acl.kernels.gemm._writer import GemmWriter
 
 _FIRST_SM = {DataType.FLOAT16: 75, DataType.BFLOAT16: 80}
 
@@ -76,7 +75,7 @@ class MmaFamily(Family[MmaConfig]):
         return config.block_m, config.block_n
 
     def build(self, builder: GemmBuilder, config: MmaConfig) -> None:
-        if pitch_alignment(builder.problem.a) < FULL_ALIGNMENT:
+        if builder.problem.left_alignment < FULL_ALIGNMENT:
             builder.align("a")
         if pitch_alignment(builder.problem.b) < FULL_ALIGNMENT:
             builder.align("b")
@@ -85,24 +84,17 @@ class MmaFamily(Family[MmaConfig]):
         split = builder.split(config.split_k or builder.parts_to_fill(blocks, 2, 256), config.block_k)
 
         writer = GemmWriter(problem, split)
+        writer.line("copy_chunk(target, {}, {});".format(*writer.left_chunk()))
         tags: dict[str, str | int] = {
             **vars(config),
             "type": FLOATS[problem.dtype],
             "ampere": builder.device.sm_version >= 80,
-            "left_along_k": not is_transposed(problem.a),
+            "left_along_k": not problem.left_transposed,
             "right_along_k": is_transposed(problem.b),
-            "load_left": _copy_chunk(writer, problem.a, ("row", "m"), ("depth", "k")),
-            "load_right": _copy_chunk(writer, problem.b, ("depth", "k"), ("column", "n")),
+            "load_left": writer.fragment(),
+            "load_right": "copy_chunk(target, {}, {});".format(*writer.chunk(problem.b, "k", "n")),
             "epilogue": writer.epilogue(2),
         }
         builder.launches.append(
             writer.launch(__package__, "gemm_mma", blocks * split.parts, config._items, tags)
         )
-
-
-def _copy_chunk(
-    writer: GemmWriter, matrix: Operand, first: tuple[str, Axis], second: tuple[str, Axis]
-) -> str:
-    (line, lines), (place, places) = (second, first) if is_transposed(matrix) else (first, second)
-    address = writer.address(matrix, first[0], second[0])
-    return f"copy_chunk(target, {address}, {line} < {lines} ? {places} - {place} : 0);"

@@ -62,7 +62,7 @@ class TiledFamily(Family[TiledConfig]):
         blocks = problem.batches * ceil_div(problem.m, config.block_m) * ceil_div(problem.n, config.block_n)
         resident = ceil_div(_SUMS_PER_UNIT, config.block_m * config.block_n)
         split = builder.split(config.split_k or builder.parts_to_fill(blocks, resident, 64), config.block_k)
-        left_along_k, right_along_k = not is_transposed(problem.a), is_transposed(problem.b)
+        left_along_k, right_along_k = not problem.left_transposed, is_transposed(problem.b)
 
         writer = GemmWriter(problem, split)
         tags: dict[str, str | int] = {

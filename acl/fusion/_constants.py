@@ -1,0 +1,88 @@
+"""Work on constants: done once, and shared by every program that needs the same result."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from weakref import WeakValueDictionary
+
+from acl.cl._cache import digest
+from acl.cl._engine import Engine
+from acl.cl._runner import Runner
+from acl.cl._storage import Body, Storage
+from acl.cl._stream import Stream
+from acl.core._descriptor import TensorDescriptor
+from acl.fusion._steps import Step
+
+
+class _Results(WeakValueDictionary[bytes, Storage]):
+    """By a digest of all that went into each. They live as long as some program holds them."""
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__()
+
+
+def evaluate(
+    engine: Engine,
+    stream: Stream,
+    steps: Sequence[Step],
+    sizes: Mapping[str, int],
+    constants: Mapping[str, Body],
+    wanted: Sequence[str],
+) -> list[Body]:
+    """The buffers `wanted`, by running only those of the constant steps whose results nobody has."""
+    results = engine.service(_Results)
+    keys = {name: repr((identity(body), version(body))).encode() for name, body in constants.items()}
+    for step in steps:
+        key = digest([_description(step), *(keys[name] for name in step.reads)])
+        keys |= {name: key + bytes([place]) for place, name in enumerate(step.writes)}
+
+    bodies, needed, due = dict(constants), set(wanted), []
+    for step in reversed(steps):
+        for name in needed.intersection(step.writes):
+            if (storage := results.get(keys[name])) is not None:
+                bodies[name] = Body(TensorDescriptor(sizes[name], "uint8"), storage)
+        if any(name in needed and name not in bodies for name in step.writes):
+            due.append(step)
+            needed.update(step.reads)
+
+    last_reader = {name: step for step in reversed(due) for name in step.reads}
+    for step in reversed(due):
+        bodies |= {name: engine.body(TensorDescriptor(sizes[name], "uint8")) for name in step.writes}
+        run_step(engine, step).run(stream, [bodies[name] for name in (*step.reads, *step.writes)])
+        results.update({keys[name]: bodies[name].storage for name in step.writes})
+        for name in step.reads:
+            if last_reader[name] is step and name not in wanted:
+                del bodies[name]
+    return [bodies[name] for name in wanted]
+
+
+def run_step(engine: Engine, step: Step) -> Runner:
+    return Runner(engine, step.reads, step.writes, lambda layouts: step.recipe)
+
+
+def identity(body: Body) -> object:
+    return body.storage.serial, body.place
+
+
+def version(body: Body) -> int:
+    """Changes if acl itself writes to a tensor that a sketch was told is constant."""
+    storage = body.storage
+    return 0 if storage.read_only or storage.exposed else storage.usage.version
+
+
+def _description(step: Step) -> str:
+    """The step, whatever its buffers are called."""
+    names = (*step.reads, *step.writes, *(name for name, _ in (*step.recipe.scratch, *step.recipe.state)))
+    places = {name: str(place) for place, name in enumerate(names)}
+    return repr(
+        [
+            (
+                launch.source,
+                launch.work_groups,
+                [
+                    a if isinstance(a, bytes) else replace(a, buffer=places[a.buffer])
+                    for a in launch.arguments
+                ],
+            )
+            for launch in step.recipe.launches
+        ]
+    )

@@ -1,0 +1,167 @@
+"""Writes the code for the value of a node at an index. Views cost nothing wherever strides express them."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+
+from acl.core._descriptor import element_strides
+from acl.core._dtypes import FLOATS, DataType
+from acl.fusion import _coordinates, _indexed
+from acl.fusion._coordinates import Place
+from acl.fusion._formulas import spread, write_formula
+from acl.fusion._grouping import Group
+from acl.fusion._nodes import Elementwise, Node, Scalar, Viewed
+from acl.fusion._views import Memory, join
+from acl.writer._values import Operand, Sampler, Tile, register_type
+from acl.writer._writer import KernelWriter
+
+
+class Tensors:
+    """The views of memory that one kernel touches.
+
+    They are named by their order of use, so that kernels which differ only in their buffers share a program.
+    """
+
+    def __init__(self, homes: Mapping[Node, Memory], alignments: Mapping[str, int]) -> None:
+        self.homes = homes
+        self.named: dict[str, Memory] = {}
+        self.written: set[str] = set()
+        self._alignments = alignments
+        self._names: dict[Memory, str] = {}
+
+    def alignment(self, memory: Memory) -> int:
+        return math.gcd(self._alignments.get(memory.buffer, 16), memory.start)
+
+    def operand(self, memory: Memory, written: bool = False) -> Operand:
+        if memory not in self._names:
+            name = f"out{len(self.written)}" if written else f"in{len(self._names) - len(self.written)}"
+            self._names[memory], self.named[name] = name, memory
+            if written:
+                self.written.add(name)
+        layout = memory.descriptor
+        return Operand(self._names[memory], layout.dtype, element_strides(layout), self.alignment(memory))
+
+
+class Emitter:
+    """Each value is worked out once in each scope, so an input that is used twice is loaded once."""
+
+    def __init__(self, writer: KernelWriter, group: Group, tensors: Tensors) -> None:
+        self.writer, self.group, self.tensors = writer, group, tensors
+        self.bound: dict[Node, Tile] = {}  # sums and reductions, which the template has computed
+        self.known: dict[object, Tile] = {}
+        self.recall: Callable[[object], Tile | None] = lambda key: None  # a value from an earlier pass
+        self.index = (
+            "long" if any(each.size >> 30 for n in group.members for each in (n, *n.inputs)) else "int"
+        )
+        self._counts: dict[str, int] = {}
+        self._scalars: dict[Node, Tile] = {}
+
+    def name(self, hint: str = "t") -> str:
+        self._counts[hint] = self._counts.get(hint, 0) + 1
+        return f"{hint}_{self._counts[hint]}"
+
+    def parameter(self, hint: str, value: int, ctype: str | None = None) -> str:
+        return self.writer.variables.scalar(self.name(hint), ctype or self.index, value)
+
+    def let(self, hint: str, expression: str, ctype: str | None = None) -> str:
+        name = self.name(hint)
+        self.writer.line(f"const {ctype or self.index} {name} = {expression};")
+        return name
+
+    @contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        visible = dict(self.known)
+        with self.writer.block(header):
+            yield
+        self.known = visible
+
+    def value(self, node: Node, place: Place) -> Tile:
+        """A tile as wide as the sampler, or of one value if all lanes have the same."""
+        while isinstance(node, Viewed) and (node in self.group.members or node not in self.tensors.homes):
+            place, node = Place(place.at, join((node.view,), place.views)), node.inputs[0]
+        if node in self.bound:
+            return self.bound[node]
+        if isinstance(node, Scalar):
+            return self._scalar(node)
+        key = node, place
+        if key not in self.known:
+            self.known[key] = self.recall(key) or self._compute(node, place)
+        return self.known[key]
+
+    def whole(self, node: Node, place: Place) -> Tile:
+        """As `value`, but always as wide as the sampler."""
+        tile, width = self.value(node, place), place.at.width
+        return (
+            tile
+            if tile.width == width
+            else self.writer.declare(self.name(), tile.dtype, width, spread(tile, width))
+        )
+
+    def store(self, node: Node, place: Place, guards: tuple[str, ...] = ()) -> None:
+        tile, home = self.whole(node, place), self.tensors.homes[node]
+
+        def write(memory: Memory, at: Sampler, part: Tile) -> None:
+            self.writer.store(
+                part, self.tensors.operand(memory, True), replace(at, guards=(*at.guards, *guards))
+            )
+
+        if (memory := home.viewed(place.views)) is not None:
+            write(memory, place.at, tile)
+        elif (at := self._resolve(place)) is not None:
+            write(home, at, tile)
+        else:
+            lanes = self.name("lanes")
+            self.writer.line(f"{register_type(tile.dtype)} {lanes}[{tile.width}];")
+            self.writer.line(f"vstore{tile.width}({tile.name}, 0, {lanes});")
+            with self._each_lane(place.at) as (lane, one):
+                write(
+                    home,
+                    self._resolve(Place(one, place.views)) or one,
+                    Tile(f"{lanes}[{lane}]", tile.dtype, 1),
+                )
+
+    def _scalar(self, node: Scalar) -> Tile:
+        if node not in self._scalars:
+            ctype = "float" if node.dtype in FLOATS else "ulong" if node.dtype is DataType.UINT64 else "long"
+            name = self.writer.variables.scalar(self.name("number"), ctype, node.value)
+            text = name if ctype == register_type(node.dtype) else f"({register_type(node.dtype)}){name}"
+            self._scalars[node] = Tile(text, node.dtype, 1)
+        return self._scalars[node]
+
+    def _compute(self, node: Node, place: Place) -> Tile:
+        inside = node in self.group.members
+        if inside and isinstance(node, Elementwise):
+            tiles = [self.value(each, place) for each in node.inputs]
+            return write_formula(self.writer, self.name(), node.formula, node.dtype, tiles)
+        if not inside and (memory := self.tensors.homes[node].viewed(place.views)) is not None:
+            return self._load(memory, place.at)
+        if (at := self._resolve(place)) is not None:
+            tile = _indexed.write(self, node, at) if inside else self._load(self.tensors.homes[node], at)
+            if tile is not None:
+                return tile
+        lanes = self.name("lanes")
+        self.writer.line(f"{register_type(node.dtype)} {lanes}[{place.at.width}];")
+        with self._each_lane(place.at) as (lane, one):
+            self.writer.line(f"{lanes}[{lane}] = {self.value(node, Place(one, place.views)).name};")
+        return self.writer.declare(
+            self.name(), node.dtype, place.at.width, f"vload{place.at.width}(0, {lanes})"
+        )
+
+    def _load(self, memory: Memory, at: Sampler) -> Tile:
+        operand = self.tensors.operand(memory)
+        if at.width > 1 and operand.strides[at.axis] == 0:
+            at = replace(at, width=1, limit=None)
+        return self.writer.load(self.name(), operand, at)
+
+    @contextmanager
+    def _each_lane(self, at: Sampler) -> Iterator[tuple[str, Sampler]]:
+        lane, coordinates = self.name("lane"), list(at.coordinates)
+        with self.block(f"for (int {lane} = 0; {lane} < {at.width}; {lane}++)"):
+            here = coordinates[at.axis] = self.let("at", f"{coordinates[at.axis]} + {lane}")
+            guards = at.guards if at.limit is None else (*at.guards, f"{here} < {at.limit}")
+            yield lane, Sampler(tuple(coordinates), guards=guards)
+
+    def _resolve(self, place: Place) -> Sampler | None:
+        """The place in the value's own coordinates, or None if its lanes are no neighbours there."""
+        return _coordinates.resolve(self, place.at, place.views)

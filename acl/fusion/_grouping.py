@@ -1,0 +1,272 @@
+"""Cuts a graph into kernels, in one walk from the outputs back to the inputs.
+
+When a node's turn comes, all its uses are known: which kernels want it, and by which path. It is computed
+inside the earliest of them if that one wants it by a single path and can take it; otherwise it starts a
+kernel. It is stored only if another kernel, or the caller, needs it too.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from acl.core._descriptor import TensorDescriptor
+from acl.fusion._nodes import (
+    Concat,
+    Elementwise,
+    Gather,
+    Input,
+    Node,
+    Pad,
+    Product,
+    Reduce,
+    Resample,
+    Scalar,
+    Slide,
+    Viewed,
+    ancestry,
+    unviewed,
+)
+from acl.fusion._views import Broadcast, Memory, Path, Shape, Through, inverse, is_invertible, join, prepend
+
+MAX_NODES = 64  # in one kernel: compilers slow down faster than kernels grow
+MAX_REDUCTIONS = 4
+_PARAMETER_BYTES = 700  # OpenCL promises 1024, and the templates need some
+_MAX_VIEWS = 16
+_FOLD, _MEMORY = Through("fold"), Through("memory")
+
+
+@dataclass(eq=False)
+class Group:
+    """The nodes of one kernel, each with its path to the index space, which is the root's."""
+
+    root: Node
+    position: int  # kernels run in this order
+    needed_at: float = float("inf")  # the position of the first other kernel that reads its results
+    members: dict[Node, Path] = field(default_factory=dict)
+    stored: list[Node] = field(default_factory=list)
+    product: Product | None = None
+    reductions: list[Reduce] = field(default_factory=list)
+    rows: tuple[Shape, tuple[int, ...]] | None = None  # the shape that its reductions walk, and their axes
+    row_path: Path = ()  # the path of values of that shape
+    has_window: bool = False
+    edges: dict[tuple[Node, Path], int] = field(default_factory=dict)  # what it reads; parameter bytes
+    merged_into: "Group | None" = None
+
+    @property
+    def current(self) -> "Group":
+        group = self
+        while group.merged_into is not None:
+            group = group.merged_into
+        return group
+
+    def can_store(self, path: Path) -> bool:
+        """Whether the kernel meets each element on this path just once."""
+        return is_invertible(tuple(step for step in path if step != _FOLD))
+
+
+@dataclass(frozen=True)
+class Grouping:
+    groups: list[Group]  # in the order in which they run
+    homes: dict[Node, Memory]  # where each input and each stored node lies
+    buffers: dict[str, Node]  # the buffers between kernels, each with a node that fills it
+
+
+def group(inputs: Mapping[str, Input], outputs: Mapping[str, tuple[Node, TensorDescriptor]]) -> Grouping:
+    return _Grouper(inputs).run(outputs)
+
+
+class _Grouper:
+    def __init__(self, inputs: Mapping[str, Input]) -> None:
+        self.homes: dict[Node, Memory] = {
+            node: Memory(name, node.descriptor) for name, node in inputs.items()
+        }
+        self.buffers: dict[str, Node] = {}
+        self.groups: list[Group] = []
+        self.uses: defaultdict[Node, list[tuple[Group, Path]]] = defaultdict(list)
+
+    def run(self, outputs: Mapping[str, tuple[Node, TensorDescriptor]]) -> Grouping:
+        roots = [
+            self._deliver(node, Memory(name, layout)) for name, (node, layout) in outputs.items() if node.size
+        ]
+        for position, node in reversed(list(enumerate(ancestry(roots)))):
+            uses = [(user.current, path) for user, path in self.uses.pop(node, ())]
+            if isinstance(node, Input | Scalar) or not (uses or node in self.homes):
+                continue
+            if isinstance(node, Viewed) and node not in self.homes:
+                if all(len(path) < _MAX_VIEWS for _, path in uses):
+                    passed = [(user, prepend(node.view, path)) for user, path in dict.fromkeys(uses)]
+                    self.uses[node.inputs[0]] += passed
+                    continue
+                self._house(node)
+            self._place(node, position, uses)
+        groups = sorted((each for each in self.groups if each.merged_into is None), key=lambda g: g.position)
+        return Grouping(groups, self.homes, self.buffers)
+
+    def _deliver(self, node: Node, memory: Memory) -> Node:
+        """Have an output written straight into the caller's tensor, or failing that, copied there."""
+        base, chain = unviewed(node)
+        if not base.is_constant and base not in self.homes and self._write_through(base, chain, memory):
+            return base
+        copy = Elementwise(node.shape, node.dtype, (node,), formula="copy")
+        copy.is_constant, copy.label, copy.call = False, "copy", copy.serial
+        self.homes[copy] = memory
+        return copy
+
+    def _write_through(self, base: Node, chain: Path, memory: Memory) -> bool:
+        if isinstance(base, Scalar) or not is_invertible(chain):
+            return False
+        if (home := memory.viewed(inverse(chain))) is not None:
+            self.homes[base] = home
+        return home is not None
+
+    def _house(self, node: Node) -> Memory:
+        if node not in self.homes:
+            self.homes[node] = self._new_buffer(node)
+        return self.homes[node]
+
+    def _new_buffer(self, node: Node) -> Memory:
+        name = f"t{len(self.buffers)}"
+        self.buffers[name] = node
+        return Memory(name, TensorDescriptor(node.shape, node.dtype))
+
+    def _demand_memory(self, node: Node) -> None:
+        """See that strides can express a product's operand, by laying out its source to suit if need be."""
+        if memory_of(node, self.homes) is not None:
+            return
+        base, chain = unviewed(node)
+        if not isinstance(base, Scalar) and base not in self.homes:
+            if Memory("", TensorDescriptor(base.shape, base.dtype)).viewed(join(chain, ())) is not None:
+                self._house(base)
+                return
+            buffer = self._new_buffer(node)
+            if not self._write_through(base, chain, buffer):
+                self.homes[node] = buffer
+            return
+        self._house(node)
+
+    def _place(self, node: Node, position: int, uses: list[tuple[Group, Path]]) -> None:
+        uses = self._merge_users(node, list(dict.fromkeys(uses)))
+        host, path = min(uses, key=lambda use: use[0].position, default=(None, ()))
+        others = [user for user, _ in uses if user is not host]
+        stored = bool(others) or node in self.homes
+        if host is None or len(uses) - len(others) > 1 or not self._accepts(host, node, path, stored):
+            host, path, stored, others = Group(node, position), (), True, [user for user, _ in uses]
+            self.groups.append(host)
+        if stored:
+            self._house(node)
+            host.stored.append(node)
+            host.needed_at = min([host.needed_at, *(user.position for user in others)])
+        host.members[node] = path
+        if not stored:
+            host.edges.pop((node, path), None)
+        for source, route in self._routes(host, node, path):
+            self.uses[source].append((host, route))
+            host.edges[_edge(source, route)] = _parameter_bytes(source)
+
+    def _routes(self, host: Group, node: Node, path: Path) -> list[tuple[Node, Path]]:
+        """Make the node part of its host, and say by which path each of its inputs is then wanted."""
+        if isinstance(node, Product):
+            host.product = node
+            for source in node.inputs:
+                self._demand_memory(source)
+            return [(source, (_MEMORY,)) for source in node.inputs]
+        if isinstance(node, Reduce):
+            if host.rows is None:
+                host.rows, host.row_path = (node.inputs[0].shape, node.axes), _row_path(node, path) or ()
+            host.reductions.append(node)
+            return [(node.inputs[0], host.row_path)]
+        if isinstance(node, Viewed):
+            return [(node.inputs[0], prepend(node.view, path))]
+        if isinstance(node, Elementwise):
+            return [(source, path) for source in node.inputs]
+        host.has_window |= isinstance(node, Slide | Resample)
+        host.edges[node, (_MEMORY,)] = 16 + 12 * len(node.shape)
+        steps = [
+            Through("index" if isinstance(node, Pad | Concat | Gather) else "window", (node.serial, place))
+            for place in range(len(node.inputs))
+        ]
+        return [(source, (step, *path)) for source, step in zip(node.inputs, steps, strict=True)]
+
+    def _accepts(self, host: Group, node: Node, path: Path, stored: bool) -> bool:
+        kinds = {step.kind for step in path if isinstance(step, Through)}
+        added = sum(map(_parameter_bytes, node.inputs)) + 16 + 12 * len(node.shape)
+        if (
+            isinstance(node, Viewed)
+            or node.is_constant != host.root.is_constant
+            or "memory" in kinds
+            or ("window" in kinds and not isinstance(node, Pad | Concat))
+            or len(host.members) >= MAX_NODES
+            or sum(host.edges.values()) + added > _PARAMETER_BYTES
+            or (stored and not host.can_store(path))
+        ):
+            return False
+        if isinstance(node, Product):
+            if host.product or host.rows or host.has_window or not is_invertible(path):
+                return False
+            return self.homes[host.root].viewed(inverse(path)) is not None
+        if isinstance(node, Slide | Resample):
+            return host.product is None and not any(isinstance(step, Broadcast) for step in path)
+        if isinstance(node, Reduce):
+            rows, row_path = (node.inputs[0].shape, node.axes), _row_path(node, path)
+            if host.product or row_path is None or len(host.reductions) >= MAX_REDUCTIONS:
+                return False
+            return host.rows is None or (host.rows, host.row_path) == (rows, row_path)
+        if isinstance(node, Elementwise) and node.ends_rows is not None:
+            # Taking only the end of a softmax would leave the rest to be stored.
+            fits = host.rows in (None, (node.shape, node.ends_rows)) and len(host.members) < MAX_NODES - 16
+            return fits and host.product is None and host.can_store(path)
+        return True
+
+    def _merge_users(self, node: Node, uses: list[tuple[Group, Path]]) -> list[tuple[Group, Path]]:
+        """Join plain kernels that read the node in the same way, such as those of sibling outputs."""
+        if len(uses) > MAX_NODES or len({user for user, _ in uses}) < len(uses):
+            return uses
+        kept: list[tuple[Group, Path]] = []
+        for user, path in sorted(uses, key=lambda use: use[0].position):
+            if kept and kept[-1][1] == path and is_invertible(path) and _can_merge(kept[-1][0], user):
+                early = kept.pop()[0]
+                early.merged_into = user
+                user.members |= early.members
+                user.stored += early.stored
+                user.edges |= early.edges
+                user.needed_at = min(user.needed_at, early.needed_at)
+                user.has_window |= early.has_window
+            kept.append((user, path))
+        return kept
+
+
+def memory_of(node: Node, homes: Mapping[Node, Memory]) -> Memory | None:
+    """Where a node lies, if it or the node behind its views has a home, and strides can express that."""
+    views: Path = ()
+    while node not in homes and isinstance(node, Viewed):
+        views, node = prepend(node.view, views), node.inputs[0]
+    return homes[node].viewed(join(views, ())) if node in homes else None
+
+
+def _can_merge(early: Group, late: Group) -> bool:
+    return (
+        not (early.product or early.rows or late.product or late.rows)
+        and early.needed_at > late.position
+        and early.root.is_constant == late.root.is_constant
+        and len(early.members) + len(late.members) < MAX_NODES
+        and sum((early.edges | late.edges).values()) + 64 * len(early.stored) < _PARAMETER_BYTES
+    )
+
+
+def _row_path(node: Reduce, path: Path) -> Path | None:
+    """The path of a reduction's input, if its result is wanted once for each row or all along its row."""
+    if is_invertible(path):
+        return (_FOLD, *path)
+    spread = path[0] == Broadcast(node.shape, node.inputs[0].shape)
+    return path[1:] if spread and is_invertible(path[2 if path[1:2] == (_FOLD,) else 1 :]) else None
+
+
+def _edge(node: Node, path: Path) -> tuple[Node, Path]:
+    for _ in range(_MAX_VIEWS):
+        if isinstance(node, Viewed):
+            path, node = prepend(node.view, path), node.inputs[0]
+    return node, path
+
+
+def _parameter_bytes(node: Node) -> int:
+    return 8 if isinstance(_edge(node, ())[0], Scalar) else 16 + 8 * len(node.shape)

@@ -1,0 +1,114 @@
+"""Operation: one definition that serves eager calls, traced functions and sketches."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from acl.cl._tensor import ClTensor
+from acl.core._checks import instance
+from acl.core._descriptor import MAX_DIMENSIONS
+from acl.core._errors import AclError, ArgumentTypeError, InvalidArgumentError
+from acl.core._syntax import tracing
+from acl.fusion._fuse import FusedFunction
+from acl.fusion._nodes import Node
+from acl.fusion._sketch import GpuWorkloadSketch
+from acl.fusion._trace import leaves, mapped
+from acl.fusion._workload import GpuWorkloadContext, MemoryType, TensorInfo
+
+_MAX_ELEMENTS = 1 << 56
+
+
+class Operation(FusedFunction):
+    """A function of acl.ops. On tensors it runs at once; on tensor infos it adds to their graph."""
+
+    __name__: str
+
+    def __init__(self, define: Callable[..., Node]) -> None:
+        super().__init__(define)
+        self.define = define
+        self._signature = inspect.signature(define)
+
+    def __get__(self, owner: object, kind: type | None = None) -> Any:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<acl.ops.{self.__name__}>"
+
+    def is_supported_op(self, context: GpuWorkloadContext, *arguments: Any, **keywords: Any) -> bool:
+        """Whether the types, shapes and attributes are taken. `validate_op` says why not."""
+        instance("context", context, GpuWorkloadContext)
+        try:
+            self._node(arguments, keywords)
+        except AclError:
+            return False
+        return True
+
+    def validate_op(self, sketch: GpuWorkloadSketch, *arguments: Any, **keywords: Any) -> None:
+        """Raise whatever `create_op` would, and change nothing."""
+        self._check(sketch, arguments, keywords)
+
+    def create_op(self, sketch: GpuWorkloadSketch, *arguments: Any, **keywords: Any) -> TensorInfo:
+        """Add the operator to a sketch, and return its virtual result."""
+        node = self._check(sketch, arguments, keywords)
+        return TensorInfo(sketch.context, node, MemoryType.VIRTUAL)
+
+    def _check(
+        self, sketch: GpuWorkloadSketch, arguments: tuple[Any, ...], keywords: Mapping[str, Any]
+    ) -> Node:
+        instance("sketch", sketch, GpuWorkloadSketch)
+        for each in leaves((arguments, keywords)):
+            if isinstance(each, TensorInfo | ClTensor):
+                sketch._readable(f"an input of {self.__name__}", each)  # type: ignore[arg-type]
+        return self._node(arguments, keywords)
+
+    def _symbolic(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> TensorInfo:
+        trace = tracing.get()
+        workloads = {trace.workload} if trace else set()
+
+        def symbolic(value: Any) -> Any:
+            if isinstance(value, ClTensor) and trace is not None:
+                return trace.capture(value)
+            if isinstance(value, TensorInfo):
+                workloads.add(value._workload)
+            return value
+
+        arguments, keywords = mapped((arguments, keywords), symbolic)
+        if len(workloads) > 1:
+            raise InvalidArgumentError(
+                f"{self.__name__}: its tensors come from different traces or workloads"
+            )
+        return TensorInfo(workloads.pop(), self._node(arguments, keywords), MemoryType.VIRTUAL)
+
+    def _node(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Node:
+        given: list[Node] = []
+
+        def unwrapped(value: Any) -> Any:
+            if isinstance(value, ClTensor):
+                raise ArgumentTypeError(
+                    f"{self.__name__}: a ClTensor cannot join a sketch; use create_tensor_info"
+                )
+            if isinstance(value, TensorInfo):
+                value = value._node
+                given.append(value)
+            return value
+
+        arguments, keywords = mapped((arguments, keywords), unwrapped)
+        try:
+            self._signature.bind(*arguments, **keywords)
+        except TypeError as error:
+            raise ArgumentTypeError(f"{self.__name__}: {error}") from None
+        try:
+            result = self.define(*arguments, **keywords)
+            if len(result.shape) > MAX_DIMENSIONS or result.size > _MAX_ELEMENTS:
+                raise InvalidArgumentError(
+                    f"the result {result.shape} passes {MAX_DIMENSIONS} axes or 2^56 elements"
+                )
+        except AclError as error:
+            shapes = ", ".join(f"{node.dtype} {node.shape}" for node in given[:8])
+            raise type(error)(f"{self.__name__} of {shapes or 'no tensor'}: {error}") from None
+        fresh = [result]
+        while fresh:
+            if not (node := fresh.pop()).label:
+                node.label, node.call = self.__name__, result.serial
+                fresh += node.inputs
+        return result

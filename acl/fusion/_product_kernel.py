@@ -1,0 +1,69 @@
+"""A group with a product or a convolution, as a GEMM problem whose epilogue is the rest of the group."""
+
+from dataclasses import dataclass, replace
+
+from acl.cl._runner import Layout
+from acl.core._descriptor import element_strides
+from acl.core._errors import InvalidArgumentError
+from acl.fusion._coordinates import Place
+from acl.fusion._emitter import Emitter, Tensors
+from acl.fusion._grouping import Group, memory_of
+from acl.fusion._views import Chain, Reshape, inverse, join
+from acl.kernels.gemm._problem import MAX_EXTENT, GemmProblem
+from acl.operators._product import ProductShape, as_matrix, lower
+from acl.writer._values import Operand, Sampler, Tile
+from acl.writer._writer import KernelWriter
+
+
+@dataclass(frozen=True)
+class _Epilogue:
+    group: Group
+    tensors: Tensors
+    views: Chain  # from the group's space to the problem's
+
+    def write(self, writer: KernelWriter, value: Tile, at: Sampler) -> Tile:
+        group, emitter = self.group, Emitter(writer, self.group, self.tensors)
+        assert group.product is not None
+        emitter.bound[group.product] = replace(value, dtype=group.product.dtype)
+        for node in group.stored:
+            if node is not group.root:
+                emitter.store(node, Place(at, join(group.members[node], self.views)))
+        return emitter.whole(group.root, Place(at, self.views))
+
+
+def product_problem(group: Group, tensors: Tensors) -> GemmProblem:
+    """Also names the tensors `a`, `b` and `out`."""
+    node = group.product
+    assert node is not None
+    back = inverse(group.members[node])
+    found = (
+        *(memory_of(each, tensors.homes) for each in node.inputs),
+        tensors.homes[group.root].viewed(back),
+    )
+    layouts = {}
+    for name, memory in zip(("a", "b", "out"), found, strict=True):
+        assert memory is not None
+        tensors.named[name], layouts[name] = memory, Layout(memory.descriptor, tensors.alignment(memory))
+
+    constant = node.inputs[1].is_constant and not node.is_constant
+    if node.window is None:
+        shape = ProductShape.of(layouts["a"].descriptor, layouts["b"].descriptor)
+        problem = lower(shape, layouts, constant_rhs=constant)
+    else:
+        (groups, m, n), k = node.shape, node.inputs[1].shape[1]
+        if max(m, k) > MAX_EXTENT:
+            raise InvalidArgumentError(f"conv2d is limited to {MAX_EXTENT:,} output pixels")
+
+        def operand(name: str, *extents: int) -> Operand:
+            strides = element_strides(layouts[name].descriptor)[groups == 1 :]
+            return replace(
+                layouts[name].operand(name), strides=as_matrix(strides, *extents) if extents else strides
+            )
+
+        a, b, out = operand("a"), operand("b", k, n), operand("out", m, n)
+        batch = (groups,) * (groups > 1)
+        problem = GemmProblem(
+            m=m, n=n, k=k, batch=batch, a=a, b=b, out=out, constant_rhs=constant, window=node.window
+        )
+    views = join((*back, Reshape(node.shape, (*problem.batch, problem.m, problem.n))), ())
+    return replace(problem, epilogue=_Epilogue(group, tensors, views))

@@ -1,0 +1,207 @@
+"""The kernel of a group with reductions; see kernels/rows/rows.cl."""
+
+import math
+from dataclasses import dataclass, replace
+
+from acl.core._device import DeviceInfo
+from acl.core._recipe import FULL_ALIGNMENT, Launch
+from acl.fusion._coordinates import Place
+from acl.fusion._emitter import Emitter, Tensors
+from acl.fusion._formulas import expression, identity, keep_lanes
+from acl.fusion._grouping import Group
+from acl.fusion._map_kernel import merged, strides_met, widest_item
+from acl.fusion._nodes import Reduce
+from acl.fusion._views import Chain, Permute, Reshape, Through, inverse, join
+from acl.kernels._sizes import ceil_div
+from acl.kernels.elementwise._map import cpu_vector_width
+from acl.writer._access import INLINE
+from acl.writer._template import read_template
+from acl.writer._values import Sampler, Tile, register_type
+from acl.writer._writer import KernelWriter
+
+_COMBINE = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
+_CPU_KEPT, _GPU_KEPT = 512, 8
+_ITEMS_PER_UNIT = 1024
+
+
+@dataclass(frozen=True)
+class _Geometry:
+    along_row: bool
+    width: int
+    items: int  # to a row
+    rows: int  # to a work-group
+    steps: int
+    kept: int
+
+
+def row_launch(group: Group, tensors: Tensors, device: DeviceInfo) -> Launch:
+    return _RowKernel(group, tensors, device).launch()
+
+
+class _RowKernel:
+    def __init__(self, group: Group, tensors: Tensors, device: DeviceInfo) -> None:
+        assert group.rows is not None
+        self.group, self.writer = group, KernelWriter()
+        self.emitter = Emitter(self.writer, group, tensors)
+        shape, axes = group.rows
+        order = Permute(shape, (*(axis for axis in range(len(shape)) if axis not in axes), *axes))
+        outer, self.length = order.shape[: -len(axes)], math.prod(order.shape[-len(axes) :])
+        to_rows = join((order, Reshape(order.shape, (*outer, self.length))), ())
+
+        # A stored node has either the shape that is reduced, or one value for each row.
+        long_stores, self.short_stores = [], []
+        for node in group.stored:
+            path = group.members[node]
+            if Through("fold") in path:
+                long_stores.append((node, join(path[: path.index(Through("fold"))], to_rows)))
+            elif Through("fold") not in group.row_path:
+                long_stores.append((node, join(path, join(inverse(group.row_path), to_rows))))
+            else:
+                back = (*inverse(group.row_path[1:]), Reshape(group.reductions[0].shape, (*outer, 1)))
+                self.short_stores.append((node, join(path, join(back, ()))))
+        sources = [(node.inputs[0], to_rows) for node in group.reductions]
+        stores = long_stores + self.short_stores
+        layouts = [each and each[:-1] for each in strides_met(group, tensors, sources + stores, stores)]
+        self.outer = merged(outer, layouts)
+
+        def flat(views: Chain, length: int) -> Chain:
+            return join(views, join((Reshape((*outer, length), (*self.outer, length)),), ()))
+
+        self.views = flat(to_rows, self.length)
+        self.long_stores = [(node, flat(views, self.length)) for node, views in long_stores]
+        self.short_stores = [(node, flat(views, 1)) for node, views in self.short_stores]
+        along_row = max(axis for axis, extent in enumerate(shape) if extent > 1) in axes
+        self.geometry = self._geometry(along_row, device)
+        self.passes: list[list[str]] = []
+        self._earlier: dict[object, tuple[Tile, list[str]]] = {}
+        self._arrays: dict[str, str] = {}
+
+    def launch(self) -> Launch:
+        writer, geometry, index = self.writer, self.geometry, self.emitter.index
+        writer.variables.scalar("row_count", index, self._row_count(geometry.along_row, geometry.width))
+        writer.variables.scalar("row_length", index, self.length)
+        if geometry.along_row:
+            outer = writer.unravel("row", self.outer, "axis", index)
+            cut = "row_length" if self.length % geometry.width else None
+            self.at = Sampler((*outer, "position"), geometry.width, limit=cut)
+            first = Sampler((*outer, "0"))
+        else:
+            *lines, _ = writer.unravel(
+                "row", (*self.outer[:-1], ceil_div(self.outer[-1], geometry.width)), "axis", index
+            )
+            writer.line(f"const index column = axis{len(lines)} * {geometry.width};")
+            cut = (
+                writer.variables.scalar("columns", index, self.outer[-1])
+                if self.outer[-1] % geometry.width
+                else None
+            )
+            self.at = Sampler((*lines, "column", "position"), geometry.width, -2, limit=cut)
+            first = replace(self.at, coordinates=(*lines, "column", "0"))
+        self.passes.append([writer.fragment()])
+        if geometry.kept:
+            self.emitter.recall = self._recall
+
+        for reduction in sorted(self.group.reductions, key=lambda each: each.serial):
+            self._reduce(reduction)
+        if self.long_stores:
+            for node, views in self.long_stores:
+                self.emitter.store(node, Place(self.at, views), ("row == wanted",))
+            self._end_pass()
+        self.emitter.recall = lambda key: None
+        for node, views in self.short_stores:
+            self.emitter.store(node, Place(first, views), ("row == wanted", "item == 0"))
+        self.passes.append([writer.fragment()])
+
+        unrolled = geometry.kept and geometry.kept < _CPU_KEPT
+        steps = geometry.kept if unrolled else writer.variables.scalar("steps", index, geometry.steps)
+        text = "\n".join(
+            filter(None, [*self._arrays.values(), *(line for each in self.passes for line in each)])
+        )
+        tags = {**vars(geometry), "steps": steps, "index": index, "name": "fused_rows", "passes": text}
+        tags["positions_per_step"] = geometry.width if geometry.along_row else 1
+        source = writer.source(read_template("acl.kernels.rows", "rows.cl"), tags)
+        groups = ceil_div(self._row_count(geometry.along_row, geometry.width), geometry.rows)
+        return Launch(
+            "fused_rows", source, groups, geometry.items * geometry.rows, writer.variables.arguments
+        )
+
+    def _row_count(self, along_row: bool, width: int) -> int:
+        return math.prod(self.outer[:-1]) * ceil_div(self.outer[-1], 1 if along_row else width)
+
+    def _geometry(self, along_row: bool, device: DeviceInfo) -> _Geometry:
+        passes = len(self.group.reductions) + bool(self.long_stores)
+        width = (
+            cpu_vector_width(device) if device.is_cpu else FULL_ALIGNMENT // max(2, widest_item(self.group))
+        )
+        positions = ceil_div(self.length, width) if along_row else self.length
+        if device.is_cpu:
+            return _Geometry(
+                along_row, width, 1, 1, positions, _CPU_KEPT * (passes > 1 and positions <= _CPU_KEPT)
+            )
+
+        # Four steps to a work item keep enough loads in flight; fewer, if the device would not be full.
+        few = self._row_count(along_row, width) * positions < 4 * _ITEMS_PER_UNIT * device.compute_units
+        share = 8 * (1 if along_row else width) * len(self.group.reductions)
+        most = 1 << min(512, device.max_work_group_size, device.local_memory // (2 * share)).bit_length() - 1
+        items = min(1 << (ceil_div(positions, 1 if few else 4) - 1).bit_length(), most)
+        if not along_row:
+            items = min(items, max(1, most // 8), 32 if few else 8)
+        steps = ceil_div(positions, items)
+        rows = max(1, min(most, 128 if along_row else 256) // items)
+        return _Geometry(along_row, width, items, rows, steps, steps if steps <= _GPU_KEPT else 0)
+
+    def _reduce(self, node: Reduce) -> None:
+        writer, emitter, geometry = self.writer, self.emitter, self.geometry
+        total = Tile(emitter.name(node.kind), node.dtype, geometry.width)
+        nothing = identity(node.kind, node.dtype)
+        self.passes.append([f"\n{total.type} {total.name} = {nothing};"])
+        tile = emitter.whole(node.inputs[0], Place(self.at, self.views))
+        if geometry.along_row and self.at.limit:
+            inside = keep_lanes(tile, geometry.width, "row_length - position", nothing)
+            tile = writer.declare(emitter.name(), node.dtype, geometry.width, inside)
+        writer.line(f"{total.name} = {self._combiner(node, total.width)}({total.name}, {tile.name});")
+        self._end_pass()
+
+        while geometry.along_row and total.width > 1:
+            half = Tile(emitter.name(node.kind), node.dtype, total.width // 2)
+            combined = f"{self._combiner(node, half.width)}({total.name}.lo, {total.name}.hi)"
+            writer.line(f"{half.type} {half.name} = {combined};")
+            total = half
+        if geometry.items > 1:
+            shares = emitter.name("shares")
+            writer.line(f"local {total.type} {shares}[ROWS][ITEMS] __attribute__((aligned(32)));")
+            writer.line(f"SHARE({shares}, {total.name}, {self._combiner(node, total.width)})")
+        self.passes.append([writer.fragment()])
+        emitter.bound[node] = total
+
+    def _combiner(self, node: Reduce, width: int) -> str:
+        ctype = register_type(node.dtype, width)
+        text = expression(_COMBINE[node.kind], node.dtype, [Tile(name, node.dtype, width) for name in "xy"])
+        name = f"{node.kind}_{ctype}"
+        return self.writer.helper(
+            name, f"{INLINE}\n{ctype} {name}(const {ctype} x, const {ctype} y) {{ return {text}; }}"
+        )
+
+    def _end_pass(self) -> None:
+        """Make a loop along the row of what has been written. Later passes may yet add lines to it."""
+        body = [f"    {line}" for line in self.writer.fragment().splitlines()]
+        head = ["for (index step = 0; step < STEPS; step++) {", "    const index position = POSITION(step);"]
+        if 0 < self.geometry.kept < _CPU_KEPT:
+            head.insert(0, "#pragma unroll")
+        if self.geometry.items > 1:
+            head.append("    if (position >= row_length) continue;")
+        self.passes += [head, body, ["}"]]
+        for key, tile in self.emitter.known.items():
+            self._earlier.setdefault(key, (tile, body))
+        self.emitter.known = {}
+
+    def _recall(self, key: object) -> Tile | None:
+        if key not in self._earlier:
+            return None
+        tile, body = self._earlier[key]
+        if not tile.name.startswith("t_"):  # a number or a reduction, which every pass can see
+            return tile
+        if tile.name not in self._arrays:
+            self._arrays[tile.name] = f"{tile.type} kept_{tile.name}[KEPT];"
+            body.append(f"    kept_{tile.name}[step] = {tile.name};")
+        return self.writer.declare(self.emitter.name(), tile.dtype, tile.width, f"kept_{tile.name}[step]")

@@ -1,0 +1,97 @@
+"""ClWorkloadRuntime."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from acl.cl._context import Context
+from acl.cl._queue import ClQueue, stream_of
+from acl.cl._storage import Body
+from acl.cl._stream import Stream
+from acl.cl._tensor import ClTensor, body_of
+from acl.core._checks import instance, integer
+from acl.core._errors import ArgumentTypeError, InvalidArgumentError, InvalidStateError
+from acl.fusion._explain import Explanation, explain
+from acl.fusion._nodes import Input, ancestry
+from acl.fusion._program import Program
+from acl.fusion._sketch import GpuWorkloadSketch
+from acl.fusion._workload import MemoryType, TensorInfo
+from acl.operators._operator import Operator, filled, open_context
+
+
+@dataclass(frozen=True)
+class AuxiliaryTensor:
+    """A tensor between two kernels, and where it lies in the scratch memory. Others may reuse its place."""
+
+    info: TensorInfo
+    offset: int
+
+
+class ClWorkloadRuntime(Operator):
+    """Runs a sketch on any tensors of the declared layouts. In a pack, a tensor's slot is its id."""
+
+    _configured = False
+
+    def __init__(self, sketch: GpuWorkloadSketch | None = None) -> None:
+        if sketch is not None:
+            self.configure(sketch)
+
+    def configure(self, sketch: GpuWorkloadSketch) -> None:
+        """Generate and compile the kernels for the sketch as it is now. This can be done once."""
+        if self._configured:
+            raise InvalidStateError("this ClWorkloadRuntime is already configured; make another")
+        workload = instance("sketch", sketch, GpuWorkloadSketch).context
+        context = open_context(workload.context)
+        if not sketch._outputs:
+            raise InvalidArgumentError("the sketch has no output; name one with sketch.output()")
+        nodes = ancestry(node for _, node in sketch._outputs.values())
+        inputs = {f"tensor {node.id}": node for node in nodes if isinstance(node, Input)}
+        outputs = {f"output {id}": (node, info.descriptor) for id, (info, node) in sketch._outputs.items()}
+        self._program = program = Program(context._engine, inputs, outputs)
+        self._plan = program.plan
+        self._inputs = [(name, node.id) for name, node in inputs.items()]
+        self._outputs = list(zip(outputs, sketch._outputs, strict=True))
+        self._auxiliary = tuple(
+            AuxiliaryTensor(
+                TensorInfo(workload, node, MemoryType.AUXILIARY), program.plan.scratch_offsets[name]
+            )
+            for name, node in program.grouping.buffers.items()
+            if name in program.plan.scratch_offsets
+        )
+        super().__init__(context)
+        self._configured = True
+
+    @property
+    def context(self) -> Context:
+        if not self._configured:
+            raise InvalidStateError("this ClWorkloadRuntime has no sketch; call configure() first")
+        return super().context
+
+    @property
+    def auxiliary_tensors(self) -> tuple[AuxiliaryTensor, ...]:
+        """The tensors between kernels. The runtime allocates them itself, within `scratch_bytes`."""
+        self._open_plan()
+        return self._auxiliary
+
+    def __call__(self, tensors: Mapping[TensorInfo | int, ClTensor], *, queue: ClQueue | None = None) -> None:
+        """Enqueue the work, given the tensor for each user tensor's info or id."""
+        context = self.context
+        if not isinstance(tensors, Mapping):
+            raise ArgumentTypeError(
+                f"tensors must map infos or ids to tensors, not be a {type(tensors).__name__}"
+            )
+        ids = [key.id if isinstance(key, TensorInfo) else integer("a tensor's id", key) for key in tensors]
+        slots = {
+            id: body_of(each, f"tensor {id}", context) for id, each in zip(ids, tensors.values(), strict=True)
+        }
+        self._run_slots(stream_of(queue, context), slots)
+
+    def explain(self) -> Explanation:
+        """Each kernel, with its operators, its config and its time on tensors of zeros."""
+        self._open_plan()
+        return explain(self._program, None)
+
+    def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None:
+        self._program.run(stream, filled(slots, self._inputs), filled(slots, self._outputs))
+
+    def _release(self) -> None:
+        self._program = self._plan = self._auxiliary = None  # type: ignore[assignment]

@@ -1,0 +1,100 @@
+"""Turns groups into steps: launches over the graph's own buffer names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from acl.cl._engine import Engine
+from acl.cl._plan import Plan
+from acl.core._recipe import FULL_ALIGNMENT, Pointer, Recipe, renamed
+from acl.fusion._emitter import Tensors
+from acl.fusion._grouping import Group, Grouping
+from acl.fusion._map_kernel import map_launch
+from acl.fusion._product_kernel import product_problem
+from acl.fusion._row_kernel import row_launch
+from acl.kernels._registry import FAMILIES, generate
+from acl.kernels.gemm._builder import PACKED, GemmRecipe
+from acl.kernels.gemm._config import GemmConfig
+from acl.kernels.gemm._problem import GemmProblem, pitch_alignment
+from acl.operators._selection import choose
+
+
+@dataclass(frozen=True)
+class Step:
+    """The launches of one group, or those that pack its weights."""
+
+    group: Group
+    recipe: Recipe
+    reads: tuple[str, ...]
+    writes: tuple[str, ...]
+    is_constant: bool
+    config: GemmConfig | None = None
+
+
+class Lowering:
+    """Generates steps for any alignment of the caller's tensors. The first time fixes each GEMM's config."""
+
+    def __init__(self, engine: Engine, grouping: Grouping) -> None:
+        self._engine, self._grouping = engine, grouping
+        self.sizes = {name: node.size * node.dtype.itemsize for name, node in grouping.buffers.items()}
+        self._choices: dict[Group, tuple[GemmConfig, bool]] = {}
+
+    def steps(self, alignments: Mapping[str, int]) -> list[Step]:
+        steps = []
+        for number, group in enumerate(self._grouping.groups):
+            tensors = Tensors(self._grouping.homes, alignments)
+            config, packed = None, f"packed{number}"
+            if group.product is not None:
+                config, recipes = self._product(group, tensors)
+            else:
+                launch = (row_launch if group.rows else map_launch)(group, tensors, self._engine.info)
+                recipes = GemmRecipe(Recipe((launch,)))
+            places = {name: (memory.buffer, memory.start) for name, memory in tensors.named.items()}
+            if recipes.packed_bytes:
+                places[PACKED["b"]], self.sizes[packed] = (packed, 0), recipes.packed_bytes
+                steps.append(_step(group, number, recipes.prepare, places, (packed,), True))
+            writes = tuple(dict.fromkeys(tensors.homes[node].buffer for node in group.stored))
+            step = _step(group, number, recipes.run, places, writes, group.root.is_constant)
+            steps.append(replace(step, config=config))
+        return steps
+
+    def _product(self, group: Group, tensors: Tensors) -> tuple[GemmConfig, GemmRecipe]:
+        engine, problem = self._engine, product_problem(group, tensors)
+
+        def build(config: GemmConfig) -> bool:
+            packs = _packs(problem, config)
+            recipe = generate(replace(problem, constant_rhs=packs), config, engine.info).run
+            Plan(engine, recipe, [*tensors.named, PACKED["b"]])  # raises if the device cannot run it
+            return packs
+
+        if group not in self._choices:
+            config, _, packs = choose(engine, problem, build)
+            self._choices[group] = config, packs
+        config, packs = self._choices[group]
+        return config, generate(replace(problem, constant_rhs=packs), config, engine.info)
+
+
+def _packs(problem: GemmProblem, config: GemmConfig) -> bool:
+    """A constant never changes, so is copied only where the kernel gains from another layout."""
+    gains = FAMILIES[config.family].packs_right or pitch_alignment(problem.b) < FULL_ALIGNMENT
+    return problem.constant_rhs and gains
+
+
+def _step(
+    group: Group,
+    number: int,
+    recipe: Recipe,
+    places: Mapping[str, tuple[str, int]],
+    writes: tuple[str, ...],
+    is_constant: bool,
+) -> Step:
+    own = {name: (f"{name}_of_{number}", 0) for name, _ in (*recipe.scratch, *recipe.state)}
+    named = (
+        each.buffer for launch in recipe.launches for each in launch.arguments if isinstance(each, Pointer)
+    )
+    used = dict.fromkeys(places[name][0] for name in named if name not in own)
+    moved = Recipe(
+        tuple(renamed(launch, {**places, **own}) for launch in recipe.launches),
+        tuple((own[name][0], size) for name, size in recipe.scratch),
+        tuple((own[name][0], size) for name, size in recipe.state),
+    )
+    return Step(group, moved, tuple(name for name in used if name not in writes), writes, is_constant)

@@ -1,0 +1,189 @@
+"""Tracing: calls a Python function on symbolic tensors, once for each signature, and runs the result."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from acl.cl._context import Context
+from acl.cl._queue import stream_of
+from acl.cl._storage import Body
+from acl.cl._tensor import ClTensor, body_of
+from acl.core._descriptor import TensorDescriptor
+from acl.core._errors import ArgumentTypeError, InvalidArgumentError
+from acl.core._syntax import tracing
+from acl.fusion._nodes import Input, Node
+from acl.fusion._program import Program
+from acl.fusion._workload import GpuWorkloadContext, MemoryType, TensorInfo, input_node
+
+MAX_NESTING = 16
+
+
+def mapped(value: Any, function: Callable[[Any], Any], depth: int = 0) -> Any:
+    """The same nest of tuples, lists and dicts, with `function` applied to all else in it."""
+    if not isinstance(value, tuple | list | dict):
+        return function(value)
+    if depth >= MAX_NESTING:
+        raise InvalidArgumentError(f"arguments and results nest at most {MAX_NESTING} deep")
+    if isinstance(value, dict):
+        return {name: mapped(each, function, depth + 1) for name, each in value.items()}
+    items = [mapped(each, function, depth + 1) for each in value]
+    return (
+        type(value)(*items)
+        if hasattr(value, "_fields")
+        else items
+        if isinstance(value, list)
+        else tuple(items)
+    )
+
+
+def leaves(value: Any) -> list[Any]:
+    found: list[Any] = []
+    mapped(value, found.append)
+    return found
+
+
+class Call:
+    """The tensors among some arguments, and a key that is equal for calls which trace alike."""
+
+    def __init__(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> None:
+        self.arguments, self.keywords = arguments, keywords
+        self.context: Context | None = None
+        self.bodies: list[Body] = []
+        self.positions: dict[int, int] = {}  # by id of body; a tensor that is passed twice is one input
+        self.key = self._key(arguments, 0), self._key(keywords, 0) if keywords else None
+
+    def _key(self, value: Any, depth: int) -> Any:
+        if isinstance(value, ClTensor):
+            self.context = self.context or value.context
+            body = body_of(value, "a tensor", self.context)
+            position = self.positions.setdefault(id(body), len(self.bodies))
+            if position == len(self.bodies):
+                self.bodies.append(body)
+            return position, body.descriptor._key, body.place is not None and body.storage.is_constant
+        if isinstance(value, tuple | list | dict):
+            if depth >= MAX_NESTING:
+                raise InvalidArgumentError(f"arguments nest at most {MAX_NESTING} deep")
+            items = value.items() if isinstance(value, dict) else value
+            return type(value), *[self._key(each, depth + 1) for each in items]
+        if isinstance(value, float | np.floating):
+            return (float, "nan") if value != value else (float, value, math.copysign(1, value))
+        if isinstance(value, slice):
+            return slice, value.start, value.stop, value.step
+        if type(value).__hash__ is None:
+            advice = (
+                "ctx.tensor() makes a tensor of it" if isinstance(value, np.ndarray) else "it is not hashable"
+            )
+            raise ArgumentTypeError(f"cannot take a {type(value).__name__} as an argument; {advice}")
+        return type(value), value
+
+
+class Trace:
+    """The inputs of a function that is being traced: its arguments, then the tensors that it captures."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.workload = GpuWorkloadContext(context)
+        self.inputs: dict[str, Input] = {}
+        self.captured: list[Body] = []
+        self._by_place: dict[object, TensorInfo] = {}
+
+    def add_input(self, name: str, body: Body) -> TensorInfo:
+        node = self.inputs[name] = input_node(
+            body.descriptor, body.place is not None and body.storage.is_constant
+        )
+        return TensorInfo(self.workload, node, MemoryType.USER)
+
+    def capture(self, tensor: ClTensor) -> TensorInfo:
+        body = body_of(tensor, "a captured tensor", self.context)
+        body.require_memory("a captured tensor")
+        if body.place not in self._by_place:
+            self._by_place[body.place] = self.add_input(f"captured tensor {len(self.captured)}", body)
+            self.captured.append(body)
+        return self._by_place[body.place]
+
+
+class _Result:
+    """Stands for a tensor in what a traced function returned."""
+
+
+class Traced:
+    """A function compiled for one signature. It refers to no context, so a context's cache can hold it."""
+
+    def __init__(
+        self, function: Callable[..., Any], call: Call, outs: Sequence[TensorDescriptor] | None
+    ) -> None:
+        assert call.context is not None
+        trace = Trace(call.context)
+        infos = [trace.add_input(f"tensor argument {place}", body) for place, body in enumerate(call.bodies)]
+        nodes: list[Node] = []
+
+        def symbolic(value: Any) -> Any:
+            return infos[call.positions[id(value._body)]] if isinstance(value, ClTensor) else value
+
+        def collect(value: Any) -> Any:
+            value = trace.capture(value) if isinstance(value, ClTensor) else value
+            if not isinstance(value, TensorInfo):
+                return value
+            if value._workload is not trace.workload:
+                raise InvalidArgumentError(
+                    "the function returned a tensor that is left over from another trace"
+                )
+            nodes.append(value._node)
+            return _Result
+
+        token = tracing.set(trace)
+        try:
+            result = function(*mapped(call.arguments, symbolic), **mapped(call.keywords, symbolic))
+        finally:
+            tracing.reset(token)
+        self._form = mapped(result, collect)
+        if not nodes:
+            raise InvalidArgumentError(
+                "a fused function must return a tensor, or a tuple, list or dict of them"
+            )
+        self.outputs = [TensorDescriptor(node.shape, node.dtype) for node in nodes]
+        if outs is not None:
+            if [(each.shape, each.dtype) for each in outs] != [(node.shape, node.dtype) for node in nodes]:
+                raise InvalidArgumentError(f"out is {list(outs)}, but the results are {self.outputs}")
+            self.outputs = list(outs)
+        outputs = {
+            f"result {place}": pair for place, pair in enumerate(zip(nodes, self.outputs, strict=True))
+        }
+        self.captured = trace.captured
+        self.program = Program(call.context._engine, trace.inputs, outputs)
+
+    def run(self, context: Context, bodies: list[Body], outs: Sequence[ClTensor] | None, queue: Any) -> Any:
+        stream = stream_of(queue, context)
+        if outs is None:
+            outs = [context.create_tensor(descriptor) for descriptor in self.outputs]
+        elif len(outs) != len(self.outputs):
+            raise InvalidArgumentError(f"out has {len(outs)} tensors, for {len(self.outputs)} results")
+        self.program.run(stream, bodies + self.captured, [body_of(each, "out", context) for each in outs])
+        if self._form is _Result:
+            return outs[0]
+        remaining: Iterator[ClTensor] = iter(outs)
+        return mapped(self._form, lambda each: next(remaining) if each is _Result else each)
+
+
+class Traces:
+    """One function's compiled forms in one context, the latest used last."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._known: dict[object, Traced] = {}
+
+    def get(self, function: Callable[..., Any], call: Call, outs: Sequence[ClTensor] | None) -> Traced:
+        assert call.context is not None
+        layouts = (
+            None if outs is None else tuple([body_of(each, "out", call.context).descriptor for each in outs])
+        )
+        key = call.key, layouts
+        known = self._known.pop(key, None)
+        traced = self._known[key] = known or Traced(function, call, layouts)
+        if len(self._known) > self._limit:
+            with suppress(KeyError, RuntimeError):  # another thread got there first
+                del self._known[next(iter(self._known))]
+        return traced

@@ -1,0 +1,3 @@
+"""Reductions: the template that walks rows once for each pass."""
+
+__all__: list[str] = []

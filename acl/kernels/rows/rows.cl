@@ -1,0 +1,46 @@
+// Reduces rows and works on them with the results, as softmax and layer norm do: one pass along the row
+// for each reduction, and a last one that stores.
+//
+// ITEMS work items share a row, and take its positions in turn. A work-group has ROWS rows.
+//
+//     ALONG_ROW = 1: the row is dense                 ALONG_ROW = 0: its neighbours are
+//
+//     row   [ item 0 | item 1 | item 0 | ... ]        item 0   [ a vector of rows | the next | ... ]
+//            a vector                                 item 1   [                  |          |     ]
+//
+// Either way, neighbouring work items touch neighbouring memory. If a row takes at most KEPT steps, values
+// that a later pass needs stay in private arrays; otherwise that pass works them out again.
+
+#define ITEMS {{items}}
+#define ROWS {{rows}}
+#define ALONG_ROW {{along_row}}
+#define KEPT {{kept}}
+#define STEPS {{steps}}
+#define POSITION(step) (((step) * ITEMS + item) * {{positions_per_step}})
+#define FAN (ITEMS < 32 ? ITEMS : 32)
+typedef {{index}} index;
+
+// Leaves in every work item of a row the combination of all their `total`s.
+#define SHARE(shares, total, combine)                                                       \
+    shares[slot][item] = total;                                                             \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                           \
+    if (ITEMS > FAN) {                                                                      \
+        for (int i = item + FAN; item < FAN && i < ITEMS; i += FAN)                         \
+            shares[slot][item] = total = combine(total, shares[slot][i]);                   \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                       \
+    }                                                                                       \
+    total = shares[slot][0];                                                                \
+    _Pragma("unroll") for (int i = 1; i < FAN; i++) total = combine(total, shares[slot][i]);
+
+{{helpers}}
+
+kernel __attribute__((reqd_work_group_size(ITEMS * ROWS, 1, 1)))
+void {{name}}(
+    {{parameters}})
+{
+    const uint item = ALONG_ROW ? get_local_id(0) % ITEMS : get_local_id(0) / ROWS;
+    const uint slot = ALONG_ROW ? get_local_id(0) / ITEMS : get_local_id(0) % ROWS;
+    // Spare work items repeat the last row, since they must still reach the barriers.
+    const index wanted = (index)get_group_id(0) * ROWS + slot, row = min(wanted, row_count - 1);
+    {{passes}}
+}

@@ -1,0 +1,74 @@
+"""Activation functions. Those of the C ABI share their formulas with acl.Activation."""
+
+import math
+
+from acl.core._checks import member, real
+from acl.core._enums import ActivationKind as Kind
+from acl.core._errors import InvalidArgumentError
+from acl.fusion._operation import Operation
+from acl.kernels._activation import parameter_count
+from acl.operators._activation import KindLike
+from acl.ops._build import F32, Tensor, apply, converted, float_type, formula, tensor
+
+
+@Operation
+def activation(x: Tensor, kind: KindLike, a: float = 0.0, b: float = 0.0) -> Tensor:
+    """Any function of `acl.ActivationKind`, with its parameters."""
+    kind, dtype = member("kind", kind, Kind), float_type(tensor("x", x))
+    parameters = [converted(each, F32) for each in (real("a", a), real("b", b))[: parameter_count(kind)]]
+    return formula(kind.name, dtype, converted(x, dtype), *parameters)
+
+
+@Operation
+def relu(x: Tensor) -> Tensor:
+    """max(x, 0)."""
+    return apply("relu", x)
+
+
+@Operation
+def sigmoid(x: Tensor) -> Tensor:
+    """1 / (1 + exp(-x))."""
+    return activation.define(x, Kind.LOGISTIC)
+
+
+@Operation
+def leaky_relu(x: Tensor, slope: float = 0.01) -> Tensor:
+    """x, or slope * x below 0."""
+    return activation.define(x, Kind.LEAKY_RELU, slope)
+
+
+@Operation
+def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
+    """x, or alpha * (exp(x) - 1) below 0."""
+    return activation.define(x, Kind.ELU, alpha)
+
+
+@Operation
+def softplus(x: Tensor) -> Tensor:
+    """log(1 + exp(x))."""
+    return activation.define(x, Kind.SOFT_RELU)
+
+
+@Operation
+def hard_swish(x: Tensor) -> Tensor:
+    """x * clamp(x + 3, 0, 6) / 6."""
+    return activation.define(x, Kind.HARD_SWISH)
+
+
+@Operation
+def silu(x: Tensor) -> Tensor:
+    """x * sigmoid(x)."""
+    return apply("multiply", x, sigmoid.define(x))
+
+
+@Operation
+def gelu(x: Tensor, approximate: str = "none") -> Tensor:
+    """x * (1 + erf(x / sqrt(2))) / 2; or with approximate="tanh", that approximation of it."""
+    dtype = float_type(tensor("x", x))
+    if approximate == "none":
+        return apply("gelu", x, dtype=dtype)
+    if approximate != "tanh":
+        raise InvalidArgumentError(f"approximate is {approximate!r}; expected 'none' or 'tanh'")
+    x, scale = converted(x, F32), 2 * math.sqrt(2 / math.pi)
+    slope = apply("add", apply("multiply", apply("multiply", x, x), 0.044715 * scale), scale)
+    return converted(apply("multiply", x, sigmoid.define(apply("multiply", x, slope))), dtype)

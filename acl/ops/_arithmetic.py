@@ -1,0 +1,282 @@
+"""Elementwise arithmetic, comparisons and logic, with NumPy's broadcasting."""
+
+import numbers
+
+from acl.core._dtypes import FLOATS, DataType, DataTypeLike, data_type
+from acl.core._errors import ArgumentTypeError, InvalidArgumentError
+from acl.fusion._nodes import Node
+from acl.fusion._operation import Operation
+from acl.ops._build import (
+    BOOL,
+    Tensor,
+    Value,
+    apply,
+    common_type,
+    compare,
+    converted,
+    float_type,
+    formula,
+    full,
+    select,
+    tensor,
+)
+
+
+def _number_type(*values: Value) -> DataType:
+    if (dtype := common_type(*values)) is BOOL:
+        raise ArgumentTypeError("it has no meaning for bool; cast first")
+    return dtype
+
+
+def _bits_type(*values: Value) -> DataType:
+    if (dtype := common_type(*values)) in FLOATS:
+        raise ArgumentTypeError(f"it takes integers and bool, not {dtype}")
+    return dtype
+
+
+def _function(name: str, meaning: str, keeps_integers: bool = False) -> Operation:
+    def define(x: Tensor) -> Tensor:
+        if keeps_integers and tensor("x", x).dtype not in FLOATS:
+            return x
+        return apply(name, x, dtype=float_type(x))
+
+    define.__name__, define.__doc__ = name, meaning
+    return Operation(define)
+
+
+exp = _function("exp", "e to the power x.")
+expm1 = _function("expm1", "exp(x) - 1, accurate near 0.")
+log = _function("log", "The natural logarithm.")
+log1p = _function("log1p", "log(1 + x), accurate near 0.")
+sqrt = _function("sqrt", "The square root.")
+rsqrt = _function("rsqrt", "1 / sqrt(x).")
+erf = _function("erf", "The error function.")
+sin = _function("sin", "The sine of radians.")
+cos = _function("cos", "The cosine of radians.")
+tanh = _function("tanh", "The hyperbolic tangent.")
+floor = _function("floor", "Rounds down.", True)
+ceil = _function("ceil", "Rounds up.", True)
+round = _function("round", "Rounds to the nearest integer, and a half to the even one.", True)
+
+
+@Operation
+def add(x: Value, y: Value) -> Tensor:
+    """x + y."""
+    return apply("or" if common_type(x, y) is BOOL else "add", x, y)
+
+
+@Operation
+def subtract(x: Value, y: Value) -> Tensor:
+    """x - y."""
+    return apply("subtract", x, y, dtype=_number_type(x, y))
+
+
+@Operation
+def multiply(x: Value, y: Value) -> Tensor:
+    """x * y."""
+    return apply("multiply", x, y)
+
+
+@Operation
+def divide(x: Value, y: Value) -> Tensor:
+    """x / y. Integers give float32."""
+    return apply("divide", x, y, dtype=float_type(x, y))
+
+
+@Operation
+def fmod(x: Value, y: Value) -> Tensor:
+    """The remainder with the sign of x. For integers it is 0 where y is 0."""
+    return apply("fmod", x, y, dtype=_number_type(x, y))
+
+
+def _signs_differ(rest: Node, y: Value) -> Node:
+    unlike = apply("xor", compare("less", rest, 0), compare("less", converted(y, rest.dtype), 0))
+    return apply("and", compare("not_equal", rest, 0), unlike)
+
+
+@Operation
+def remainder(x: Value, y: Value) -> Tensor:
+    """x % y, with the sign of y. For integers it is 0 where y is 0."""
+    rest = fmod.define(x, y)
+    return select(_signs_differ(rest, y), apply("add", rest, y), rest)
+
+
+@Operation
+def floor_divide(x: Value, y: Value) -> Tensor:
+    """x // y. For integers it is 0 where y is 0."""
+    rest = fmod.define(x, y)
+    if rest.dtype in FLOATS:
+        whole = apply("round", apply("divide", apply("subtract", x, rest), y))
+        exact = apply("subtract", whole, _signs_differ(rest, y))
+        return select(compare("equal", converted(y, rest.dtype), 0), apply("divide", x, y), exact)
+    return apply("subtract", apply("quotient", x, y), _signs_differ(rest, y))
+
+
+@Operation
+def pow(x: Value, y: Value) -> Tensor:
+    """x ** y. An integer tensor takes only a Python integer from 0 up."""
+    dtype = _number_type(x, y)
+    if isinstance(y, Node) or not (y >= 0 and y % 1 == 0) or (dtype in FLOATS and y > 8):
+        if dtype not in FLOATS:
+            raise ArgumentTypeError("the power of an integer must be a Python integer from 0 up; cast first")
+        return apply("pow", x, y)
+    if y >= 1 << 16:
+        raise InvalidArgumentError("the power of an integer is at most 65535")
+    base = result = converted(x, dtype)
+    for bit in f"{int(y):b}"[1:]:
+        result = apply("multiply", result, result)
+        result = apply("multiply", result, base) if bit == "1" else result
+    return result if y else full(base.shape, 1, dtype)
+
+
+@Operation
+def square(x: Tensor) -> Tensor:
+    """x * x."""
+    return apply("multiply", x, x)
+
+
+@Operation
+def reciprocal(x: Tensor) -> Tensor:
+    """1 / x."""
+    return divide.define(1, x)
+
+
+@Operation
+def negative(x: Tensor) -> Tensor:
+    """-x."""
+    return apply("negative", x, dtype=_number_type(x))
+
+
+@Operation
+def abs(x: Tensor) -> Tensor:
+    """The absolute value."""
+    return apply("abs", x)
+
+
+@Operation
+def sign(x: Tensor) -> Tensor:
+    """-1, 0 or 1."""
+    return apply("sign", x, dtype=_number_type(x))
+
+
+@Operation
+def maximum(x: Value, y: Value) -> Tensor:
+    """The greater of x and y, or NaN if either is."""
+    return apply("maximum", x, y)
+
+
+@Operation
+def minimum(x: Value, y: Value) -> Tensor:
+    """The lesser of x and y, or NaN if either is."""
+    return apply("minimum", x, y)
+
+
+@Operation
+def clamp(x: Tensor, min: Value | None = None, max: Value | None = None) -> Tensor:
+    """x held between two bounds, either of which may be None."""
+    if isinstance(min, numbers.Real) and isinstance(max, numbers.Real) and max < min:
+        raise InvalidArgumentError(f"max, {max}, is less than min, {min}")
+    x = tensor("x", x) if min is None else apply("maximum", x, min)
+    return x if max is None else apply("minimum", x, max)
+
+
+@Operation
+def where(condition: Tensor, x: Value, y: Value) -> Tensor:
+    """x where the condition holds, and y elsewhere."""
+    return select(tensor("condition", condition), x, y)
+
+
+@Operation
+def cast(x: Tensor, dtype: DataTypeLike) -> Tensor:
+    """x in another type. A float beyond an integer type saturates, and NaN becomes 0."""
+    return x if tensor("x", x).dtype is data_type(dtype) else formula("cast", data_type(dtype), x)
+
+
+@Operation
+def equal(x: Value, y: Value) -> Tensor:
+    """x == y."""
+    return compare("equal", x, y)
+
+
+@Operation
+def not_equal(x: Value, y: Value) -> Tensor:
+    """x != y."""
+    return compare("not_equal", x, y)
+
+
+@Operation
+def less(x: Value, y: Value) -> Tensor:
+    """x < y."""
+    return compare("less", x, y)
+
+
+@Operation
+def less_equal(x: Value, y: Value) -> Tensor:
+    """x <= y."""
+    return compare("less_equal", x, y)
+
+
+@Operation
+def greater(x: Value, y: Value) -> Tensor:
+    """x > y."""
+    return compare("less", y, x)
+
+
+@Operation
+def greater_equal(x: Value, y: Value) -> Tensor:
+    """x >= y."""
+    return compare("less_equal", y, x)
+
+
+@Operation
+def isnan(x: Tensor) -> Tensor:
+    """Whether x is NaN."""
+    return compare("not_equal", x, x)
+
+
+@Operation
+def logical_and(x: Value, y: Value) -> Tensor:
+    """Whether neither is 0."""
+    return apply("and", x, y, dtype=BOOL)
+
+
+@Operation
+def logical_or(x: Value, y: Value) -> Tensor:
+    """Whether either is not 0."""
+    return apply("or", x, y, dtype=BOOL)
+
+
+@Operation
+def logical_xor(x: Value, y: Value) -> Tensor:
+    """Whether just one is not 0."""
+    return apply("xor", x, y, dtype=BOOL)
+
+
+@Operation
+def logical_not(x: Tensor) -> Tensor:
+    """Whether x is 0."""
+    return apply("xor", x, True, dtype=BOOL)
+
+
+@Operation
+def bitwise_and(x: Value, y: Value) -> Tensor:
+    """x & y."""
+    return apply("and", x, y, dtype=_bits_type(x, y))
+
+
+@Operation
+def bitwise_or(x: Value, y: Value) -> Tensor:
+    """x | y."""
+    return apply("or", x, y, dtype=_bits_type(x, y))
+
+
+@Operation
+def bitwise_xor(x: Value, y: Value) -> Tensor:
+    """x ^ y."""
+    return apply("xor", x, y, dtype=_bits_type(x, y))
+
+
+@Operation
+def invert(x: Tensor) -> Tensor:
+    """~x."""
+    return logical_not.define(x) if _bits_type(x) is BOOL else apply("invert", x)

@@ -1,0 +1,153 @@
+"""Operators that only move elements. Inside a fused function they become index arithmetic."""
+
+import builtins
+from collections.abc import Sequence
+from typing import Any
+
+from acl.core import _views
+from acl.core._checks import integer, integers
+from acl.core._descriptor import TensorDescriptor
+from acl.core._dtypes import FLOATS
+from acl.core._errors import ArgumentTypeError, InvalidArgumentError
+from acl.fusion._nodes import Concat, Gather, Node, Pad
+from acl.fusion._operation import Operation
+from acl.fusion._views import Slice
+from acl.ops._build import (
+    BOOL,
+    Tensor,
+    common_type,
+    converted,
+    full,
+    one_axis,
+    permuted,
+    reshaped,
+    spread,
+    tensor,
+    viewed,
+)
+
+_PARTS_AT_ONCE = 6  # each costs a kernel some parameters
+_PAD_MODES = ("constant", "edge", "reflect", "wrap")
+
+
+def _dense(x: Node) -> TensorDescriptor:
+    return TensorDescriptor(tensor("x", x).shape, x.dtype)
+
+
+@Operation
+def reshape(x: Tensor, shape: int | Sequence[int]) -> Tensor:
+    """The same elements in another shape. One extent may be -1."""
+    return reshaped(x, _views.reshape(_dense(x), integers("shape", shape)).shape)
+
+
+@Operation
+def transpose(x: Tensor, axes: Sequence[int] | None = None) -> Tensor:
+    """The axes in another order; without one, reversed."""
+    layout = _dense(x)
+    order = range(layout.ndim)[::-1] if axes is None else integers("axes", axes)
+    _views.permute(layout, order)
+    return permuted(x, [axis % layout.ndim for axis in order])
+
+
+@Operation
+def broadcast_to(x: Tensor, shape: int | Sequence[int]) -> Tensor:
+    """x repeated along new axes and those of length 1."""
+    return spread(tensor("x", x), TensorDescriptor(shape, x.dtype).shape)
+
+
+@Operation
+def index(x: Tensor, key: Any) -> Tensor:
+    """x[key], for integers, slices, None and `...`; or for one tensor of indices, along the first axis."""
+    if isinstance(key, Node):
+        return gather.define(x, key)
+    shape = _views.index(_dense(x), key)[0].shape
+    picks = [each for each in _views.picks(x.shape, key) if each is not None]
+    ranges = [each if isinstance(each, range) else range(each, each + 1) for each in picks]
+    steps = tuple(each.step if len(each) > 1 else 1 for each in ranges)
+    view = Slice(x.shape, tuple(map(len, ranges)), tuple(each.start for each in ranges), steps)
+    return reshaped(viewed(x, view), shape)
+
+
+@Operation
+def slice(
+    x: Tensor,
+    starts: Sequence[int],
+    ends: Sequence[int],
+    axes: Sequence[int] | None = None,
+    steps: Sequence[int] | None = None,
+) -> Tensor:
+    """x[start:end:step] along each of `axes`, which are the first ones if not given."""
+    starts, ends = integers("starts", starts), integers("ends", ends)
+    axes = range(len(starts)) if axes is None else integers("axes", axes)
+    steps = [1] * len(starts) if steps is None else integers("steps", steps)
+    key = [builtins.slice(None)] * len(tensor("x", x).shape)
+    axes = [one_axis(axis, len(key)) for axis in axes]
+    if not len(starts) == len(ends) == len(set(axes)) == len(axes) == len(steps) or 0 in steps:
+        raise InvalidArgumentError("starts, ends, distinct axes and steps other than 0 must be equally many")
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        key[axis] = builtins.slice(start, end, step)
+    return index.define(x, tuple(key))
+
+
+@Operation
+def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
+    """The tensors one after another along an axis."""
+    if not isinstance(tensors, list | tuple) or not tensors:
+        raise ArgumentTypeError("tensors must be a list of one or more tensors")
+    parts = [tensor("each of tensors", each) for each in tensors]
+    first, dtype = parts[0].shape, common_type(*parts)
+    axis = one_axis(axis, len(first))
+
+    def shape(extent: int) -> tuple[int, ...]:
+        return (*first[:axis], extent, *first[axis + 1 :])
+
+    for part in parts:
+        if len(part.shape) != len(first) or part.shape != shape(part.shape[axis]):
+            raise InvalidArgumentError(f"{first} and {part.shape} may differ only along axis {axis}")
+    parts = [converted(part, dtype) for part in [each for each in parts if each.shape[axis]] or parts[:1]]
+    while len(parts) > 1:
+        runs = [tuple(parts[i : i + _PARTS_AT_ONCE]) for i in range(0, len(parts), _PARTS_AT_ONCE)]
+        parts = [
+            Concat(shape(sum(each.shape[axis] for each in run)), dtype, run, axis=axis) if run[1:] else run[0]
+            for run in runs
+        ]
+    return parts[0]
+
+
+@Operation
+def pad(x: Tensor, widths: int | Sequence[Sequence[int]], value: float = 0, mode: str = "constant") -> Tensor:
+    """x with (before, after) more elements on each axis. `mode` is constant, edge, reflect or wrap."""
+    rank = len(tensor("x", x).shape)
+    if isinstance(widths, list | tuple) and not any(hasattr(each, "__index__") for each in widths):
+        pairs = [integers("widths", each) for each in widths]
+    else:
+        pairs = [
+            integers("widths", widths)
+            if isinstance(widths, list | tuple)
+            else (integer("widths", widths),) * 2
+        ] * rank
+    if len(pairs) != rank or any(len(pair) != 2 or min(pair) < 0 for pair in pairs):
+        raise InvalidArgumentError(
+            f"widths must be {rank} pairs (before, after), none negative; not {widths}"
+        )
+    if mode not in _PAD_MODES:
+        raise InvalidArgumentError(f"mode is {mode!r}; expected one of {', '.join(_PAD_MODES)}")
+    shape = tuple(extent + sum(pair) for extent, pair in zip(x.shape, pairs, strict=True))
+    if shape == x.shape:
+        return x
+    if not x.size:
+        if mode != "constant" and 0 not in shape:
+            raise InvalidArgumentError(f"an empty tensor has no elements for the mode {mode} to repeat")
+        return full(shape, value, x.dtype)
+    inputs = (x, full((), value, x.dtype)) if mode == "constant" else (x,)
+    return Pad(shape, x.dtype, inputs, before=tuple(pair[0] for pair in pairs), mode=mode)
+
+
+@Operation
+def gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+    """NumPy's take. A negative index counts from the end, and one that is out of range gives 0."""
+    axis = one_axis(axis, len(tensor("x", x).shape))
+    if tensor("indices", indices).dtype in (*FLOATS, BOOL):
+        raise ArgumentTypeError(f"indices must be integers, not {indices.dtype}")
+    shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+    return Gather(shape, x.dtype, (x, indices), axis=axis) if x.size else full(shape, 0, x.dtype)

@@ -1,0 +1,157 @@
+"""Reductions, and the normalisations that are made of them. Floats are reduced in f32."""
+
+import math
+from typing import Literal
+
+from acl.core._checks import flag, real
+from acl.core._dtypes import FLOATS, DataType
+from acl.core._errors import InvalidArgumentError
+from acl.core._syntax import Axes
+from acl.fusion._nodes import Elementwise, Node, Reduce
+from acl.fusion._operation import Operation
+from acl.kernels._sizes import ceil_div
+from acl.ops._build import (
+    F32,
+    Tensor,
+    apply,
+    converted,
+    float_type,
+    full,
+    reshaped,
+    some_axes,
+    spread,
+    tensor,
+)
+from acl.ops._movement import pad
+
+Kind = Literal["sum", "prod", "max", "min"]
+
+# A longer row is reduced in parts, by many work-groups. That also keeps the rounding of sums small.
+_LONGEST_ROW, _LONGEST_FUSED_ROW, _PART = 1 << 15, 1 << 18, 4096
+
+
+def _reduce(kind: Kind, x: Node, axes: tuple[int, ...], longest: int = _LONGEST_FUSED_ROW) -> Node:
+    axes = tuple(axis for axis in axes if x.shape[axis] != 1)
+    shape = tuple(1 if axis in axes else extent for axis, extent in enumerate(x.shape))
+    length = math.prod(x.shape[axis] for axis in axes)
+    if not axes:
+        return x
+    if length == 0 and kind in ("max", "min"):
+        raise InvalidArgumentError(f"there is no {kind} of no elements")
+    if not x.size:
+        return full(shape, int(kind == "prod"), x.dtype)
+    if length <= longest:
+        return Reduce(shape, x.dtype, (x,), kind=kind, axes=axes)
+
+    run = 1
+    while run < len(axes) and math.prod(x.shape[axes[-run - 1] + 1 : axes[-run]]) == 1:
+        run += 1
+    if run < len(axes):
+        return _reduce(kind, _reduce(kind, x, axes[-run:], longest), axes[:-run], longest)
+    outer, inner = math.prod(x.shape[: axes[0]]), math.prod(x.shape[axes[-1] + 1 :])
+    part = next((size for size in range(_PART, 255, -16) if length % size == 0), _PART)
+    parts = ceil_div(length, part)
+    widths = [(0, 0), (0, parts * part - length), (0, 0)]
+    whole = pad.define(reshaped(x, (outer, length, inner)), widths, _neutral(kind, x.dtype))
+    partial = _reduce(kind, reshaped(whole, (outer, parts, part, inner)), (2,))
+    return reshaped(_reduce(kind, partial, (1,), longest), shape)
+
+
+def _neutral(kind: Kind, dtype: DataType) -> float:
+    if kind in ("sum", "prod"):
+        return int(kind == "prod")
+    if dtype in FLOATS:
+        return -math.inf if kind == "max" else math.inf
+    bits = 1 if dtype is DataType.BOOL else 8 * dtype.itemsize - dtype.startswith("int")
+    return (1 << bits) - 1 if kind == "min" else -(1 << bits) * dtype.startswith("int")
+
+
+def _mean(x: Node, axes: tuple[int, ...], longest: int = _LONGEST_FUSED_ROW) -> Node:
+    return apply("divide", _reduce("sum", x, axes, longest), float(math.prod(x.shape[axis] for axis in axes)))
+
+
+def _result(reduced: Node, dtype: DataType, axes: tuple[int, ...], keepdims: bool) -> Node:
+    kept = [
+        extent for axis, extent in enumerate(reduced.shape) if flag("keepdims", keepdims) or axis not in axes
+    ]
+    return reshaped(converted(reduced, dtype), kept)
+
+
+def _reduction(kind: Kind, meaning: str) -> Operation:
+    def define(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        axes, dtype = some_axes(axis, len(tensor("x", x).shape)), x.dtype
+        if dtype not in FLOATS and kind in ("sum", "prod"):
+            dtype = DataType.UINT64 if dtype.startswith("uint") else DataType.INT64
+        wide = converted(x, F32 if dtype in FLOATS else dtype)
+        return _result(_reduce(kind, wide, axes, _LONGEST_ROW), dtype, axes, keepdims)
+
+    define.__name__, define.__doc__ = kind, meaning
+    return Operation(define)
+
+
+sum = _reduction("sum", "The sum along an axis, several, or all. Integers are summed in 64 bits.")
+prod = _reduction("prod", "The product along an axis, several, or all. Integers are multiplied in 64 bits.")
+max = _reduction("max", "The greatest element along an axis, several, or all; NaN if there is one.")
+min = _reduction("min", "The least element along an axis, several, or all; NaN if there is one.")
+
+
+@Operation
+def mean(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The mean along an axis, several, or all."""
+    axes = some_axes(axis, len(tensor("x", x).shape))
+    return _result(_mean(converted(x, F32), axes, _LONGEST_ROW), float_type(x), axes, keepdims)
+
+
+def _begin(x: Tensor, axis: Axes) -> tuple[Node, tuple[int, ...]]:
+    axes = some_axes(axis, len(tensor("x", x).shape))
+    return converted(x, F32), tuple(each for each in axes if x.shape[each] > 1)
+
+
+def _end(
+    y: Node, x: Node, axes: tuple[int, ...], weight: Tensor | None = None, bias: Tensor | None = None
+) -> Node:
+    for name, formula, each in (("weight", "multiply", weight), ("bias", "add", bias)):
+        if each is not None:
+            y = apply(formula, y, spread(tensor(name, each), x.shape))
+    return Elementwise(x.shape, float_type(x), (y,), formula="copy", ends_rows=axes or None)
+
+
+@Operation
+def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
+    """exp(x) over its sum along an axis."""
+    wide, axes = _begin(x, axis)
+    powers = apply("exp", apply("subtract", wide, _reduce("max", wide, axes)))
+    return _end(apply("multiply", powers, apply("divide", 1.0, _reduce("sum", powers, axes))), x, axes)
+
+
+@Operation
+def log_softmax(x: Tensor, axis: Axes = -1) -> Tensor:
+    """log(softmax(x)), without underflow."""
+    wide, axes = _begin(x, axis)
+    shifted = apply("subtract", wide, _reduce("max", wide, axes))
+    return _end(
+        apply("subtract", shifted, apply("log", _reduce("sum", apply("exp", shifted), axes))), x, axes
+    )
+
+
+def _over_root_mean_square(x: Node, axes: tuple[int, ...], eps: float) -> Node:
+    square = _mean(apply("multiply", x, x), axes)
+    return apply("multiply", x, apply("rsqrt", apply("add", square, real("eps", eps))))
+
+
+@Operation
+def layer_norm(
+    x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, *, axis: Axes = -1, eps: float = 1e-5
+) -> Tensor:
+    """(x - mean) / sqrt(variance + eps) * weight + bias. `weight` and `bias` broadcast to x."""
+    wide, axes = _begin(x, axis)
+    return _end(
+        _over_root_mean_square(apply("subtract", wide, _mean(wide, axes)), axes, eps), x, axes, weight, bias
+    )
+
+
+@Operation
+def rms_norm(x: Tensor, weight: Tensor | None = None, *, axis: Axes = -1, eps: float = 1e-5) -> Tensor:
+    """x / sqrt(mean(x * x) + eps) * weight. `weight` broadcasts to x."""
+    wide, axes = _begin(x, axis)
+    return _end(_over_root_mean_square(wide, axes, eps), x, axes, weight)
