@@ -8,6 +8,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from ._headers import Headers
@@ -68,7 +69,8 @@ def _cffi_module(headers: Headers) -> str:
     ffi, source = cffi.FFI(), io.StringIO()
     ffi.cdef(headers.declarations)
     ffi.set_source("declarations", None)
-    ffi.emit_python_code(source)
+    with redirect_stdout(io.StringIO()):  # where cffi announces each file
+        ffi.emit_python_code(source)
     return f'{source.getvalue()}digest = b"{headers.digest}"\n'
 
 

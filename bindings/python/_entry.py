@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from acl import AclError, Status
@@ -48,4 +49,6 @@ def _explain(error: BaseException) -> tuple[Status, str]:
     if isinstance(error, MemoryError):
         return Status.OUT_OF_MEMORY, str(error) or "the host is out of memory"
     logger.error("unexpected error in a call from C", exc_info=error)
-    return Status.RUNTIME_ERROR, f"{type(error).__name__}: {error}"
+    with suppress(Exception):
+        return Status.RUNTIME_ERROR, f"{type(error).__name__}: {error}"
+    return Status.RUNTIME_ERROR, type(error).__name__

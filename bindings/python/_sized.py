@@ -32,6 +32,6 @@ def check_flags(name: str, flags: int, known: int) -> None:
 def _size(name: str, pointer: Pointer) -> int:
     size: int = required(name, pointer).struct_size
     if not 0 < size <= _LARGEST or size % 8:
-        kind = ffi.typeof(pointer).item.cname
+        kind = ffi.typeof(pointer).item.cname.removeprefix("struct ")
         raise InvalidArgumentError(f"{name}'s struct_size is {size}; set it to sizeof({kind})")
     return size
