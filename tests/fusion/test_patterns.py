@@ -1,0 +1,51 @@
+"""The patterns that must each run as one kernel, with no tensor between their operators."""
+
+import re
+
+import pytest
+from fusion.support import body_of, check, steps_of
+from reference import FLOATS, random
+
+PATTERNS = {
+    "linear": (lambda o, x, w, b, r: o.gelu(x @ w + b) + r, (2, 20, 24), (24, 40), (40,), (2, 20, 40)),
+    "convolution": (
+        lambda o, x, w, b, r: o.relu(o.conv2d(x, w, padding=1) + b + r),
+        *((2, 9, 7, 8), (24, 3, 3, 8), (24,), (2, 9, 7, 24)),
+    ),
+    "softmax": (lambda o, x, mask: o.softmax(x * 0.125 + mask), (2, 3, 9, 45), (2, 1, 1, 45)),
+    "layer_norm": (lambda o, x, r, w, b: o.layer_norm(x + r, w, b), (7, 384), (7, 384), (384,), (384,)),
+    "diamond": (lambda o, x, y: o.tanh(h := x * y) * (h - x), (5, 37), (37,)),
+}
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", PATTERNS)
+def test_the_result_is_right(quick, gpu, name, dtype):
+    function, *shapes = PATTERNS[name]
+    arrays = [random(shape, dtype, seed) for seed, shape in enumerate(shapes)]
+    compiled = check(gpu if dtype == "float16" else quick, function, *arrays)
+    if quick.device.is_cpu:
+        assert (len(compiled.kernels), compiled.scratch_bytes) == (1, 0)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", PATTERNS)
+def test_there_is_one_kernel(ctx, name, dtype):
+    (step,) = steps_of(ctx, *PATTERNS[name], dtype=dtype)
+    assert step.writes == ("output 0",)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda o, x: x * x,
+        lambda o, x: o.exp(x) + o.tanh(x) * x,
+        lambda o, x: (x + 1, x * 2),
+        lambda o, x: x.T.T + x.reshape(-1).reshape(x.shape),
+        lambda o, x: o.softmax(x),
+        lambda o, x: o.layer_norm(x) + x,
+    ],
+)
+def test_an_input_used_twice_is_loaded_once(either, function):
+    (step,) = steps_of(either, function, (64, 96))
+    assert len(re.findall(r"\bload_\w+\(", body_of(step.recipe.launches[0].source))) == 1
