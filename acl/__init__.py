@@ -14,7 +14,7 @@ from acl.cl._tensor import ClTensor
 from acl.core._descriptor import TensorDescriptor
 from acl.core._device import DeviceInfo
 from acl.core._dtypes import DataType
-from acl.core._enums import ActivationKind, ExecutionMode, Slot, Target
+from acl.core._enums import ActivationKind, ExecutionMode, Slot, Target, TuningMode
 from acl.core._errors import (
     AclError,
     AclWarning,
@@ -75,6 +75,7 @@ __all__ = [
     "Target",
     "TensorDescriptor",
     "TensorPack",
+    "TuningMode",
     "UnsupportedConfigError",
     "UnsupportedTargetError",
     "configs",

@@ -1,5 +1,7 @@
 """create_context: wires the layers together."""
 
+import os
+from collections.abc import Mapping
 from typing import Any
 
 import mlgo
@@ -7,15 +9,16 @@ from acl.cl._choice import open_engine
 from acl.cl._compile import PathLike
 from acl.cl._context import ClContext, CpuContext
 from acl.cl._drivers import DeviceLike
-from acl.cl._engine import Settings
+from acl.cl._engine import Engine, Settings
 from acl.cl._tensor import ClTensor
 from acl.core._checks import flag, instance, integer, member, path
 from acl.core._device import lineage
-from acl.core._enums import ExecutionMode, Target
+from acl.core._enums import ExecutionMode, Target, TuningMode
 from acl.core._errors import ArgumentTypeError
 from acl.core._log import follow_environment, warn
 from acl.core._objects import Allocator
 from acl.core._syntax import tracing
+from acl.core._tuner import ShapeObserver
 from acl.operators._gemm import gemm
 
 
@@ -60,6 +63,8 @@ def create_context(
         max_compute_units=units if units > 0 else None,
         allocator=allocator,
         cache_dir=None if cache_dir is None else path("cache_dir", cache_dir),
+        tuner=_tune,
+        shape_observers=_shape_observers(),
     )
     kind = CpuContext if settings.target is Target.CPU else ClContext
     context = kind(open_engine(device, settings), _Arithmetic())
@@ -70,6 +75,20 @@ def create_context(
             "using the built-in heuristics. Pass ip_target= to obey one of the file's targets"
         )
     return context
+
+
+def _tune(engine: Engine, dtype: str, query: Mapping[str, Any], mode: TuningMode) -> str | None:
+    from acl.tuning._first_use import tune_one
+
+    return tune_one(engine, dtype, query, mode)
+
+
+def _shape_observers() -> tuple[ShapeObserver, ...]:
+    if not (file := os.environ.get("ACL_RECORD_SHAPES")):
+        return ()
+    from acl.tuning._recording import ShapeLog
+
+    return (ShapeLog(file),)
 
 
 def _read_heuristics(file: str) -> mlgo.Heuristics:

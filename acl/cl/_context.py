@@ -14,11 +14,11 @@ from acl.cl._queue import ClQueue, adopt_queue
 from acl.cl._storage import Body
 from acl.cl._stream import Stream
 from acl.cl._tensor import ClTensor
-from acl.core._checks import instance, integer
+from acl.core._checks import instance, integer, member
 from acl.core._descriptor import TensorDescriptor, byte_range
 from acl.core._device import DeviceInfo
 from acl.core._dtypes import DataTypeLike
-from acl.core._enums import ExecutionMode, Target
+from acl.core._enums import ExecutionMode, Target, TuningMode
 from acl.core._errors import ArgumentTypeError, InvalidArgumentError, InvalidStateError
 from acl.core._objects import Arithmetic, IContext
 
@@ -85,10 +85,17 @@ class Context(IContext):
         """Give back pooled memory, and the scratch of the operators behind `acl.gemm` and `@`."""
         self._engine.trim()
 
-    def create_queue(self, *, cl_queue: cl.CommandQueue | None = None) -> ClQueue:
-        """A new queue, or one that sends its work to an in-order pyopencl queue of yours."""
-        engine = self._open_engine()
-        return ClQueue(self, engine.new_stream() if cl_queue is None else adopt_queue(engine, cl_queue))
+    def create_queue(
+        self, *, tuning: TuningMode | str | int = TuningMode.NONE, cl_queue: cl.CommandQueue | None = None
+    ) -> ClQueue:
+        """A new queue, or one that sends its work to an in-order pyopencl queue of yours.
+
+        With `tuning`, a product that has only its built-in config is tuned when it first runs here.
+        """
+        engine, mode = self._open_engine(), member("tuning", tuning, TuningMode)
+        stream = engine.new_stream() if cl_queue is None else adopt_queue(engine, cl_queue)
+        stream.tuning = mode
+        return ClQueue(self, stream)
 
     def create_tensor(
         self, descriptor: TensorDescriptor, allocate: bool = True, *, offset: int = 0

@@ -21,6 +21,7 @@ from acl.core._descriptor import TensorDescriptor, byte_range
 from acl.core._enums import ExecutionMode, Target
 from acl.core._errors import AclError
 from acl.core._objects import Allocator
+from acl.core._tuner import ShapeObserver, Tuner
 
 T = TypeVar("T")
 
@@ -38,6 +39,8 @@ class Settings:
     max_compute_units: int | None = None
     allocator: Allocator | None = None
     cache_dir: PathLike | None = None
+    tuner: Tuner | None = None
+    shape_observers: tuple[ShapeObserver, ...] = ()
 
 
 class Engine:
@@ -69,6 +72,8 @@ class Engine:
         # Two imports may be the same memory, so all share one record of use.
         self.host_usage = Usage()
         self.imported_buffers: WeakValueDictionary[int, Storage] = WeakValueDictionary()
+        self.shape_observers = list(settings.shape_observers)
+        self.unsaved_tuning: dict[str, Any] = {}  # where the cache folder cannot be written
         self._services: dict[Callable[[Engine], Any], Any] = {}
         _process.engines.add(self)
 

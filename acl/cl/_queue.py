@@ -12,6 +12,7 @@ from acl.cl._runner import pull, push
 from acl.cl._stream import Stream
 from acl.cl._tensor import ClTensor, body_of
 from acl.core._checks import instance, integers
+from acl.core._enums import TuningMode
 from acl.core._errors import AclError, InvalidArgumentError
 from acl.core._objects import IQueue
 
@@ -36,10 +37,15 @@ class ClQueue(IQueue):
     def cl_queue(self) -> cl.CommandQueue:
         return self._stream.queue
 
+    @property
+    def tuning(self) -> TuningMode:
+        return self._stream.tuning
+
     def set_cl_queue(self, queue: cl.CommandQueue) -> None:
         """Send later work to an in-order queue of the same OpenCL context. It waits for the earlier work."""
         engine = self.context._engine
         stream = adopt_queue(engine, queue)
+        stream.tuning = self.tuning
         with engine.lock:
             stream.follow(self._stream)
             if self._own_stream is None:

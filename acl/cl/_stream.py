@@ -4,6 +4,7 @@ import pyopencl as cl
 
 from acl.cl import _process
 from acl.cl._api import driver, failure
+from acl.core._enums import TuningMode
 
 _MAX_READERS = 16
 # A driver may queue commands without limit, and each costs it about a kilobyte of host memory.
@@ -15,6 +16,7 @@ class Stream:
 
     def __init__(self, queue: cl.CommandQueue) -> None:
         self.queue = queue
+        self.tuning = TuningMode.NONE
         self.credit = _LAUNCHES_PER_MILESTONE  # whoever launches counts this down, and calls `pace` below 0
         self._milestone: cl.Event | None = None
         _process.streams.add(self)

@@ -17,6 +17,15 @@ class ExecutionMode(IntEnum):
     FAST_START = 1
 
 
+class TuningMode(IntEnum):
+    """How hard a queue searches for the best kernel when it first meets a product."""
+
+    NONE = 0
+    RAPID = 1
+    NORMAL = 2
+    EXHAUSTIVE = 3
+
+
 class Slot(IntEnum):
     """Places in a TensorPack."""
 

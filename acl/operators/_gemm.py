@@ -6,6 +6,7 @@ from typing import Any
 from acl import configs
 from acl.cl._context import Context
 from acl.cl._engine import Engine
+from acl.cl._plan import Plan
 from acl.cl._queue import ClQueue, stream_of
 from acl.cl._storage import Body
 from acl.cl._stream import Stream
@@ -54,24 +55,23 @@ class Gemm(Operator):
         function = activation_function(activation)
         constant_rhs = flag("constant_rhs", constant_rhs)
         spec = GemmSpec.of(given, real("alpha", alpha), real("beta", beta), function, constant_rhs)
-        self._work = work = GemmWork(context._engine, spec, _config_argument(config))
-        self._plan, self._spec, self._given = work.plan, spec, frozenset(given)
-        self._config, self._config_source = work.config, work.config_source
+        self._work = GemmWork(context._engine, spec, _config_argument(config))
+        self._spec, self._given = spec, frozenset(given)
         self._wanted = [(name, int(_SLOTS[name])) for name in spec.tensors]
         super().__init__(context)
 
     @property
     def config(self) -> GemmConfig:
-        return self._config
+        return self._last_choice[0] if self._work is None else self._work.config
 
     @property
     def config_source(self) -> ConfigSource:
-        return self._config_source
+        return self._last_choice[1] if self._work is None else self._work.config_source
 
     @property
     def notes(self) -> tuple[str, ...]:
         """Ways in which the kernel differs from what its config says."""
-        return FAMILIES[self._config.family].notes(self._config)
+        return FAMILIES[self.config.family].notes(self.config)
 
     @property
     def output_descriptor(self) -> TensorDescriptor:
@@ -116,8 +116,13 @@ class Gemm(Operator):
             slots = {**slots, Slot.B: None}  # type: ignore[dict-item]
         self._work.run(stream, filled(slots, self._wanted))
 
+    def _open_plan(self) -> Plan:
+        self.context._engine  # noqa: B018 (raises if closed)
+        return self._work.plan
+
     def _release(self) -> None:
-        self._work = self._plan = None  # type: ignore[assignment]
+        self._last_choice: tuple[GemmConfig, ConfigSource] = self.config, self.config_source
+        self._work = None  # type: ignore[assignment]
 
 
 class _Remembered(dict[object, GemmWork]):

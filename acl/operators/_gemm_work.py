@@ -1,6 +1,7 @@
 """A configured matrix product, without the handle that users hold."""
 
 import math
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +14,8 @@ from acl.cl._storage import Body, Storage
 from acl.cl._stream import Stream
 from acl.core._descriptor import TensorDescriptor
 from acl.core._device import DeviceInfo
-from acl.core._dtypes import DataType
+from acl.core._dtypes import FLOATS, DataType
+from acl.core._enums import TuningMode
 from acl.core._errors import InvalidArgumentError
 from acl.core._recipe import Recipe
 from acl.kernels._activation import ActivationFunction
@@ -23,7 +25,8 @@ from acl.kernels.gemm._config import GemmConfig
 from acl.kernels.gemm._problem import GemmProblem
 from acl.operators._operator import require_layouts
 from acl.operators._product import ProductShape, check_addend, lower
-from acl.operators._selection import choose
+from acl.operators._selection import choose, features
+from acl.operators._tuned import tune
 
 
 @dataclass(frozen=True)
@@ -83,19 +86,41 @@ class GemmWork:
     def __init__(self, engine: Engine, spec: GemmSpec, config: GemmConfig | None = None) -> None:
         self.engine, self.spec = engine, spec
         self._weights: tuple[object, Body] | None = None
-        stated = spec.shape.m, math.prod(spec.shape.batch)
-        self.config, self.config_source, self.plan = choose(
-            engine, spec.problem({}), self._build, config, stated
-        )
+        self._tuning, self._changing = TuningMode.NONE, threading.Lock()
+        self._choose(config)
 
     def run(self, stream: Stream, bodies: Sequence[Body | None]) -> None:
         """`bodies` follows `spec.tensors`. A constant b may be None once it has been prepared."""
         if self.spec.constant_rhs:
             bodies = [bodies[0], self._packed(stream, bodies[1]), *bodies[2:]]
+        elif stream.tuning > self._tuning:
+            with self._changing:
+                self._tune(stream)
         self._runner.run(stream, bodies)  # type: ignore[arg-type]
 
     def prepare(self, stream: Stream, b: Body) -> Body:
         b.require_memory("b")
+        with self._changing:
+            if self._weights is None:  # packed weights fix the config
+                self._tune(stream)
+            return self._pack(stream, b)
+
+    def _choose(self, config: GemmConfig | None) -> None:
+        spec = self.spec
+        stated = spec.shape.m, math.prod(spec.shape.batch)
+        self.config, self.config_source, self.plan = choose(
+            self.engine, spec.problem({}), self._build, config, stated
+        )
+
+    def _tune(self, stream: Stream) -> None:
+        if stream.tuning > self._tuning and self.config_source in ("built-in", "tuned"):
+            problem = self.spec.problem({})
+            stream.finish()  # so that the device is quiet
+            tune(self.engine, FLOATS[problem.dtype], features(problem), stream.tuning)
+            self._choose(None)
+        self._tuning = max(self._tuning, stream.tuning)
+
+    def _pack(self, stream: Stream, b: Body) -> Body:
         source, shared = b.storage, self.engine.service(_PackedWeights)
         recipe = self._packer.plan(
             [Layout(b.descriptor, b.alignment), Layout(self._packed_descriptor)]
@@ -134,10 +159,9 @@ class GemmWork:
             self._packer = Runner(engine, ["b"], [PACKED["b"]], partial(_prepare, spec, config, engine.info))
             self._packer.plan([layouts["b"], Layout(self._packed_descriptor)])
             inputs[1], layouts["b"] = PACKED["b"], Layout(self._packed_descriptor)
-        self._runner = Runner(
-            engine, inputs, ["out"], partial(_run, spec, config, engine.info), ["c", "bias"]
-        )
-        return self._runner.plan(list(layouts.values()))
+        runner = Runner(engine, inputs, ["out"], partial(_run, spec, config, engine.info), ["c", "bias"])
+        plan, self._runner = runner.plan(list(layouts.values())), runner
+        return plan
 
 
 def _identity(body: Body) -> object:

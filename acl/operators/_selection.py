@@ -1,13 +1,14 @@
-"""The choice of a GEMM config: explicit, then the user's file, then the built-in heuristics."""
+"""The choice of a GEMM config: explicit, then the user's file, remembered tuning, built-in heuristics."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from typing import Any, Literal, TypeVar
 
 import mlgo
 from acl.cl._engine import Engine
-from acl.core._device import lineage
+from acl.core._device import DeviceInfo, lineage
 from acl.core._dtypes import FLOATS
 from acl.core._enums import ExecutionMode
 from acl.core._errors import BuildError, InvalidArgumentError, UnsupportedConfigError
@@ -17,9 +18,12 @@ from acl.kernels.gemm._config import GemmConfig
 from acl.kernels.gemm._problem import GemmProblem, is_transposed, pitch_alignment
 from acl.kernels.upstream._family import NativeConfig
 from acl.operators._trial import Trials
+from acl.operators._tuned import recall
 
 ConfigSource = Literal["explicit", "file", "tuned", "built-in"]
 T = TypeVar("T")
+
+BUILT_IN = mlgo.Choice("built-in")  # the leaf by which a file declines to answer
 
 # Fast start asks the built-in trees about this shape in place of every other.
 _NOMINAL_SHAPE = {"m": 512, "n": 512, "k": 512, "b": 1}
@@ -34,7 +38,7 @@ def choose(
 ) -> tuple[GemmConfig, ConfigSource, T]:
     """The first config that the device can run, with what `build` made of it.
 
-    `stated` is m and the batch count as the user gave them, which is what the user's file is asked about.
+    `stated` is m and the batch count as the user gave them, which upstream's kinds of tree are asked about.
     """
 
     def attempt(config: GemmConfig) -> T:
@@ -50,22 +54,27 @@ def choose(
         return explicit, "explicit", attempt(explicit)
 
     dtype, asked, settings = FLOATS[problem.dtype], features(problem), engine.settings
-    as_stated = asked | dict(zip("mb", stated or (), strict=False))
+    for observer in engine.shape_observers:
+        observer(dtype, asked)
     try:
-        for config in _answers(settings.heuristics, lineage(engine.ip_target), dtype, as_stated):
+        for config in file_configs(settings.heuristics, lineage(engine.ip_target), dtype, asked, stated):
             return config, "file", attempt(config)
     except (InvalidArgumentError, UnsupportedConfigError) as error:
         warn(f"{settings.heuristics_file}: {error}; using the built-in choice")
 
+    if tuned := recall(engine, dtype, asked):
+        with suppress(UnsupportedConfigError):
+            return tuned.config, "tuned", attempt(tuned.config)
+
     if settings.mode is ExecutionMode.FAST_START:
-        asked |= _NOMINAL_SHAPE
-    for target in lineage(engine.info.ip_target):
-        for config in _answers(built_in(target), (target,), dtype, asked):
-            try:
-                return config, "built-in", attempt(config)
-            except UnsupportedConfigError as error:
-                logger.info("%s", error)
-    return NativeConfig(), "built-in", attempt(NativeConfig())
+        asked = asked | _NOMINAL_SHAPE
+    *preferred, last = built_in_configs(engine.info, dtype, asked)
+    for config in preferred:
+        try:
+            return config, "built-in", attempt(config)
+        except UnsupportedConfigError as error:
+            logger.info("%s", error)
+    return last, "built-in", attempt(last)
 
 
 def features(problem: GemmProblem) -> dict[str, Any]:
@@ -89,21 +98,33 @@ def built_in(target: str) -> mlgo.Heuristics:
     return mlgo.loads(file.read_bytes(), name=file.name) if file.is_file() else mlgo.Heuristics()
 
 
-def _answers(
-    heuristics: mlgo.Heuristics, targets: tuple[str, ...], dtype: str, asked: dict[str, Any]
+def built_in_configs(device: DeviceInfo, dtype: str, asked: dict[str, Any]) -> Iterator[GemmConfig]:
+    """From the most specific file's answer to one that runs anywhere."""
+    for target in lineage(device.ip_target):
+        yield from file_configs(built_in(target), (target,), dtype, asked)
+    yield NativeConfig()
+
+
+def file_configs(
+    heuristics: mlgo.Heuristics,
+    targets: tuple[str, ...],
+    dtype: str,
+    asked: dict[str, Any],
+    stated: tuple[int, int] | None = None,
 ) -> Iterator[GemmConfig]:
     """What the file says under each target in turn. A `gemm-config` tree goes before upstream's kinds."""
+    as_stated = asked | dict(zip("mb", stated or (), strict=False))
     for target in targets:
         choice = heuristics.query("gemm-config", target, dtype, **asked)
+        if choice == BUILT_IN:
+            return
         if isinstance(choice, mlgo.Choice):
             yield make_config(choice.family, choice.fields)
-        family = heuristics.query("gemm-type", target, dtype, **asked)
+        family = heuristics.query("gemm-type", target, dtype, **as_stated)
         if isinstance(family, str):
             kind = f"gemm-config-{family}"
-            tree, values = (
-                heuristics.tree(kind, target, dtype),
-                heuristics.query(kind, target, dtype, **asked),
-            )
+            tree = heuristics.tree(kind, target, dtype)
+            values = heuristics.query(kind, target, dtype, **as_stated)
             # Upstream, too, obeys the kind even where the file has no config for it.
             fields = zip(tree.item_names, values, strict=True) if tree and isinstance(values, tuple) else ()
             yield make_config(family, fields)

@@ -5,6 +5,7 @@ from acl.tuning._lists import read_problems, spread
 from acl.tuning._messages import Setup
 from acl.tuning._problem import Problem
 from acl.tuning._record import Board, Measurement, Record
+from acl.tuning._recording import record_shapes
 from acl.tuning._result import Outcome, Result, Timing, speed_ratio
 from acl.tuning._tune import Progress, refit, tune
 
@@ -20,6 +21,7 @@ __all__ = [
     "Setup",
     "Timing",
     "read_problems",
+    "record_shapes",
     "refit",
     "speed_ratio",
     "spread",

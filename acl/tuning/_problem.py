@@ -1,6 +1,7 @@
 """A product to tune: its sizes, type and layout."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -52,6 +53,11 @@ class Problem:
             assign(self, "align", None)
             if features(self.lowered())["align"] != align:
                 assign(self, "align", align)
+
+    @classmethod
+    def from_query(cls, dtype: str, query: Mapping[str, Any]) -> "Problem":
+        flags = {name: query[name] for name in ("trans_a", "trans_b", "const_rhs", "align")}
+        return cls(query["m"], query["n"], query["k"], query["b"], dtype, **flags)
 
     def __str__(self) -> str:
         words = [f"{f'{self.batch}*' * (self.batch > 1)}{self.m}x{self.n}x{self.k}"]

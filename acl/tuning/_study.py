@@ -13,10 +13,10 @@ from acl.core._dtypes import Array
 from acl.core._errors import AclError
 from acl.kernels._registry import objection, search_space
 from acl.kernels.gemm._config import GemmConfig
+from acl.operators._selection import built_in_configs, file_configs
 from acl.tuning._cost_model import CostModel
 from acl.tuning._forest import Forest
 from acl.tuning._goal import Goal
-from acl.tuning._lookup import built_in_configs, file_configs
 from acl.tuning._problem import Problem
 from acl.tuning._record import Measurement
 

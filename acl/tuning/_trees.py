@@ -8,8 +8,8 @@ import numpy as np
 import mlgo
 from acl.core._dtypes import Array, data_type
 from acl.kernels._registry import objection
+from acl.operators._selection import BUILT_IN, file_configs
 from acl.tuning._goal import UPSTREAM_FAMILIES, Goal
-from acl.tuning._lookup import BUILT_IN, file_configs
 from acl.tuning._study import Study
 from mlgo.fit import fit_tree
 

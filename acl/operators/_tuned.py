@@ -1,0 +1,87 @@
+"""Tuning at first use, and the memory of its results.
+
+A result is one file in the cache folder, `tuned/<SHA-256 of the device and the problem>.json`, written
+by rename. One that cannot be read, or is of another version, counts as missing.
+"""
+
+import json
+import os
+import re
+import secrets
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from acl import configs
+from acl.cl._engine import Engine
+from acl.core._enums import TuningMode
+from acl.core._errors import AclError
+from acl.core._log import logger, warn
+from acl.kernels.gemm._config import GemmConfig
+
+_VERSION = 1
+_MAX_BYTES = 4096
+_OUR_FILES = re.compile(r"[0-9a-f]{64}\.(json|\w+\.tmp)")
+
+_one_at_a_time = threading.Lock()  # two searches would disturb each other's times
+
+
+class Tuned(NamedTuple):
+    config: GemmConfig
+    mode: TuningMode
+
+
+def recall(engine: Engine, dtype: str, query: Mapping[str, Any]) -> Tuned | None:
+    path = _path(engine, dtype, query)
+    with suppress(OSError, ValueError, KeyError, TypeError, RecursionError), path.open("rb") as file:
+        data = json.loads(file.read(_MAX_BYTES))
+        if data["version"] == _VERSION and isinstance(data["config"], str):
+            return Tuned(configs.parse(data["config"]), TuningMode(data["mode"]))
+    return engine.unsaved_tuning.get(path.name)
+
+
+def tune(engine: Engine, dtype: str, query: Mapping[str, Any], mode: TuningMode) -> None:
+    """Search, unless a search as thorough is remembered. If that fails, it costs a warning."""
+    if engine.settings.tuner is None or not all(query[size] for size in "mnkb"):
+        return
+    with _one_at_a_time:
+        if (known := recall(engine, dtype, query)) and known.mode >= mode:
+            return
+        try:
+            config = engine.settings.tuner(engine, dtype, query, mode)
+        except AclError as error:
+            warn(f"cannot tune, so the choice of kernel stays as it was: {error}")
+            return
+        if config is not None:
+            _remember(engine, dtype, query, Tuned(configs.parse(config), mode))
+
+
+def tuned_files(root: Path) -> list[Path]:
+    """Ours, in a cache folder. Anything else there is never touched."""
+    with suppress(OSError):
+        return [path for path in (root / "tuned").iterdir() if _OUR_FILES.fullmatch(path.name)]
+    return []
+
+
+def _remember(engine: Engine, dtype: str, query: Mapping[str, Any], tuned: Tuned) -> None:
+    path = _path(engine, dtype, query)
+    temporary = path.with_suffix(f".{secrets.token_hex(8)}.tmp")
+    data = {"version": _VERSION, "config": str(tuned.config), "mode": tuned.mode}
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        temporary.write_text(json.dumps(data | {"device": engine.info.name, "dtype": dtype, **query}))
+        os.replace(temporary, path)
+    except OSError as error:
+        logger.info("cannot save the result of tuning: %s", error)
+        engine.unsaved_tuning[path.name] = tuned
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def _path(engine: Engine, dtype: str, query: Mapping[str, Any]) -> Path:
+    # A feature that a later release adds is 0 for the problems of this one, which so keep their names.
+    stated = [f"{name}={int(value)}" for name, value in sorted(query.items()) if value]
+    key = engine.compiler._key(str(engine.info.compute_units), str(engine.settings.fast_math), dtype, *stated)
+    return engine.compiler._cache.root / "tuned" / f"{key.hex()}.json"

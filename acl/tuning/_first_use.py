@@ -1,0 +1,60 @@
+"""The search behind a queue's tuning mode."""
+
+import math
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from acl.cl._drivers import devices
+from acl.cl._engine import Engine
+from acl.core._enums import TuningMode
+from acl.core._errors import DeviceError
+from acl.core._log import logger
+from acl.tuning._goal import Goal
+from acl.tuning._messages import Setup
+from acl.tuning._problem import Problem
+from acl.tuning._record import Record
+from acl.tuning._result import conclude
+from acl.tuning._search import Search
+from acl.tuning._session import Session
+from acl.tuning._tune import TIMEOUT
+
+# The most candidates, and the most seconds.
+_LIMITS = {
+    TuningMode.RAPID: (6, 20.0),
+    TuningMode.NORMAL: (32, 90.0),
+    TuningMode.EXHAUSTIVE: (math.inf, math.inf),
+}
+
+
+def tune_one(engine: Engine, dtype: str, query: Mapping[str, Any], mode: TuningMode) -> str | None:
+    """Worker processes do the timing, on operands of their own."""
+    problem, record, goal = Problem.from_query(dtype, query), Record(), Goal()
+    candidates, budget = _LIMITS[mode]
+    setup = Setup(
+        device=_index(engine),
+        enable_fast_math=engine.settings.fast_math,
+        max_compute_units=engine.settings.max_compute_units,
+        cache_dir=str(engine.compiler._cache.root),
+    )
+    prune = mode is not TuningMode.EXHAUSTIVE
+    new_search = partial(Search, [problem], goal=goal, record=record, candidates=candidates, prune=prune)
+    session = Session(new_search, record, budget)
+    session.run_locally(setup, TIMEOUT, jobs=None)
+    (search,) = session.searches.values()
+    search.catch_up()
+    (outcome,) = conclude(search.board, search.studies, goal).outcomes
+    logger.info(
+        "tuned %s in %s over %d configs: %s", problem, dtype, outcome.candidates, outcome.after.config
+    )
+    return outcome.after.config if outcome.after.seconds else None
+
+
+def _index(engine: Engine) -> int:
+    """A context may be on a sub-device, which no driver lists."""
+    listed, info = devices(), engine.info
+    same = [each for each in listed if each.cl_dev == engine.compiler.device]
+    same += [each for each in listed if (each.info.name, each.info.driver) == (info.name, info.driver)]
+    if not same:
+        raise DeviceError(f"no driver lists {info.name}, so another process cannot open it")
+    return same[0].index
