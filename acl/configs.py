@@ -6,7 +6,7 @@ from acl.kernels._registry import make_config as _make_config
 from acl.kernels.cpu._family import CpuConfig
 from acl.kernels.cpu_skinny._family import CpuSkinnyConfig
 from acl.kernels.gemm._config import GemmConfig
-from acl.kernels.hopper._family import HopperConfig
+from acl.kernels.hopper._family import HopperConfig, HopperF32Config
 from acl.kernels.mma._family import MmaConfig
 from acl.kernels.skinny._family import SkinnyConfig
 from acl.kernels.tiled._family import TiledConfig
@@ -17,6 +17,7 @@ __all__ = [
     "CpuSkinnyConfig",
     "GemmConfig",
     "HopperConfig",
+    "HopperF32Config",
     "MmaConfig",
     "NativeConfig",
     "ReshapedConfig",

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from acl.core._descriptor import TensorDescriptor
 from acl.fusion._nodes import (
+    Attention,
     Concat,
     Elementwise,
     Gather,
@@ -165,8 +166,8 @@ class _Grouper:
 
     def _routes(self, host: Group, node: Node, path: Path) -> list[tuple[Node, Path]]:
         """Make the node part of its host, and say by which path each of its inputs is then wanted."""
-        if isinstance(node, Product):
-            host.product = node
+        if isinstance(node, Product | Attention):
+            host.product = node if isinstance(node, Product) else None
             for source in node.inputs:
                 self._demand_memory(source)
             return [(source, (_MEMORY,)) for source in node.inputs]
@@ -191,7 +192,7 @@ class _Grouper:
         kinds = {step.kind for step in path if isinstance(step, Through)}
         added = sum(map(_parameter_bytes, node.inputs)) + 16 + 12 * len(node.shape)
         if (
-            isinstance(node, Viewed)
+            isinstance(node, Viewed | Attention)
             or node.is_constant != host.root.is_constant
             or "memory" in kinds
             or ("window" in kinds and not isinstance(node, Pad | Concat))

@@ -117,6 +117,14 @@ class Product(Node):
     window: Window | None = None
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
+class Attention(Node):
+    """The inputs are q, k, v and perhaps a mask, all with the batch axes of the result."""
+
+    scale: float
+    causal: bool
+
+
 def unviewed(node: Node) -> tuple[Node, Chain]:
     """The first node behind any views, and those views."""
     views = []

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from acl.cl._engine import Engine
 from acl.cl._plan import Plan
 from acl.core._recipe import FULL_ALIGNMENT, Pointer, Recipe, renamed
+from acl.fusion._attention_kernel import attention_launch
 from acl.fusion._emitter import Tensors
 from acl.fusion._grouping import Group, Grouping
 from acl.fusion._map_kernel import map_launch
+from acl.fusion._nodes import Attention
 from acl.fusion._product_kernel import product_problem
 from acl.fusion._row_kernel import row_launch
 from acl.kernels._registry import FAMILIES, generate
@@ -45,6 +47,8 @@ class Lowering:
             config, packed = None, f"packed{number}"
             if group.product is not None:
                 config, recipes = self._product(group, tensors)
+            elif isinstance(group.root, Attention):
+                recipes = GemmRecipe(Recipe((attention_launch(group.root, tensors, self._engine),)))
             else:
                 launch = (row_launch if group.rows else map_launch)(group, tensors, self._engine.info)
                 recipes = GemmRecipe(Recipe((launch,)))

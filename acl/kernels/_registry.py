@@ -15,7 +15,7 @@ from acl.kernels.gemm._config import GemmConfig
 from acl.kernels.gemm._family import Family
 from acl.kernels.gemm._problem import GemmProblem
 from acl.kernels.gemm._writer import Split
-from acl.kernels.hopper._family import HopperFamily
+from acl.kernels.hopper._family import HopperF32Family, HopperFamily
 from acl.kernels.mma._family import MmaFamily
 from acl.kernels.skinny._family import SkinnyFamily
 from acl.kernels.tiled._family import TiledFamily
@@ -31,6 +31,7 @@ _ALL: tuple[Family[Any], ...] = (
     SkinnyFamily(),
     MmaFamily(),
     HopperFamily(),
+    HopperF32Family(),
 )
 FAMILIES: dict[str, Family[Any]] = {family.config_type.family: family for family in _ALL}
 

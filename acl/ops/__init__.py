@@ -49,6 +49,7 @@ from acl.ops._arithmetic import (
     tanh,
     where,
 )
+from acl.ops._attention import attention
 from acl.ops._images import avg_pool2d, global_avg_pool2d, global_max_pool2d, max_pool2d, resize
 from acl.ops._movement import broadcast_to, concat, gather, index, pad, reshape, slice, transpose
 from acl.ops._products import conv2d, depthwise_conv2d, matmul
@@ -58,6 +59,7 @@ __all__ = [
     "abs",
     "activation",
     "add",
+    "attention",
     "avg_pool2d",
     "bitwise_and",
     "bitwise_or",

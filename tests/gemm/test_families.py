@@ -31,7 +31,7 @@ def default(ctx, family, dtype):
 
 
 def usual_type(family):
-    return "float16" if FAMILIES[family].needs_trial else "float32"
+    return "float16" if family in ("mma", "hopper") else "float32"
 
 
 def check_exact(ctx, config, dtype, shape, transposes=(False, False), batch=(), **placing):
@@ -53,9 +53,10 @@ def test_edges_are_exact_at_odd_offsets_with_padded_rows(ctx, family, transposes
 
 @pytest.mark.parametrize("transposes", [(False, False), (True, True)])
 def test_aligned_operands_are_exact(ctx, family, transposes):
-    config = default(ctx, family, "float16")
+    dtype = "float32" if family == "hopper-f32" else "float16"
+    config = default(ctx, family, dtype)
     for shape in [(8, 8, 8), (136, 264, 72), (24, 520, 200), (264, 40, 1096)]:
-        check_exact(ctx, config, "float16", shape, transposes, padding=8)
+        check_exact(ctx, config, dtype, shape, transposes, padding=8)
 
 
 def test_sizes_of_one_and_zero(ctx, family):
@@ -138,6 +139,26 @@ def test_configs_from_the_search_space(ctx, family):
 def test_unusual_configs(ctx, text):
     for shape in EDGES:
         check_exact(ctx, acl.configs.parse(text), "float32", shape, offset=3, padding=2)
+
+
+@pytest.mark.parametrize("k", [128, 4096])
+@pytest.mark.parametrize("kind", ["normal", "positive", "wide", "tiny", "huge"])
+def test_f32_on_tensor_cores_is_about_as_accurate_as_plain_f32(ctx, kind, k):
+    config = default(ctx, "hopper-f32", "float32")
+    x, w = random((256, k), seed=1), random((k, 256), seed=2)
+    if kind == "positive":
+        x, w = abs(x), abs(w)
+    elif kind == "wide":
+        x, w = x * np.exp(8 * random(x.shape, seed=3)), w * np.exp(8 * random(w.shape, seed=4))
+    elif kind != "normal":
+        scale = np.float32(1e-36 if kind == "tiny" else 1e37)
+        x, w = x * scale, w / scale
+    a, b, exact = ctx.tensor(x), ctx.tensor(w), wide(x) @ wide(w)
+    split, plain = (
+        np.linalg.norm(acl.gemm(a, b, config=each).numpy() - exact) / np.linalg.norm(exact)
+        for each in (config, "tiled [split_k=1]")
+    )
+    assert split < 2 * plain
 
 
 def test_mma_as_written_for_turing(ctx):

@@ -76,11 +76,7 @@ class GemmBuilder:
         packed = Operand(PACKED["a"], problem.dtype, dense_strides(shape))
 
         def body(writer: KernelWriter, at: Sampler) -> None:
-            *batch, row, depth = at.coordinates
-            for name, value in (("m", problem.m), ("k", problem.k)):
-                writer.variables.scalar(name, "int", value)
-            writer.line(f"const int row = {row}, depth = {depth};")
-            writer.store(window.load(writer, problem.a, batch, at.width), packed, at)
+            writer.store(window.load_at(writer, problem.a, at, problem.m, problem.k), packed, at)
 
         self.pack(
             "a", for_each_element("unfold", shape, itemsize, self.device, body), math.prod(shape) * itemsize

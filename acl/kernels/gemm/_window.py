@@ -57,3 +57,11 @@ class Window:
         return writer.declare(
             "left", images.dtype, width, f"({register_type(DataType.FLOAT32, width)})({values})"
         )
+
+    def load_at(self, writer: KernelWriter, images: Operand, at: Sampler, m: int, k: int) -> Tile:
+        """As `load`, in a kernel that only walks the left matrix, which is m by k."""
+        *batch, row, depth = at.coordinates
+        writer.variables.scalar("m", "int", m)
+        writer.variables.scalar("k", "int", k)
+        writer.line(f"const int row = {row}, depth = {depth};")
+        return self.load(writer, images, batch, at.width)

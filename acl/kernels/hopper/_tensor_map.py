@@ -37,10 +37,12 @@ class TensorMap:
         )
 
     def box(self, writer: GemmWriter, row: str, column: str) -> str:
-        """The coordinates of the box that starts at [row, column] of the current batch."""
+        """The coordinates of the box that starts at [row, column] of the current batch and plane."""
         terms = [
             f"{coordinate} * {writer.variables.scalar(f'{self.matrix.buffer}_step{axis}', 'int', step)}"
-            for axis, (coordinate, step) in enumerate(zip(writer.batch, self._steps, strict=True))
+            for axis, (coordinate, step) in enumerate(
+                zip((*writer.batch, "plane"), self._steps, strict=False)
+            )
         ]
         x, y = (row, column) if is_transposed(self.matrix) else (column, row)
         return f"(int3)({x}, {y}, {' + '.join(terms) or 0})"

@@ -1,4 +1,4 @@
-// 16-bit GEMM on Hopper's tensor cores, with float sums. The copy engine (TMA) moves all the data.
+// GEMM on Hopper's tensor cores, with float sums. The copy engine (TMA) moves all the data.
 //
 //     global --TMA--> STAGES x [ left boxes | right boxes ] --wgmma--> registers
 //                                                                          | epilogue
@@ -10,6 +10,7 @@
 // opens when the boxes have landed, and its `empty` barrier when every warpgroup has used them.
 //
 // CLUSTER       work-groups, one above the other, that load each box of the right matrix once between them
+// PLANES        1 for f16 and bf16. 3 for f32: high + middle / 2^8 + low / 2^16, each a matrix of bf16
 // GATHER        a convolution: the loading warp is a whole warpgroup, which gathers the left boxes itself
 // STORE_SLOTS   0 if the copy engine cannot write the result; then each work item stores its own
 // part_depth    a multiple of 64; k is shared among `parts` blocks
@@ -19,6 +20,7 @@
 #define STAGES {{stages}}
 #define CLUSTER {{cluster}}
 #define STORE_SLOTS {{store_slots}}
+#define PLANES {{planes}}
 #define GATHER {{gather}}
 #define LEFT_ALONG_K {{left_along_k}}
 #define RIGHT_ALONG_K {{right_along_k}}
@@ -29,7 +31,8 @@
 #define BOX_BYTES 8192
 #define SLOT_BYTES 2048
 #define LEFT_BYTES (BLOCK_M / 64 * BOX_BYTES)
-#define STAGE_BYTES (LEFT_BYTES + BLOCK_N / 64 * BOX_BYTES)
+#define PLANE_BYTES (LEFT_BYTES + BLOCK_N / 64 * BOX_BYTES)
+#define STAGE_BYTES (PLANES * PLANE_BYTES)
 #define STORE_BYTES (CONSUMERS / 32 * STORE_SLOTS * SLOT_BYTES)
 
 {{helpers}}
@@ -53,6 +56,41 @@ INLINE void await_multiplies(float *sums)
                  : {{sum_constraints}}
                  :: "memory");
 }
+
+// sums = (accumulate ? sums : 0) + one plane of a stage's left boxes times one of its right boxes
+INLINE void multiply_step(float *sums, const ulong left, const int left_plane, const ulong right,
+                          const int right_plane, const uint accumulate)
+{
+    // 16 of k are 32 bytes of a line, or 16 lines of 128 bytes. Descriptors count in 16 bytes.
+    #pragma unroll
+    for (int i = 0; i < 4; i++)
+        multiply(sums, left + left_plane * (PLANE_BYTES / 16) + i * (LEFT_ALONG_K ? 2 : 128),
+                 right + right_plane * (PLANE_BYTES / 16) + i * (RIGHT_ALONG_K ? 2 : 128), accumulate | i);
+}
+
+#if PLANES > 1
+// The six products of planes that matter to f32, the smallest first. The tensor cores cut their sums
+// short rather than round them, so only one step is summed there; the caller adds the steps up.
+INLINE void multiply_planes(float *sums, const ulong left, const ulong right)
+{
+    #pragma unroll
+    for (int order = 2; order >= 0; order--) {
+        asm volatile(""
+                     : {{sum_constraints}}
+                     :: "memory");  // keeps the scaling below ahead of the fence
+        begin_multiplies();
+        #pragma unroll
+        for (int plane = 0; plane <= order; plane++)
+            multiply_step(sums, left, plane, right, order - plane, order < 2 || plane > 0);
+        commit_multiplies();
+        await_multiplies(sums);
+        // An infinity times a plane that happens to be 0 is no NaN of the true product.
+        #pragma unroll
+        for (int i = 0; i < BLOCK_N / 2; i++)
+            if (order) sums[i] = order == 1 && !(fabs(sums[i]) < INFINITY) ? 0 : sums[i] * 0x1p-8f;
+    }
+}
+#endif
 
 INLINE uint pack_pair(const float2 value)
 {
@@ -138,16 +176,16 @@ void gemm_hopper(
 #else
                 barrier_expect(filled, STAGE_BYTES);
                 #pragma unroll
-                for (int i = 0; i < BLOCK_M / 64; i++) {
-                    const int row = at.row + 64 * i;
-                    const uint target = boxes + i * BOX_BYTES;
+                for (int i = 0; i < PLANES * BLOCK_M / 64; i++) {
+                    const int plane = i % PLANES, row = at.row + 64 * (i / PLANES);
+                    const uint target = boxes + plane * PLANE_BYTES + i / PLANES * BOX_BYTES;
                     {{load_left}}
                 }
 #endif
                 #pragma unroll
-                for (int i = 0; i < BLOCK_N / 64; i++) {
-                    const int column = at.column + 64 * i;
-                    const uint target = boxes + LEFT_BYTES + i * BOX_BYTES;
+                for (int i = 0; i < PLANES * BLOCK_N / 64; i++) {
+                    const int plane = i % PLANES, column = at.column + 64 * (i / PLANES);
+                    const uint target = boxes + plane * PLANE_BYTES + LEFT_BYTES + i / PLANES * BOX_BYTES;
                     const int3 box = {{right_box}};
                     if (CLUSTER == 1) load_box(target, right_map, box, filled);
                     else if (i % CLUSTER == get_group_id(0) % CLUSTER)
@@ -157,33 +195,39 @@ void gemm_hopper(
         }
         if (GATHER) await_chunks();
     } else if (item < CONSUMERS) {
-        float sums[BLOCK_N / 2];
-        #pragma unroll
-        for (int i = 0; i < BLOCK_N / 2; i++) sums[i] = 0;
+        float sums[BLOCK_N / 2] = {0}, step_sums[BLOCK_N / 2] = {0};
         uint stores = 0;
         if (STORE_SLOTS && lane == 0) acquire_map(out_map);
 
         for (uint job = first_job; job < jobs; job += job_step) {
             const block at = locate(job, jobs_m, jobs_n, k, parts, part_depth);
             uint previous = 0;
+            #pragma unroll
+            for (int i = 0; i < BLOCK_N / 2 * (PLANES > 1); i++) sums[i] = 0;
             for (int step = 0; step < at.steps; step++) {
                 const uint boxes = stages + stage * STAGE_BYTES;
                 const ulong left = matrix_descriptor(boxes + item / 128 * BOX_BYTES);
                 const ulong right = matrix_descriptor(boxes + LEFT_BYTES);
                 barrier_await(full + 8 * stage, phase);
+#if PLANES > 1
+                multiply_planes(step_sums, left, right);
+                release(empty + 8 * stage);
+                #pragma unroll
+                for (int i = 0; i < BLOCK_N / 2; i++) sums[i] += step_sums[i];
+#else
                 if (GATHER) publish_local_writes();
                 begin_multiplies();
-                // 16 of k are 32 bytes of a line, or 16 lines of 128 bytes.
-                #pragma unroll
-                for (int i = 0; i < 4; i++)
-                    multiply(sums, left + i * (LEFT_ALONG_K ? 2 : 128), right + i * (RIGHT_ALONG_K ? 2 : 128), step | i);
+                multiply_step(sums, left, 0, right, 0, step);
                 commit_multiplies();
                 if (step) release(empty + 8 * previous);
                 previous = stage;
+#endif
                 if (++stage == STAGES) stage = 0, phase ^= 1;
             }
-            await_multiplies(sums);
-            release(empty + 8 * previous);
+            if (PLANES == 1) {
+                await_multiplies(sums);
+                release(empty + 8 * previous);
+            }
 
             // A warp has 16 rows. Of every 8 columns, a lane holds a pair in two rows that are 8 apart.
             const int batch = at.batch, part = at.part, first_row = at.row + item / 32 * 16;

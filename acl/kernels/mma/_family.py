@@ -13,6 +13,7 @@ from acl.kernels.gemm._config import GemmConfig
 from acl.kernels.gemm._family import Family, fits, multiple_of, one_of
 from acl.kernels.gemm._problem import is_transposed, pitch_alignment
 from acl.kernels.gemm._writer import GemmWriter
+from acl.writer._template import expand, read_template
 
 _FIRST_SM = {DataType.FLOAT16: 75, DataType.BFLOAT16: 80}
 
@@ -87,7 +88,7 @@ class MmaFamily(Family[MmaConfig]):
         writer.line("copy_chunk(target, {}, {});".format(*writer.left_chunk()))
         tags: dict[str, str | int] = {
             **vars(config),
-            "type": FLOATS[problem.dtype],
+            "ptx": expand(read_template(__package__, "ptx.cl"), {"type": FLOATS[problem.dtype]}),
             "ampere": builder.device.sm_version >= 80,
             "left_along_k": not problem.left_transposed,
             "right_along_k": is_transposed(problem.b),

@@ -1,0 +1,41 @@
+"""The kernel of a group that is one attention."""
+
+from acl.cl._engine import Engine
+from acl.core._recipe import Launch
+from acl.fusion._emitter import Tensors
+from acl.fusion._grouping import memory_of
+from acl.fusion._nodes import Attention
+from acl.kernels.attention._launch import (
+    AttentionProblem,
+    portable_launch,
+    suits_tensor_cores,
+    tensor_core_launch,
+)
+from acl.kernels.mma._family import MmaConfig
+from acl.operators._trial import Trials
+
+
+def attention_launch(node: Attention, tensors: Tensors, engine: Engine) -> Launch:
+    memories = [memory_of(each, tensors.homes) for each in node.inputs]
+    q, k, v, *mask = (tensors.operand(memory) for memory in memories if memory is not None)
+    keys, size = node.inputs[1].shape[-2:]
+    problem = AttentionProblem(
+        batch=node.shape[:-2],
+        queries=node.shape[-2],
+        keys=keys,
+        size=size,
+        value_size=node.shape[-1],
+        scale=node.scale,
+        causal=node.causal,
+        q=q,
+        k=k,
+        v=v,
+        mask=mask[0] if mask else None,
+        out=tensors.operand(tensors.homes[node], written=True),
+    )
+    # It uses the instructions of the mma family, so stands or falls with that family's trial.
+    if suits_tensor_cores(problem, engine.info) and not engine.service(Trials).objection(
+        MmaConfig(), q.dtype
+    ):
+        return tensor_core_launch(problem)
+    return portable_launch(problem, engine.info)
