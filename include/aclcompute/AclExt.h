@@ -224,7 +224,7 @@ typedef struct AclGemmInfo {
 
 #define ACL_GEMM_INFO_INIT {sizeof(AclGemmInfo), NULL, NULL, NULL}
 
-/* Say which kernel a GEMM uses, and why.
+/* Say which kernel a GEMM uses, and why. Its first run on a queue that tunes may change the answer.
  *
  * Ownership: the strings are lent until AclDestroyOperator.
  * Threads:   safe.

@@ -53,7 +53,6 @@ def test_options_reach_the_context_and_the_queue():
     script(
         """
         from acl._bindings._ffi import address, ffi
-        from acl._bindings.entries._queue import tuning_modes
 
         options = ffi.new("AclContextOptions *", {"mode": 1, "enable_fast_math": 0xCC})
         context = _handles.contexts[create(lib.AclCreateContext, 0, c_void_p(address(options))).value]
@@ -61,7 +60,7 @@ def test_options_reach_the_context_and_the_queue():
         assert context._settings.fast_math
         for mode in range(4):
             queue = create(lib.AclCreateQueue, ctx, (ctypes.c_int32 * 2)(mode, 0))
-            assert tuning_modes[_handles.queues[queue.value]] == mode
+            assert _handles.queues[queue.value].tuning == mode
         """
     )
 
