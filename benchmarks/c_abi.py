@@ -1,9 +1,10 @@
 """What the C library costs beside Python: for each call, on a large product, and at start-up.
 
-    python benchmarks/c_abi.py [--size 2048] [--samples 21]
+    python benchmarks/c_abi.py [--size 2048] [--processes 5]
 
 A C process and this one run the same configured GEMM in turn. A sample is many calls back to back with one
-wait at the end, and each figure is a median.
+wait at the end, and each figure is a median. It is taken over several C processes, since where one's
+threads happen to land moves it by microseconds.
 """
 
 import argparse
@@ -24,7 +25,7 @@ import acl
 
 Timer = Callable[[int], float]  # the seconds that so many runs take
 
-SAMPLE_SECONDS = 0.03
+SAMPLES, SAMPLE_SECONDS = 6, 0.03
 _KEPT_VARIABLES = ("ACL_", "OCL_ICD_", "POCL_", "LD_LIBRARY_PATH")
 
 
@@ -67,25 +68,26 @@ def python_side(ctx: acl.ClContext | acl.CpuContext, size: int) -> tuple[str, Ti
         return time.perf_counter() - start
 
     timer(1)
-    last_row = (a[-1, :, None].astype(np.float64) * b).sum(axis=0)
-    np.testing.assert_allclose(tensors[2].numpy()[-1], last_row, atol=1e-3)
+    last_row = (a[-1:, :, None].astype(np.float64) * b).sum(axis=1)
+    np.testing.assert_allclose(tensors[2].numpy()[-1:], last_row, atol=1e-3)
     return str(op.config), timer
 
 
-def compare(ctx: acl.ClContext | acl.CpuContext, program: Path, size: int, samples: int) -> list[float]:
+def compare(ctx: acl.ClContext | acl.CpuContext, program: Path, size: int, processes: int) -> list[float]:
     """The seconds of one run from C, and from Python."""
     config, from_python = python_side(ctx, size)
-    with c_side(program, size) as (c_config, from_c):
-        assert c_config == config, f"C chose {c_config}, and Python {config}"
-        count = 1
-        while from_python(count) < SAMPLE_SECONDS:
-            count *= 2
-        times: dict[Timer, list[float]] = {from_c: [], from_python: []}
-        for sample in range(samples):
-            for timer in list(times)[:: -1 if sample % 2 else 1]:
+    count = 1
+    while from_python(count) < SAMPLE_SECONDS:
+        count *= 2
+    times: tuple[list[float], list[float]] = [], []
+    for _ in range(processes):
+        with c_side(program, size) as (c_config, from_c):
+            assert c_config == config, f"C chose {c_config}, and Python {config}"
+            for turn in range(2 * SAMPLES):
+                side = (turn + 1) // 2 % 2  # each goes first in every other pair
                 time.sleep(0.01)
-                times[timer].append(timer(count) / count)
-    return [median(each) for each in times.values()]
+                times[side].append((from_c, from_python)[side](count) / count)
+    return [median(each) for each in times]
 
 
 def time_to_first_result(program: Path) -> float:
@@ -97,18 +99,19 @@ def time_to_first_result(program: Path) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--size", type=int, default=2048, help="of the large product")
-    parser.add_argument("--samples", type=int, default=21)
+    parser.add_argument("--processes", type=int, default=5, help="C processes for each figure")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         program = build(Path(folder))
         # Before this process opens the device, which would keep a GPU's driver warm. The first fills caches.
-        starts = [time_to_first_result(program) for _ in range(6)][1:]
+        starts = [time_to_first_result(program) for _ in range(1 + arguments.processes)][1:]
         with acl.create_context() as ctx:
             print(f"{ctx.device.name} ({ctx.ip_target})")
-            c, python = (1e6 * each for each in compare(ctx, program, 8, 3 * arguments.samples))
-            print(f"one run of 8^3: C {c:.2f} us, Python {python:.2f} us, difference {c - python:+.2f} us")
+            for size, what in ((0, "a run with no launch"), (8, "a run of 8^3")):
+                c, python = (1e6 * each for each in compare(ctx, program, size, arguments.processes))
+                print(f"{what}: C {c:.2f} us, Python {python:.2f} us, difference {c - python:+.2f} us")
             size = arguments.size
-            c, python = (2e-9 * size**3 / each for each in compare(ctx, program, size, arguments.samples))
+            c, python = (2e-9 * size**3 / each for each in compare(ctx, program, size, arguments.processes))
             print(f"f32 GEMM, {size}^3: C {c:,.1f} GFLOP/s, Python {python:,.1f}, ratio {c / python:.3f}")
     print(f"process start to first result, warm cache: {median(starts):.3f} s")
 

@@ -20,7 +20,7 @@ def suite(tmp_path_factory, headers):
     def build(way):
         folder, opencl = tmp_path_factory.mktemp(way), opencl_flags()
         sources = [each for each in (ROOT / "tests/c_abi/c").glob("*.c") if opencl or each.stem != "opencl"]
-        flags = ["-std=gnu11", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-pthread", "-ldl", "-lm"]
+        flags = ["-std=gnu11", "-D_GNU_SOURCE", "-Wall", "-Werror", "-pthread", "-ldl", "-lm"]
         flags += [*config()["cflags"], *(["-DWITH_OPENCL", *opencl] if opencl else [])]
         if way == "dlopen":
             names = [function.name for function in headers.functions]

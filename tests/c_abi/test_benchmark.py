@@ -6,10 +6,11 @@ from c_abi.toolchain import ROOT, config, run
 def test_the_benchmark_runs():
     config()
     lines = run(
-        sys.executable, ROOT / "benchmarks/c_abi.py", "--size", 32, "--samples", 1
+        sys.executable, ROOT / "benchmarks/c_abi.py", "--size", 32, "--processes", 1
     ).stdout.splitlines()
     assert [line.split(":")[0] for line in lines[1:]] == [
-        "one run of 8^3",
+        "a run with no launch",
+        "a run of 8^3",
         "f32 GEMM, 32^3",
         "process start to first result, warm cache",
     ]

@@ -46,7 +46,7 @@ def driver_environment():
 
 def bare_environment(**more):
     """That, and the tests' caches."""
-    kept = ("ACL_CACHE_DIR", "ACL_DEVICE", "POCL_WORK_GROUP_SPECIALIZATION")
+    kept = ("ACL_CACHE_DIR", "ACL_DEVICE", "POCL_CACHE_DIR", "POCL_WORK_GROUP_SPECIALIZATION")
     return driver_environment() | {name: os.environ[name] for name in kept if name in os.environ} | more
 
 
