@@ -179,13 +179,11 @@ class CompileContext:
         return digest([info.platform, info.name, info.version, info.driver, *parts])
 
     def _launch_program(self, launch: Launch, options: str) -> cl.Program:
-        return self._program(launch.name, launch.source, options, launch.ptx_target or "", launch.cluster)
+        return self._program(launch.name, launch.source, options, launch.ptx_target or "")
 
-    def _program(
-        self, name: str, source: str | bytes, options: str, ptx_target: str = "", cluster: int = 1
-    ) -> cl.Program:
+    def _program(self, name: str, source: str | bytes, options: str, ptx_target: str = "") -> cl.Program:
         _process.refuse_after_fork()
-        key = self._key(type(source).__name__, source, options, ptx_target, str(cluster))
+        key = self._key(type(source).__name__, source, options, ptx_target)
         label = f"{name}#{key.hex()[:32]}"
         with self._building.setdefault(label, threading.Lock()):
             program = self._programs.get(label)
@@ -194,7 +192,7 @@ class CompileContext:
             elif program is None:
                 assert isinstance(source, str)
                 program = self._load(name, options, key) or self._compile(
-                    name, source, options, key, ptx_target, cluster
+                    name, source, options, key, ptx_target
                 )
             self._programs[label] = program
         return program
@@ -207,15 +205,13 @@ class CompileContext:
                 logger.info("the driver refused a cached binary, so it will be rebuilt: %s", error)
         return None
 
-    def _compile(
-        self, name: str, source: str, options: str, key: bytes, ptx_target: str, cluster: int
-    ) -> cl.Program:
+    def _compile(self, name: str, source: str, options: str, key: bytes, ptx_target: str) -> cl.Program:
         started = time.perf_counter()
         program = self._build(name, source, options, key)
         with driver(f"give the binary of {name!r}"):
             binary = program.binaries[program.devices.index(self._device)]
         if ptx_target:
-            binary = _retarget_ptx(binary, ptx_target, cluster)
+            binary = _retarget_ptx(binary, ptx_target)
             program = self._build(name, binary, options, key)
         if binary and not INCLUDE.search(source):  # the key cannot cover a header that the driver read
             self._cache.store(key, binary)
@@ -245,10 +241,8 @@ class CompileContext:
         return cl.Program(program)
 
 
-def _retarget_ptx(binary: bytes, target: str, cluster: int) -> bytes:
+def _retarget_ptx(binary: bytes, target: str) -> bytes:
     """NVIDIA's binaries are PTX text. Turn the comments that begin with `target` into code for it."""
     ptx = binary.decode(errors="replace").replace(f"//{target} ", "")
     ptx = re.sub(r"\.target sm_\w+", f".target {target}", ptx, count=1)
-    if cluster > 1:
-        ptx = re.sub(r"(?m)^\.reqntid .*$", rf"\g<0>\n.reqnctapercluster {cluster}, 1, 1", ptx)
     return ptx.encode()

@@ -42,7 +42,6 @@ class Launch:
     arguments: tuple[Argument, ...]
     ptx_target: str | None = None  # build by way of PTX, and load it for this target
     on_rebind: bool = False  # fills a `state` buffer, so runs only when one of its tensors has moved
-    cluster: int = 1  # work-groups that are scheduled together; needs a ptx_target
 
 
 @dataclass(frozen=True)

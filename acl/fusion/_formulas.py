@@ -38,6 +38,9 @@ _FLOAT = {
     "divide": "{0} / {1}",
     "pow": "pow({0}, {1})",
     "fmod": "fmod({0}, {1})",
+    "fmax": "fmax({0}, {1})",
+    # Half the work of exp. Its error grows with -x, where a softmax weight no longer counts.
+    "weight": "exp2({0} * M_LOG2E_F)",
     "maximum": "({0} > {1}) | ({0} != {0}) ? {0} : {1}",
     "minimum": "({0} < {1}) | ({0} != {0}) ? {0} : {1}",
     **{kind.name: text.format(x="{0}", a="{1}", b="{2}", zero="({T})0") for kind, text in FORMULAS.items()},
@@ -114,7 +117,7 @@ def identity(kind: str, dtype: DataType) -> str:
     if kind in ("sum", "prod"):
         return "0" if kind == "sum" else "1"
     if dtype in FLOATS:
-        return "-INFINITY" if kind == "max" else "INFINITY"
+        return "-INFINITY" if kind != "min" else "INFINITY"
     name = register_type(dtype).upper()
     if kind == "min":
         return f"{name}_MAX"

@@ -69,7 +69,7 @@ class Elementwise(Node):
 class Reduce(Node):
     """The reduced axes stay, with length 1."""
 
-    kind: Literal["sum", "prod", "max", "min"]
+    kind: Literal["sum", "prod", "max", "min", "peak"]  # peak: a cheaper max of floats, which skips NaN
     axes: tuple[int, ...]
 
 

@@ -19,7 +19,7 @@ from acl.writer._template import read_template
 from acl.writer._values import Sampler, Tile, register_type
 from acl.writer._writer import KernelWriter
 
-_COMBINE = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
+_COMBINE = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum", "peak": "fmax"}
 _CPU_KEPT, _GPU_KEPT = 512, 8
 _ITEMS_PER_UNIT = 1024
 
@@ -36,6 +36,13 @@ class _Geometry:
 
 def row_launch(group: Group, tensors: Tensors, device: DeviceInfo) -> Launch:
     return _RowKernel(group, tensors, device).launch()
+
+
+def _lean(strides: tuple[int, ...]) -> int:
+    """1 if a tensor is dense along the row, -1 if across rows, and 0 if neither or it is broadcast."""
+    *outer, along = strides
+    across = next(filter(None, reversed(outer)), 0)
+    return (along == 1) - (across == 1) if along and across else 0
 
 
 class _RowKernel:
@@ -61,8 +68,8 @@ class _RowKernel:
                 self.short_stores.append((node, join(path, join(back, ()))))
         sources = [(node.inputs[0], to_rows) for node in group.reductions]
         stores = long_stores + self.short_stores
-        layouts = [each and each[:-1] for each in strides_met(group, tensors, sources + stores, stores)]
-        self.outer = merged(outer, layouts)
+        layouts = list(strides_met(group, tensors, sources + stores, stores))
+        self.outer = merged(outer, [each and each[:-1] for each in layouts])
 
         def flat(views: Chain, length: int) -> Chain:
             return join(views, join((Reshape((*outer, length), (*self.outer, length)),), ()))
@@ -70,7 +77,8 @@ class _RowKernel:
         self.views = flat(to_rows, self.length)
         self.long_stores = [(node, flat(views, self.length)) for node, views in long_stores]
         self.short_stores = [(node, flat(views, 1)) for node, views in self.short_stores]
-        along_row = max(axis for axis, extent in enumerate(shape) if extent > 1) in axes
+        lean = sum(map(_lean, filter(None, layouts)))
+        along_row = lean > 0 if lean else max(axis for axis, n in enumerate(shape) if n > 1) in axes
         self.geometry = self._geometry(along_row, device)
         self.passes: list[list[str]] = []
         self._earlier: dict[object, tuple[Tile, list[str]]] = {}

@@ -17,6 +17,7 @@ from acl.ops._build import (
     converted,
     float_type,
     full,
+    limits,
     reshaped,
     some_axes,
     spread,
@@ -24,7 +25,7 @@ from acl.ops._build import (
 )
 from acl.ops._movement import pad
 
-Kind = Literal["sum", "prod", "max", "min"]
+Kind = Literal["sum", "prod", "max", "min", "peak"]
 
 # A longer row is reduced in parts, by many work-groups. That also keeps the rounding of sums small.
 _LONGEST_ROW, _LONGEST_FUSED_ROW, _PART = 1 << 15, 1 << 18, 4096
@@ -61,9 +62,8 @@ def _neutral(kind: Kind, dtype: DataType) -> float:
     if kind in ("sum", "prod"):
         return int(kind == "prod")
     if dtype in FLOATS:
-        return -math.inf if kind == "max" else math.inf
-    bits = 1 if dtype is DataType.BOOL else 8 * dtype.itemsize - dtype.startswith("int")
-    return (1 << bits) - 1 if kind == "min" else -(1 << bits) * dtype.startswith("int")
+        return -math.inf if kind != "min" else math.inf
+    return limits(dtype)[kind == "min"]
 
 
 def _mean(x: Node, axes: tuple[int, ...], longest: int = _LONGEST_FUSED_ROW) -> Node:
@@ -71,9 +71,8 @@ def _mean(x: Node, axes: tuple[int, ...], longest: int = _LONGEST_FUSED_ROW) -> 
 
 
 def _result(reduced: Node, dtype: DataType, axes: tuple[int, ...], keepdims: bool) -> Node:
-    kept = [
-        extent for axis, extent in enumerate(reduced.shape) if flag("keepdims", keepdims) or axis not in axes
-    ]
+    dropped = () if flag("keepdims", keepdims) else axes
+    kept = [extent for axis, extent in enumerate(reduced.shape) if axis not in dropped]
     return reshaped(converted(reduced, dtype), kept)
 
 
@@ -112,7 +111,8 @@ def _end(
 ) -> Node:
     for name, formula, each in (("weight", "multiply", weight), ("bias", "add", bias)):
         if each is not None:
-            y = apply(formula, y, spread(tensor(name, each), x.shape))
+            spread(tensor(name, each), x.shape)  # a check; converting the broadcast would cost its full size
+            y = apply(formula, y, each)
     return Elementwise(x.shape, float_type(x), (y,), formula="copy", ends_rows=axes or None)
 
 
@@ -120,7 +120,7 @@ def _end(
 def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
     """exp(x) over its sum along an axis."""
     wide, axes = _begin(x, axis)
-    powers = apply("exp", apply("subtract", wide, _reduce("max", wide, axes)))
+    powers = apply("weight", apply("subtract", wide, _reduce("peak", wide, axes)))
     return _end(apply("multiply", powers, apply("divide", 1.0, _reduce("sum", powers, axes))), x, axes)
 
 
@@ -128,9 +128,9 @@ def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
 def log_softmax(x: Tensor, axis: Axes = -1) -> Tensor:
     """log(softmax(x)), without underflow."""
     wide, axes = _begin(x, axis)
-    shifted = apply("subtract", wide, _reduce("max", wide, axes))
+    shifted = apply("subtract", wide, _reduce("peak", wide, axes))
     return _end(
-        apply("subtract", shifted, apply("log", _reduce("sum", apply("exp", shifted), axes))), x, axes
+        apply("subtract", shifted, apply("log", _reduce("sum", apply("weight", shifted), axes))), x, axes
     )
 
 

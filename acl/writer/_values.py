@@ -76,3 +76,4 @@ class Sampler:
     axis: int = -1
     guards: tuple[str, ...] = ()  # conditions that hold or fail for the whole tile
     limit: str | None = None  # the extent along `axis`, where it may cut through the tile
+    clamped: bool = False  # the coordinates are in range even where a guard fails, so loads need no check

@@ -88,7 +88,7 @@ class KernelWriter:
             value = f"({tile.type}){self._call('load', operand, replace(at, width=1))}"
         else:
             value = self._call("load", operand, at)
-        if at.guards:
+        if at.guards and not at.clamped:
             self.line(f"{tile.type} {name} = 0;")
             self.line(f"if ({' && '.join(at.guards)})")
             self.line(f"    {name} = {value};")

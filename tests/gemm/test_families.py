@@ -133,6 +133,7 @@ def test_configs_from_the_search_space(ctx, family):
         "reshaped-only-rhs [m0=1, n0=3, k0=16, h0=3, interleave_rhs=1]",
         "cpu [m0=1, vectors=3, block_m=5, block_n=1, block_k=1]",
         "tiled [block_m=24, block_n=20, block_k=12, m0=12, n0=4, split_k=3]",
+        "skinny [m0=4, n0=2, k0=2, lanes=2, slices=21]",
         "skinny [m0=2, n0=1, k0=1, lanes=3, slices=5, split_k=7]",
     ],
 )
@@ -159,6 +160,13 @@ def test_f32_on_tensor_cores_is_about_as_accurate_as_plain_f32(ctx, kind, k):
         for each in (config, "tiled [split_k=1]")
     )
     assert split < 2 * plain
+
+
+@pytest.mark.parametrize("transposes", TRANSPOSES)
+def test_mma_reads_unaligned_matrices_in_place(ctx, transposes):
+    config = runnable(ctx, acl.configs.MmaConfig(32, 64, 64, 16, 16, 3, in_place=True), "float16")
+    for shape in EDGES:
+        check_exact(ctx, config, "float16", shape, transposes, offset=3, padding=2)
 
 
 def test_mma_as_written_for_turing(ctx):

@@ -35,7 +35,7 @@ import acl
         {"cache_dir": 3},
         {"cache_dir": "a\0b"},
     ],
-    ids=str,
+    ids=lambda options: next(iter(options)),
 )
 def test_a_bad_option_is_refused_by_name(options):
     with pytest.raises(acl.InvalidArgumentError, match=next(iter(options))):

@@ -74,9 +74,15 @@ class GemmWriter(KernelWriter):
         return self.variables.address(matrix, (*self.batch, first, second))
 
     def finished(self, width: int) -> Tile:
-        """Apply the epilogue to `value`, the sums from [row, column] on, for the caller to store."""
-        value = Tile("value", DataType.FLOAT32, width)
-        return self.problem.epilogue.write(self, value, self.sampler("m", "n", width, "n"))
+        """Apply the epilogue to `value`, the sums from [row, column] on, for the caller to store.
+
+        `width` divides n. Loads go by clamped coordinates: with no branch between them, they overlap.
+        """
+        self.line(f"const int near_row = min(row, m - 1), near_column = min(column, n - {width});")
+        at = Sampler(
+            (*self.batch, "near_row", "near_column"), width, guards=("row < m", "column < n"), clamped=True
+        )
+        return self.problem.epilogue.write(self, Tile("value", DataType.FLOAT32, width), at)
 
     def epilogue(self, width: int) -> str:
         """Finishes and stores `value`, the sums from [row, column] on, as far as they are inside."""

@@ -29,7 +29,6 @@ class _Blocks(GemmConfig):
     block_m: int = 128
     block_n: int = 256
     stages: int = 4
-    cluster: int = 1
     split_k: int = 1
 
     @property
@@ -70,18 +69,18 @@ class HopperFamily(Family[HopperConfig]):
         yield from _limits(config, device)
 
     def search_space(self, device: DeviceInfo) -> Iterator[HopperConfig]:
-        blocks = [(128, 256, 4), (128, 256, 3), (192, 192, 4), (128, 192, 4), (128, 128, 6), (256, 128, 4)]
-        blocks += [
+        large = [(128, 256, 4), (128, 256, 3), (128, 192, 4), (128, 128, 6), (128, 128, 3), (256, 128, 3)]
+        small = [
             (64, 256, 4),
             (64, 128, 8),
-            (64, 128, 4),
+            (64, 128, 3),
             (128, 64, 8),
-            (128, 64, 4),
-            (64, 64, 8),
-            (64, 64, 4),
+            (128, 64, 3),
+            (64, 64, 6),
+            (64, 64, 12),
         ]
-        for block, (cluster, split_k) in product(blocks, [(1, 1), (1, 0), (2, 1)]):
-            yield HopperConfig(*block, cluster, split_k)
+        for block, split_k in product(large + small, (1, 0)):
+            yield HopperConfig(*block, split_k)
 
     def tile(self, config: HopperConfig, device: DeviceInfo) -> tuple[int, int]:
         return config.block_m, config.block_n
@@ -116,7 +115,7 @@ class HopperF32Family(Family[HopperF32Config]):
     def search_space(self, device: DeviceInfo) -> Iterator[HopperF32Config]:
         blocks = [(128, 128, 2), (128, 64, 3), (64, 128, 3), (64, 64, 4), (64, 64, 2)]
         for block, split_k in product(blocks, (1, 0)):
-            yield HopperF32Config(*block, split_k=split_k)
+            yield HopperF32Config(*block, split_k)
 
     def tile(self, config: HopperF32Config, device: DeviceInfo) -> tuple[int, int]:
         return config.block_m, config.block_n
@@ -133,7 +132,7 @@ class HopperF32Family(Family[HopperF32Config]):
 def _limits(config: _Blocks, device: DeviceInfo) -> Iterator[str]:
     if device.sm_version != 90:
         yield "it needs an NVIDIA GPU of sm90"
-    yield from one_of(config, stages=range(2, 13), cluster=(1, 2))
+    yield from one_of(config, stages=range(2, 13))
     if config._stage_bytes > _LOCAL_MEMORY:
         yield f"it needs {config._stage_bytes} bytes of local memory, and the device has {_LOCAL_MEMORY}"
 
@@ -145,8 +144,8 @@ def _multiply(builder: GemmBuilder, config: _Blocks, left: TensorMap | None, rig
     left_transposed = left is not None and is_transposed(left.matrix)
     out = TensorMap(problem.out, batch, m, n, box_lines=16)
 
-    jobs = problem.batches * ceil_div(m, config.block_m * config.cluster) * ceil_div(n, config.block_n)
-    split = builder.split(config.split_k or builder.parts_to_fill(jobs * config.cluster, 1, 256), 64)
+    jobs = problem.batches * ceil_div(m, config.block_m) * ceil_div(n, config.block_n)
+    split = builder.split(config.split_k or builder.parts_to_fill(jobs, 1, 256), 64)
     jobs *= split.parts
     slot_bytes = config.block_m * 128
     slots = min(config.block_n // 64, (_LOCAL_MEMORY - config._stage_bytes) // slot_bytes)
@@ -188,15 +187,15 @@ def _multiply(builder: GemmBuilder, config: _Blocks, left: TensorMap | None, rig
         "out_box": out.box(writer, "row", "column") if slots else "",
     }
     resident = 2 if config._stage_bytes + slots * slot_bytes <= 112 * 1024 and config.block_n <= 128 else 1
-    clusters = min(jobs, max(1, builder.device.compute_units * resident // config.cluster))
+    groups = min(jobs, builder.device.compute_units * resident)
     launch = writer.launch(
         __package__,
         "gemm_hopper",
-        clusters * config.cluster,
+        groups,
         2 * config.block_m + (128 if gather else 32),
         tags,
     )
-    builder.launches.append(replace(launch, ptx_target=PTX_TARGET, cluster=config.cluster))
+    builder.launches.append(replace(launch, ptx_target=PTX_TARGET))
 
 
 def _wgmma_operands(sums: int) -> dict[str, str]:

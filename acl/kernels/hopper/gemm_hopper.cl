@@ -8,8 +8,8 @@
 // a warpgroup (128 items) for each 64 rows, and one more warp, whose first lane starts the loads. A stage
 // holds 64 of k as 64 x 64 boxes, each in the orientation that it has in memory. Its `full` barrier
 // opens when the boxes have landed, and its `empty` barrier when every warpgroup has used them.
+// Work-groups cannot share loads: NVIDIA's OpenCL launches clusters of one, whatever the PTX asks for.
 //
-// CLUSTER       work-groups, one above the other, that load each box of the right matrix once between them
 // PLANES        1 for f16 and bf16. 3 for f32: high + middle / 2^8 + low / 2^16, each a matrix of bf16
 // GATHER        a convolution: the loading warp is a whole warpgroup, which gathers the left boxes itself
 // STORE_SLOTS   0 if the copy engine cannot write the result; then each work item stores its own
@@ -18,7 +18,6 @@
 #define BLOCK_M {{block_m}}
 #define BLOCK_N {{block_n}}
 #define STAGES {{stages}}
-#define CLUSTER {{cluster}}
 #define STORE_SLOTS {{store_slots}}
 #define PLANES {{planes}}
 #define GATHER {{gather}}
@@ -27,7 +26,7 @@
 
 #define CONSUMERS (BLOCK_M * 2)
 #define LOADERS (GATHER ? 128 : 1)
-#define BAND (16 / CLUSTER)  // rows of clusters walked together, so that both matrices stay in L2
+#define BAND 16  // rows of blocks walked together, so that both matrices stay in L2
 #define BOX_BYTES 8192
 #define SLOT_BYTES 2048
 #define LEFT_BYTES (BLOCK_M / 64 * BOX_BYTES)
@@ -99,12 +98,10 @@ INLINE uint pack_pair(const float2 value)
     return pair;
 }
 
-// Tells the loaders of the whole cluster that this warpgroup has finished with a stage.
+// Tells the loaders that this warpgroup has finished with a stage.
 INLINE void release(const uint empty)
 {
-    const uint item = get_local_id(0) % 128;
-    if (CLUSTER == 1 && item == 0) barrier_arrive(empty);
-    if (CLUSTER > 1 && item < CLUSTER) barrier_arrive_at(empty, item);
+    if (get_local_id(0) % 128 == 0) barrier_arrive(empty);
 }
 
 typedef struct { int batch, part, row, column, depth, steps; } block;
@@ -117,7 +114,7 @@ INLINE block locate(const uint job, const uint jobs_m, const uint jobs_n, const 
     block at;
     at.batch = layer / parts;
     at.part = layer % parts;
-    at.row = ((band + (place - band * jobs_n) % height) * CLUSTER + get_group_id(0) % CLUSTER) * BLOCK_M;
+    at.row = (band + (place - band * jobs_n) % height) * BLOCK_M;
     at.column = (place - band * jobs_n) / height * BLOCK_N;
     at.depth = at.part * part_depth;
     at.steps = (min(part_depth, k - at.depth) + 63) / 64;
@@ -137,7 +134,7 @@ void gemm_hopper(
     if (item == 0) {
         for (int i = 0; i < STAGES; i++) {
             barrier_init(full + 8 * i, GATHER ? LOADERS + 1 : 1);
-            barrier_init(empty + 8 * i, BLOCK_M / 64 * CLUSTER);
+            barrier_init(empty + 8 * i, BLOCK_M / 64);
         }
         publish_local_writes();
     }
@@ -145,11 +142,10 @@ void gemm_hopper(
         if (!GATHER) acquire_map(left_map);
         acquire_map(right_map);
     }
-    if (CLUSTER > 1) sync_cluster();
-    else barrier(CLK_LOCAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
 
-    const uint jobs_m = (m - 1) / (BLOCK_M * CLUSTER) + 1, jobs_n = (n - 1) / BLOCK_N + 1;
-    const uint first_job = get_group_id(0) / CLUSTER, job_step = get_num_groups(0) / CLUSTER;
+    const uint jobs_m = (m - 1) / BLOCK_M + 1, jobs_n = (n - 1) / BLOCK_N + 1;
+    const uint first_job = get_group_id(0), job_step = get_num_groups(0);
     uint stage = 0, phase = 0;
 
     if (item - CONSUMERS < LOADERS) {
@@ -186,10 +182,7 @@ void gemm_hopper(
                 for (int i = 0; i < PLANES * BLOCK_N / 64; i++) {
                     const int plane = i % PLANES, column = at.column + 64 * (i / PLANES);
                     const uint target = boxes + plane * PLANE_BYTES + LEFT_BYTES + i / PLANES * BOX_BYTES;
-                    const int3 box = {{right_box}};
-                    if (CLUSTER == 1) load_box(target, right_map, box, filled);
-                    else if (i % CLUSTER == get_group_id(0) % CLUSTER)
-                        multicast_box(target, right_map, box, filled, (1 << CLUSTER) - 1);
+                    load_box(target, right_map, {{right_box}}, filled);
                 }
             }
         }
@@ -265,7 +258,4 @@ void gemm_hopper(
         }
         if (STORE_SLOTS && lane == 0) await_stores(0);
     }
-
-    // A work-group's local memory must outlive what the rest of its cluster sends to it.
-    if (CLUSTER > 1) sync_cluster();
 }

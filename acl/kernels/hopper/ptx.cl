@@ -22,13 +22,6 @@ INLINE void barrier_arrive(const uint barrier)
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(barrier) : "memory");
 }
 
-// Arrives at the barrier that lies at the same address in work-group `rank` of the cluster.
-INLINE void barrier_arrive_at(const uint barrier, const uint rank)
-{
-    asm volatile("{.reg .b32 there; mapa.shared::cluster.u32 there, %0, %1;"
-                 " mbarrier.arrive.shared::cluster.b64 _, [there];}" :: "r"(barrier), "r"(rank) : "memory");
-}
-
 // Arrives, and makes the phase wait for `bytes` of copies as well.
 INLINE void barrier_expect(const uint barrier, const uint bytes)
 {
@@ -38,11 +31,6 @@ INLINE void barrier_expect(const uint barrier, const uint bytes)
 INLINE void sync_warp(void)
 {
     asm volatile("bar.warp.sync 0xffffffff;" ::: "memory");
-}
-
-INLINE void sync_cluster(void)
-{
-    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
 
 // Lets the copy engine see what this work item has written to local memory.
@@ -63,15 +51,6 @@ INLINE void load_box(const uint target, global const uint *map, const int3 at, c
     asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
                  " [%0], [%1, {%2, %3, %4}], [%5];"
                  :: "r"(target), "l"(map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(barrier) : "memory");
-}
-
-// As load_box, into each work-group of the cluster whose bit is set in `ranks`.
-INLINE void multicast_box(const uint target, global const uint *map, const int3 at, const uint barrier,
-                          const ushort ranks)
-{
-    asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-                 " [%0], [%1, {%2, %3, %4}], [%5], %6;"
-                 :: "r"(target), "l"(map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(barrier), "h"(ranks) : "memory");
 }
 
 // Starts copying 8 elements, of which `count` exist; zeros stand for the others.

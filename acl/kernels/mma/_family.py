@@ -22,7 +22,8 @@ _FIRST_SM = {DataType.FLOAT16: 75, DataType.BFLOAT16: 80}
 class MmaConfig(GemmConfig):
     """block_m x block_n to a work-group and m0 x n0 to a warp, with `stages` steps of block_k in flight.
 
-    k is shared among `split_k` work-groups; 0 means as many as it takes to fill the device.
+    k is shared among `split_k` work-groups; 0 means as many as it takes to fill the device. An unaligned
+    matrix is first copied, unless `in_place` is set: that is slower to read, but saves a launch.
     """
 
     family = "mma"
@@ -33,6 +34,7 @@ class MmaConfig(GemmConfig):
     n0: int = 64
     stages: int = 2
     split_k: int = 0
+    in_place: bool = False
 
     @property
     def _items(self) -> int:
@@ -59,33 +61,37 @@ class MmaFamily(Family[MmaConfig]):
         yield from fits(device, config._items, config.stages * stage)
 
     def search_space(self, device: DeviceInfo) -> Iterator[MmaConfig]:
-        shapes = [
-            (128, 128, 64, 64),
-            (128, 128, 64, 32),
-            (128, 64, 64, 32),
-            (64, 64, 32, 32),
-            (32, 64, 16, 32),
+        shapes = [(128, 128, 32, 64, 64, 2), (128, 128, 32, 64, 32, 2), (128, 64, 32, 64, 32, 3)]
+        small = [
+            (64, 64, 64, 32, 32, 2),
+            (64, 64, 64, 16, 32, 2),
+            (32, 64, 64, 16, 16, 3),
+            (32, 32, 128, 16, 16, 2),
         ]
-        shapes += [(32, 32, 16, 16), (16, 64, 16, 16)]
-        for (block_m, block_n, m0, n0), block_k, stages, split_k in product(
-            shapes, (32, 64), (2, 3, 4), (0, 1)
-        ):
-            yield MmaConfig(block_m, block_n, block_k, m0, n0, stages, split_k)
+        small += [(16, 64, 64, 16, 16, 3), (16, 32, 128, 16, 16, 3)]
+        for shape, split_k in product(shapes + small, (0, 1)):
+            yield MmaConfig(*shape, split_k)
+        for shape in small:
+            yield MmaConfig(*shape, split_k=1, in_place=True)
 
     def tile(self, config: MmaConfig, device: DeviceInfo) -> tuple[int, int]:
         return config.block_m, config.block_n
 
     def build(self, builder: GemmBuilder, config: MmaConfig) -> None:
-        if builder.problem.left_alignment < FULL_ALIGNMENT:
+        problem = builder.problem
+        left_in_place, right_in_place = (
+            config.in_place and 1 in x.strides[-2:] for x in (problem.a, problem.b)
+        )
+        if problem.left_alignment < FULL_ALIGNMENT and not (left_in_place and problem.window is None):
             builder.align("a")
-        if pitch_alignment(builder.problem.b) < FULL_ALIGNMENT:
+        if pitch_alignment(problem.b) < FULL_ALIGNMENT and not right_in_place:
             builder.align("b")
         problem = builder.problem
         blocks = problem.batches * ceil_div(problem.m, config.block_m) * ceil_div(problem.n, config.block_n)
         split = builder.split(config.split_k or builder.parts_to_fill(blocks, 2, 256), config.block_k)
 
         writer = GemmWriter(problem, split)
-        writer.line("copy_chunk(target, {}, {});".format(*writer.left_chunk()))
+        writer.line(_copy(problem.left_alignment, *writer.left_chunk()))
         tags: dict[str, str | int] = {
             **vars(config),
             "ptx": expand(read_template(__package__, "ptx.cl"), {"type": FLOATS[problem.dtype]}),
@@ -93,9 +99,13 @@ class MmaFamily(Family[MmaConfig]):
             "left_along_k": not problem.left_transposed,
             "right_along_k": is_transposed(problem.b),
             "load_left": writer.fragment(),
-            "load_right": "copy_chunk(target, {}, {});".format(*writer.chunk(problem.b, "k", "n")),
+            "load_right": _copy(pitch_alignment(problem.b), *writer.chunk(problem.b, "k", "n")),
             "epilogue": writer.epilogue(2),
         }
         builder.launches.append(
             writer.launch(__package__, "gemm_mma", blocks * split.parts, config._items, tags)
         )
+
+
+def _copy(alignment: int, address: str, count: str) -> str:
+    return f"copy_{'chunk' if alignment == FULL_ALIGNMENT else 'unaligned'}(target, {address}, {count});"

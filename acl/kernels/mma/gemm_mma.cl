@@ -7,7 +7,7 @@
 //     dense along m or n:   BLOCK_K lines of              [ BLOCK_M or _N elements | 16 spare bytes ]
 //
 // The spare bytes put the 8 lines that ldmatrix reads in different banks. It also transposes.
-// Every line of both matrices must start on 16 bytes. part_depth is a multiple of BLOCK_K.
+// Lines are dense in memory. part_depth is a multiple of BLOCK_K.
 
 #define BLOCK_M {{block_m}}
 #define BLOCK_N {{block_n}}

@@ -1,6 +1,16 @@
 // The instructions around mma.sync, each behind a name. AMPERE is 1 on sm_80 and later.
 
-// Starts copying 8 elements, of which `count` exist; zeros stand for the others.
+// Copies 8 elements, of which `count` exist; zeros stand for the others.
+INLINE void copy_unaligned(local uchar *target, global const ushort *source, const int count)
+{
+    uint bits[8];
+    #pragma unroll
+    for (int i = 0; i < 8; i++) bits[i] = i < count ? source[i] : 0;
+    *(local uint4 *)target = (uint4)(bits[0], bits[2], bits[4], bits[6])
+                           | (uint4)(bits[1], bits[3], bits[5], bits[7]) << 16;
+}
+
+// Starts the same, from an address that 16 divides.
 INLINE void copy_chunk(local uchar *target, global const ushort *source, const int count)
 {
 #if AMPERE
@@ -8,7 +18,7 @@ INLINE void copy_chunk(local uchar *target, global const ushort *source, const i
                  :: "r"((uint)(size_t)target), "l"(source), "r"(2 * clamp(count, 0, 8)) : "memory");
 #else
     if (count >= 8) *(local uint4 *)target = *(global const uint4 *)source;
-    else for (int i = 0; i < 8; i++) ((local ushort *)target)[i] = i < count ? source[i] : 0;
+    else copy_unaligned(target, source, count);
 #endif
 }
 

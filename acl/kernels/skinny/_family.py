@@ -47,10 +47,12 @@ class SkinnyFamily(Family[SkinnyConfig]):
         yield from fits(device, config.lanes * config.slices, config._row_bytes)
 
     def search_space(self, device: DeviceInfo) -> Iterator[SkinnyConfig]:
-        tiles = [(1, 8), (2, 8), (4, 4), (4, 8), (8, 4)]
-        groups = [(4, 32), (2, 128), (8, 32), (16, 16), (32, 8), (64, 4)]
-        for m0, tile, group, split_k in product((1, 4, 8, 16), tiles, groups, (0, 1)):
-            yield SkinnyConfig(m0, *tile, *group, split_k)
+        # Narrow tiles suit a right matrix that is transposed or unaligned, and wide ones any other.
+        narrow = product([(1, 8), (2, 8)], [(4, 32), (32, 8), (32, 16), (64, 4)])
+        wide = product([(4, 4), (4, 8), (8, 8)], [(2, 128), (4, 64), (8, 32), (8, 64), (32, 8)])
+        for m0, (tile, group), split_k in product((1, 4, 8, 16), (*narrow, *wide), (0, 1)):
+            if m0 * tile[0] <= 64:
+                yield SkinnyConfig(m0, *tile, *group, split_k)
 
     def tile(self, config: SkinnyConfig, device: DeviceInfo) -> tuple[int, int]:
         return config.m0, config.lanes * config.n0

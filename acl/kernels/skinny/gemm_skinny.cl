@@ -17,6 +17,7 @@
 #define SLICES {{slices}}
 #define ROUND_ROWS {{round_rows}}
 #define RIGHT_ALONG_K {{right_along_k}}
+#define FAN (SLICES > 16 ? 8 : SLICES)  // many slices are first added down to this few
 
 typedef union { {{k0_floats}} all; float at[K0]; } along_k;
 typedef union { {{n0_floats}} all; float at[N0]; } along_n;
@@ -77,10 +78,19 @@ void gemm_skinny(
         #pragma unroll
         for (int i = 0; i < ROUND_ROWS; i++) shares[slice][i * LANES + lane] = sums[done + i];
         barrier(CLK_LOCAL_MEM_FENCE);
+        if (SLICES > FAN) {
+            for (int i = 0; i < ROUND_ROWS && slice < FAN; i++) {
+                {{n0_floats}} value = 0;
+                #pragma unroll 8
+                for (int each = slice; each < SLICES; each += FAN) value += shares[each][i * LANES + lane];
+                shares[slice][i * LANES + lane] = value;
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
         for (uint place = item; place < ROUND_ROWS * LANES; place += LANES * SLICES) {
             const int row = first_row + done + place / LANES, column = first_column + place % LANES * N0;
             {{n0_floats}} value = 0;
-            for (int each = 0; each < SLICES; each++) value += shares[each][place];
+            for (int each = 0; each < FAN; each++) value += shares[each][place];
             {{epilogue}}
         }
         barrier(CLK_LOCAL_MEM_FENCE);

@@ -48,7 +48,7 @@ class TiledFamily(Family[TiledConfig]):
     def search_space(self, device: DeviceInfo) -> Iterator[TiledConfig]:
         blocks = [(32, 32), (32, 64), (64, 32), (64, 64), (64, 128), (128, 64), (128, 128), (128, 256)]
         for block, block_k, tile, split_k in product(
-            blocks, (8, 16, 32), [(4, 4), (8, 4), (8, 8), (8, 16)], (0, 1)
+            blocks, (8, 16, 32), [(4, 4), (8, 4), (8, 8), (16, 8)], (0, 1)
         ):
             config = TiledConfig(*block, block_k, *tile, split_k)
             if 64 <= config._items <= 256:
