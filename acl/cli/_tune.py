@@ -126,6 +126,8 @@ def tune(
     )
     record = record or f"{output.removesuffix('.mlgo')}.jsonl"
     _check_outputs([output, *filter(None, [chart])], [record, *(merge or []), *(shapes or [])])
+    if budget or merge:
+        _check_outputs([record], [])
     drawing = chart and chart_format(chart)
 
     kept, interrupted = tuning.Record(record), False

@@ -113,7 +113,7 @@ def file_configs(
     stated: tuple[int, int] | None = None,
 ) -> Iterator[GemmConfig]:
     """What the file says under each target in turn. A `gemm-config` tree goes before upstream's kinds."""
-    as_stated = asked | dict(zip("mb", stated or (), strict=False))
+    as_stated: dict[str, Any] = asked | dict(zip("mb", stated or (), strict=False))
     for target in targets:
         choice = heuristics.query("gemm-config", target, dtype, **asked)
         if choice == BUILT_IN:

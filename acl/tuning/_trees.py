@@ -29,7 +29,7 @@ def fit(study: Study, goal: Goal, *, dtype: str | None = None, draft: bool = Fal
     if not goal.standalone:
         return fitter.deferring(draft)
     trees = fitter.standalone(guarded=False)
-    if trees and not draft and not goal.families and _is_slower(study, trees):
+    if trees and not draft and not goal.families and fitter.is_slower(trees):
         return fitter.standalone(guarded=True)
     return trees
 
@@ -43,13 +43,6 @@ def choices(study: Study, trees: Sequence[mlgo.Tree]) -> list[int]:
         for each in study.problems
     )
     return [study.baseline(row) if each is None else columns[each] for row, each in enumerate(answers)]
-
-
-def _is_slower(study: Study, trees: Sequence[mlgo.Tree]) -> bool:
-    pairs = [
-        study.seconds[row, [each, study.baseline(row)]] for row, each in enumerate(choices(study, trees))
-    ]
-    return bool(sum(np.log(after / before) for after, before in pairs if np.isfinite(after + before)) > 0)
 
 
 class _Fitter:
@@ -108,6 +101,15 @@ class _Fitter:
                 place = dict[object, int](zip(values, members, strict=True))
                 costs.append([self._costs[row, place[answer]] for row, answer in enumerate(answers)])
         return [self._fit("gemm-type", list(trees), np.transpose(costs)), *trees.values()] if trees else []
+
+    def is_slower(self, trees: Sequence[mlgo.Tree]) -> bool:
+        """Than the built-in choice, in the geometric mean. An answer that was not timed counts as guessed."""
+        study, rows = self._study, np.arange(len(self._ran))
+        costs = study.costs.copy()
+        costs[:, self._columns] = self._costs
+        after, before = costs[rows, choices(study, trees)], study.costs[rows, self._baselines]
+        known = np.isfinite(after + before)
+        return bool(np.log(after[known] / before[known]).sum() > 0)
 
     def _no_slower(self) -> Array:
         seconds = self._study.seconds

@@ -1,0 +1,80 @@
+from dataclasses import replace
+
+import pytest
+from tuning import toy
+from tuning.simulation import BOARD, built_in, heat
+
+import acl
+import mlgo
+from acl import tuning
+
+PROBLEM = tuning.Problem(64, 64, 64)
+
+
+def record_of(path, board=BOARD):
+    tuning.Record(path).add([board, *heat(PROBLEM, {built_in(PROBLEM): 2e-3, "native []": 1e-3}, board)])
+
+
+def test_the_runtime_obeys_the_file_and_keeps_its_own_choice_elsewhere(toys, command, tmp_path):
+    (tmp_path / "s.csv").write_text("name,m,n,k\nlayer,24,20,64\n")
+    status, out, _ = command("tune --shapes s.csv -o f.mlgo --budget 600")
+    assert status == 0
+    assert all(text in out for text in ("layer", "24x20x64", "Before", "After", "Wrote f.mlgo", "f.jsonl"))
+
+    with acl.create_context(kernel_config_file="f.mlgo") as ctx:
+
+        def chosen(*left):
+            gemm = acl.Gemm(ctx, acl.TensorDescriptor(left, "f32"), acl.TensorDescriptor((64, 20), "f32"))
+            return gemm.config.behaviour, gemm.config_source
+
+        assert chosen(24, 64) == chosen(24, 1, 64) == (toy.RIGHT, "file")
+        assert chosen(5000, 64) == (toy.SLOW, "built-in")
+
+
+def test_a_budget_of_0_fits_merged_records_with_a_file_for_each_device(command):
+    other = tuning.Board(replace(BOARD.info, name="Other GPU"))
+    record_of("a.jsonl"), record_of("b.jsonl", other)
+    status, report, _ = command("tune -o f.mlgo --budget 0 --merge a.jsonl --merge b.jsonl --json")
+    assert status == 0
+    assert [each["file"] for each in report["devices"]] == [f"f.{each.key}.mlgo" for each in (BOARD, other)]
+    for device in report["devices"]:
+        assert device["means"]["f32"]["after_over_before"] == pytest.approx(2)
+        assert (
+            mlgo.load(device["file"]).query("gemm-config", "gpu", "f32", **PROBLEM.query).family == "native"
+        )
+
+
+def test_a_chart_is_drawn(command, tmp_path):
+    pytest.importorskip("matplotlib")
+    record_of("f.jsonl")
+    assert command("tune -o f.mlgo --budget 0 --chart c.svg")[0] == 0
+    assert "64x64x64 f32" in (tmp_path / "c.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("-o f.mlgo", 2, "--shapes"),
+        ("-o f.mlgo --shapes s.csv --budget nan", 2, "--budget"),
+        ("-o f.mlgo --shapes s.csv --dtype int8", 2, "--dtype"),
+        ("-o f.mlgo --shapes none.csv", 1, "none.csv"),
+        ("-o f.mlgo --shapes s.csv --family nonsense", 1, "the families are"),
+        ("-o f.mlgo --shapes s.csv --upstream --dtype bf16", 1, "no bf16"),
+        ("-o f.mlgo --shapes s.csv --timeout 0", 1, "timeout"),
+        ("-o f.mlgo --shapes s.csv --target 9", 1, "target"),
+        ("-o f.mlgo --shapes s.csv --chart c.doc", 1, ".svg"),
+        ("-o f.mlgo --shapes s.csv --record s.csv", 1, "not a record"),
+        ("-o f.mlgo --shapes s.csv --record none/r", 1, "folder"),
+        ("-o f.mlgo --shapes s.csv --max-gflop 0.001", 1, "no problems"),
+        ("-o s.csv --shapes s.csv", 1, "both read and written"),
+        ("-o none/f.mlgo --shapes s.csv", 1, "folder"),
+        ("-o f.mlgo --budget 0", 1, "f.jsonl"),
+    ],
+)
+def test_a_mistake_is_named_before_any_time_is_spent(command, tmp_path, arguments, status, message):
+    (tmp_path / "s.csv").write_text("m,n,k\n500,500,500\n")
+    ended, _, err = command(f"tune {arguments}")
+    assert (ended, message in err) == (status, True), err
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [
+        ("s.csv", "m,n,k\n500,500,500\n")
+    ]
