@@ -1,6 +1,7 @@
 """Lists of GEMM shapes."""
 
 import os
+import re
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import TypeVar
@@ -122,7 +123,9 @@ def _size(row: Row, column: str) -> int:
 
 
 def _word(row: Row, column: str, meanings: dict[str, T], expected: str) -> T | None:
-    cell = row.cells.get(column)
-    if cell is not None and cell.lower() not in meanings:
+    if (cell := row.cells.get(column)) is None:
+        return None
+    word = re.sub(r"(?<=\d)[.,]00?$", "", cell.lower())  # a column with gaps is often saved as 1.0
+    if word not in meanings:
         raise ValueError(f"{column} is {cell[:40]!r}; expected {expected}")
-    return None if cell is None else meanings[cell.lower()]
+    return meanings[word]

@@ -134,7 +134,7 @@ class Rig:
                 launches = recipe.prepare.launches + recipe.run.launches
             futures = []
             for launch in launches:
-                key = digest([launch.source, str(launch.cluster)])
+                key = digest([launch.source, launch.ptx_target or ""])
                 with self._state:
                     if self._closed:
                         return {}

@@ -9,7 +9,7 @@ from acl.tuning import Problem
 
 
 def test_rows_that_leave_the_type_or_constancy_open_are_taken_each_way(tmp_path):
-    (tmp_path / "s.csv").write_text("m;n;k;type;Const RHS;trans_b\n1;2;3;;;\n4;5;6;bf16;yes;T\n1;2;3;;;\n")
+    (tmp_path / "s.csv").write_text("m;n;k;type;Const RHS;trans_b\n1;2;3;;;\n4;5;6;bf16;1,0;T\n1;2;3;;;\n")
     assert set(tuning.read_problems(tmp_path / "s.csv", ["f32", "f16"], [False, True])) == {
         *(Problem(1, 2, 3, 1, dtype, const_rhs=flag) for dtype in ("f32", "f16") for flag in (False, True)),
         Problem(4, 5, 6, 1, "bf16", trans_b=True, const_rhs=True),
