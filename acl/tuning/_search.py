@@ -181,6 +181,7 @@ class _Plan:
         kinds = [_kind(problem) for problem in study.problems]
         numbers = {kind: number for number, kind in enumerate(dict.fromkeys(kinds))}
         self._kinds = np.array([numbers[kind] for kind in kinds])
+        self._kind_sizes = np.bincount(self._kinds)
         self._built = np.zeros((len(numbers), len(study.configs)), bool)
         np.logical_or.at(self._built, self._kinds, np.isfinite(study.costs))
         self._gains, self._losses = np.zeros(study.costs.shape), np.zeros(study.costs.shape)
@@ -271,12 +272,11 @@ class _Plan:
     def book(self, row: int, column: int, rounds: int) -> float:
         """Note that a config is about to be timed, and return the seconds that this should take."""
         price = float(self._run_price(row, self._losses[row, column], rounds))
-        self.spent[row] += math.sqrt(price)
-        self.pending[row, column] = True
-        if not self._built[self._kinds[row], column]:
-            self._built[self._kinds[row], column] = True
-            price += self.build_seconds
-        return price
+        kind = self._kinds[row]
+        building = 0.0 if self._built[kind, column] else self.build_seconds
+        self.spent[row] += math.sqrt(price + building / self._kind_sizes[kind])
+        self.pending[row, column] = self._built[kind, column] = True
+        return price + building
 
     def release(self, heat: Heat) -> None:
         self.pending[self._rows[heat.problem], [self._columns[name] for name in heat.configs]] = False

@@ -47,12 +47,22 @@ class CpuFamily(Family[CpuConfig]):
         yield from fits(device, 1, 4 * ((rows + depth) * columns + config.m0 * depth))
 
     def search_space(self, device: DeviceInfo) -> Iterator[CpuConfig]:
-        tiles = (
-            [(6, 4), (8, 3), (12, 2), (4, 6)] if cpu_vector_width(device) == 16 else [(6, 2), (4, 3), (12, 1)]
+        tiles = {16: [(6, 4), (12, 2), (8, 3)], 8: [(6, 2), (4, 3)]}.get(
+            cpu_vector_width(device), [(6, 2), (8, 3)]
         )
         yield CpuConfig()
-        for tile, *blocks in product(tiles, (192, 528), (64, 128, 256, 512), (64, 128, 256, 512, 1024)):
-            yield CpuConfig(*tile, *blocks)
+        blocks = [
+            (64, 512),
+            (64, 1024),
+            (96, 384),
+            (128, 256),
+            (128, 512),
+            (256, 128),
+            (256, 256),
+            (256, 512),
+        ]
+        for tile, block_m, block in product(tiles, (192, 384, 768), [*blocks, (512, 64), (512, 256)]):
+            yield CpuConfig(*tile, block_m, *block)
 
     def tile(self, config: CpuConfig, device: DeviceInfo) -> tuple[int, int]:
         return config.m0, config.vectors * cpu_vector_width(device)
@@ -90,6 +100,13 @@ class CpuFamily(Family[CpuConfig]):
         }
         tags |= {"block_m": block_m, "block_n": block_n, "block_k": block_k, "left_in_place": in_place}
         tags |= {"right_prepacked": problem.constant_rhs, "right_transposed": transposed}
+        tags |= {"fetch_left": "", "fetch_right": ""}
+        size = problem.dtype.itemsize
+        if problem.window is None and problem.a.strides[-1] == 1:
+            tags["fetch_left"] = f"fetch({writer.address(problem.a, 'row', 'depth')}, depths * {size});"
+        if not problem.constant_rhs and 1 in problem.b.strides[-2:]:
+            count = "step_depth" if transposed else "panel_count * N0"
+            tags["fetch_right"] = f"fetch({writer.address(problem.b, 'depth', 'column')}, {count} * {size});"
         tasks = problem.batches * ceil_div(problem.m, rows) * ceil_div(problem.n, columns)
         builder.launches.append(writer.launch(__package__, "gemm_cpu", tasks, 1, tags))
 

@@ -45,6 +45,14 @@ typedef local const floats *right_panel;
 
 {{helpers}}
 
+// Asks for `count` bytes to be brought into L2. Hardware does not follow short runs that lie far apart.
+INLINE void fetch(global const void *start, const int count)
+{
+#if defined(__x86_64__) || defined(__aarch64__)
+    for (int i = 0; i < count; i += 64) __builtin_prefetch((const void *)((size_t)start + i), 0, 2);
+#endif
+}
+
 // Adds `rows` rows times a panel to a tile of sums. `rows` is a constant at each call.
 INLINE void multiply(local floats *tile, const bool first_step, const left_row *left, right_panel right,
                      const int depths, const int rows)
@@ -141,6 +149,11 @@ void gemm_cpu(
         }
 #endif
 
+        // Each tile fetches a share of the right matrix's next block, and of the next strip.
+        const int right_lines = last_step ? 0 : RIGHT_TRANSPOSED ? panel_count * N0 : step_depth;
+        const int share = right_lines / (panel_count * ((rows + M0 - 1) / M0)) + 1;
+        int fetched = 0;
+
         for (int done = 0, height; done < rows; done += height) {
             height = rows - done > M0 - SHORT_M0 ? M0 : SHORT_M0;
             left_row left_rows[M0];
@@ -165,6 +178,17 @@ void gemm_cpu(
 #else
                 const right_panel right = panels + panel * step_depth * VECTORS;
 #endif
+                for (const int end = min(fetched + share, right_lines); fetched < end; fetched++) {
+                    const int depth = first_depth + step_depth + (RIGHT_TRANSPOSED ? 0 : fetched);
+                    const int column = first_column + (RIGHT_TRANSPOSED ? fetched : 0);
+                    {{fetch_right}}
+                }
+                for (int i = panel; i < M0; i += panel_count) {
+                    const bool wraps = done + height >= rows;
+                    const int row = first_row + (wraps ? 0 : done + height) + i;
+                    const int depth = first_depth + wraps * step_depth;
+                    {{fetch_left}}
+                }
                 // With one step nothing waits in `sums`, so every tile can use the same, cached, place.
                 local floats *tile = sums;
                 if (!first_step || !last_step) tile += (done * panel_count + panel * height) * VECTORS;
