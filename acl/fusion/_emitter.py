@@ -108,7 +108,7 @@ class Emitter:
 
         if (memory := home.viewed(place.views)) is not None:
             write(memory, place.at, tile)
-        elif (at := self._resolve(place)) is not None:
+        elif (at := self._resolve(place)) is not None and at.width == tile.width:
             write(home, at, tile)
         else:
             lanes = self.name("lanes")

@@ -15,6 +15,7 @@ from acl.fusion._nodes import Input, Node, Scalar, Viewed, ancestry
 from acl.fusion._program import Program
 from acl.fusion._steps import Step
 from acl.kernels.gemm._config import GemmConfig
+from acl.operators._selection import ConfigSource
 
 _SAMPLE_SECONDS = 0.002
 
@@ -27,6 +28,7 @@ class KernelReport:
     operators: tuple[str, ...]
     shape: tuple[int, ...]
     config: GemmConfig | None
+    config_source: ConfigSource | None
     seconds: float  # run alone and back to back, so never less than the host's cost of launching it
 
 
@@ -42,16 +44,8 @@ class Explanation:
         rows = [("", "kernel", "time", "result", "operators", "config")]
         for number, each in enumerate(self.kernels):
             names, spent = " + ".join(each.launches), f"{each.seconds * 1e6:,.1f} us"
-            rows.append(
-                (
-                    str(number),
-                    names,
-                    spent,
-                    str(each.shape),
-                    ", ".join(each.operators),
-                    str(each.config or ""),
-                )
-            )
+            config = f"{each.config} ({each.config_source})" if each.config else ""
+            rows.append((str(number), names, spent, str(each.shape), ", ".join(each.operators), config))
         widths = [min(60, max(map(len, column))) for column in zip(*rows, strict=True)]
         return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
@@ -78,7 +72,10 @@ def explain(program: Program, inputs: Sequence[Body] | None) -> Explanation:
             )
         seconds = _seconds(program, step, [bodies[name] for name in (*step.reads, *step.writes)])
         launches = tuple(launch.name for launch in step.recipe.launches if not launch.on_rebind)
-        reports.append(KernelReport(launches, _operators(step), step.group.root.shape, step.config, seconds))
+        shape = step.group.root.shape
+        reports.append(
+            KernelReport(launches, _operators(step), shape, step.config, step.config_source, seconds)
+        )
         for name in step.reads:
             if last_reader[name] is step:
                 del bodies[name]
@@ -116,7 +113,7 @@ def _drawing(program: Program) -> str:
 
     placed: dict[object, int | None] = {}
     for node in ancestry(node for node, _ in program.outputs.values()):
-        if isinstance(node, Scalar) or (isinstance(node, Viewed) and isinstance(node.inputs[0], Scalar)):
+        if isinstance(node.inputs[0] if isinstance(node, Viewed) else node, Scalar):
             continue
         number = vertices.get(vertex(node), (len(vertices),))[0]
         vertices[vertex(node)] = number, node

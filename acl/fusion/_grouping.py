@@ -72,6 +72,19 @@ class Grouping:
     buffers: dict[str, Node]  # the buffers between kernels, each with a node that fills it
 
 
+def in_place_inputs(grouping: Grouping, outputs: Mapping[str, TensorDescriptor]) -> list[str]:
+    """The inputs that an output may replace: one kernel reads each element just where it then writes."""
+    if len(grouping.groups) != 1:
+        return []
+    (only,), homes = grouping.groups, grouping.homes
+    plain = all(isinstance(node, Elementwise) and not path for node, path in only.members.items())
+    if not plain or any(homes[node].descriptor != outputs.get(homes[node].buffer) for node in only.stored):
+        return []
+    read = [each for node in only.members for each in node.inputs if each not in only.members]
+    viewed = {unviewed(each)[0] for each in read if isinstance(each, Viewed)}
+    return [homes[each].buffer for each in read if isinstance(each, Input) and each not in viewed]
+
+
 def group(inputs: Mapping[str, Input], outputs: Mapping[str, tuple[Node, TensorDescriptor]]) -> Grouping:
     return _Grouper(inputs).run(outputs)
 
@@ -91,6 +104,8 @@ class _Grouper:
         ]
         for position, node in reversed(list(enumerate(ancestry(roots)))):
             uses = [(user.current, path) for user, path in self.uses.pop(node, ())]
+            if isinstance(node, Input):
+                self._merge_users(list(dict.fromkeys(uses)))
             if isinstance(node, Input | Scalar) or not (uses or node in self.homes):
                 continue
             if isinstance(node, Viewed) and node not in self.homes:
@@ -146,7 +161,7 @@ class _Grouper:
         self._house(node)
 
     def _place(self, node: Node, position: int, uses: list[tuple[Group, Path]]) -> None:
-        uses = self._merge_users(node, list(dict.fromkeys(uses)))
+        uses = self._merge_users(list(dict.fromkeys(uses)))
         host, path = min(uses, key=lambda use: use[0].position, default=(None, ()))
         others = [user for user, _ in uses if user is not host]
         stored = bool(others) or node in self.homes
@@ -193,7 +208,7 @@ class _Grouper:
         added = sum(map(_parameter_bytes, node.inputs)) + 16 + 12 * len(node.shape)
         if (
             isinstance(node, Viewed | Attention)
-            or node.is_constant != host.root.is_constant
+            or (node.is_constant != host.root.is_constant and (stored or not _is_widening(node)))
             or "memory" in kinds
             or ("window" in kinds and not isinstance(node, Pad | Concat))
             or len(host.members) >= MAX_NODES
@@ -218,17 +233,18 @@ class _Grouper:
             return fits and host.product is None and host.can_store(path)
         return True
 
-    def _merge_users(self, node: Node, uses: list[tuple[Group, Path]]) -> list[tuple[Group, Path]]:
-        """Join plain kernels that read the node in the same way, such as those of sibling outputs."""
-        if len(uses) > MAX_NODES or len({user for user, _ in uses}) < len(uses):
+    def _merge_users(self, uses: list[tuple[Group, Path]]) -> list[tuple[Group, Path]]:
+        """Join kernels that read one node in the same way, such as those of sibling outputs."""
+        if len({user for user, _ in uses}) < len(uses):
             return uses
         kept: list[tuple[Group, Path]] = []
         for user, path in sorted(uses, key=lambda use: use[0].position):
-            if kept and kept[-1][1] == path and is_invertible(path) and _can_merge(kept[-1][0], user):
+            if kept and kept[-1][1] == path and user.can_store(path) and _can_merge(kept[-1][0], user):
                 early = kept.pop()[0]
                 early.merged_into = user
                 user.members |= early.members
                 user.stored += early.stored
+                user.reductions += early.reductions
                 user.edges |= early.edges
                 user.needed_at = min(user.needed_at, early.needed_at)
                 user.has_window |= early.has_window
@@ -237,16 +253,25 @@ class _Grouper:
 
 
 def memory_of(node: Node, homes: Mapping[Node, Memory]) -> Memory | None:
-    """Where a node lies, if it or the node behind its views has a home, and strides can express that."""
+    """Where a node lies, if it or a node behind its views has a home, and strides can express that."""
     views: Path = ()
-    while node not in homes and isinstance(node, Viewed):
+    while True:
+        memory = homes[node].viewed(join(views, ())) if node in homes else None
+        if memory is not None or not isinstance(node, Viewed):
+            return memory
         views, node = prepend(node.view, views), node.inputs[0]
-    return homes[node].viewed(join(views, ())) if node in homes else None
+
+
+def _is_widening(node: Node) -> bool:
+    """A free change of type. Doing it once for a constant would only make more to read."""
+    return isinstance(node, Elementwise) and node.formula == "copy" and isinstance(node.inputs[0], Input)
 
 
 def _can_merge(early: Group, late: Group) -> bool:
     return (
-        not (early.product or early.rows or late.product or late.rows)
+        not (early.product or late.product)
+        and (early.rows, early.row_path) == (late.rows, late.row_path)
+        and len(early.reductions) + len(late.reductions) <= MAX_REDUCTIONS
         and early.needed_at > late.position
         and early.root.is_constant == late.root.is_constant
         and len(early.members) + len(late.members) < MAX_NODES

@@ -53,7 +53,8 @@ def _pad(emitter: "Emitter", node: Pad, at: Sampler) -> Tile | None:
         if along and axis == at.axis:
             limit = extent if source.shape[axis] % at.width else None
             if at.limit is not None:
-                limit = emitter.let("end", f"min({extent}, {moved} + ({at.limit} - {at.coordinates[axis]}))")
+                left = f"({emitter.index})({at.limit} - {at.coordinates[axis]})"
+                limit = emitter.let("end", f"min({extent}, {moved} + {left})")
     within = replace(at, coordinates=tuple(coordinates), limit=limit)
     if not constant:
         return emitter.value(source, Place(within))

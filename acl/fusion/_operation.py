@@ -2,12 +2,16 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from enum import Enum
+from types import EllipsisType, NoneType
 from typing import Any
+
+import numpy as np
 
 from acl.cl._tensor import ClTensor
 from acl.core._checks import instance
 from acl.core._descriptor import MAX_DIMENSIONS
-from acl.core._errors import AclError, ArgumentTypeError, InvalidArgumentError
+from acl.core._errors import AclError, ArgumentTypeError, InvalidArgumentError, UnsupportedConfigError
 from acl.core._syntax import tracing
 from acl.fusion._fuse import FusedFunction
 from acl.fusion._nodes import Node
@@ -16,6 +20,7 @@ from acl.fusion._trace import leaves, mapped
 from acl.fusion._workload import GpuWorkloadContext, MemoryType, TensorInfo
 
 _MAX_ELEMENTS = 1 << 56
+_PLAIN = (int, float, str, slice, NoneType, EllipsisType, Enum, np.dtype)  # repr tells their values apart
 
 
 class Operation(FusedFunction):
@@ -46,20 +51,20 @@ class Operation(FusedFunction):
     def validate_op(self, sketch: GpuWorkloadSketch, *arguments: Any, **keywords: Any) -> None:
         """Raise whatever `create_op` would, and change nothing."""
         self._check(sketch, arguments, keywords)
+        self._node(arguments, keywords)
 
     def create_op(self, sketch: GpuWorkloadSketch, *arguments: Any, **keywords: Any) -> TensorInfo:
         """Add the operator to a sketch, and return its virtual result."""
-        node = self._check(sketch, arguments, keywords)
-        return TensorInfo(sketch.context, node, MemoryType.VIRTUAL)
+        self._check(sketch, arguments, keywords)
+        return self._result(sketch.context, arguments, keywords)
 
     def _check(
         self, sketch: GpuWorkloadSketch, arguments: tuple[Any, ...], keywords: Mapping[str, Any]
-    ) -> Node:
+    ) -> None:
         instance("sketch", sketch, GpuWorkloadSketch)
         for each in leaves((arguments, keywords)):
             if isinstance(each, TensorInfo | ClTensor):
                 sketch._readable(f"an input of {self.__name__}", each)  # type: ignore[arg-type]
-        return self._node(arguments, keywords)
 
     def _symbolic(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> TensorInfo:
         trace = tracing.get()
@@ -77,7 +82,15 @@ class Operation(FusedFunction):
             raise InvalidArgumentError(
                 f"{self.__name__}: its tensors come from different traces or workloads"
             )
-        return TensorInfo(workloads.pop(), self._node(arguments, keywords), MemoryType.VIRTUAL)
+        return self._result(workloads.pop(), arguments, keywords)
+
+    def _result(
+        self, workload: GpuWorkloadContext, arguments: tuple[Any, ...], keywords: Mapping[str, Any]
+    ) -> TensorInfo:
+        """The same operator on the same arguments gives the same node, so is computed once."""
+        node = self._node(arguments, keywords)
+        key = self, repr(mapped((arguments, keywords), lambda each: _identity(each, node)))
+        return TensorInfo(workload, workload._results.setdefault(key, node), MemoryType.VIRTUAL)
 
     def _node(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Node:
         given: list[Node] = []
@@ -100,7 +113,7 @@ class Operation(FusedFunction):
         try:
             result = self.define(*arguments, **keywords)
             if len(result.shape) > MAX_DIMENSIONS or result.size > _MAX_ELEMENTS:
-                raise InvalidArgumentError(
+                raise UnsupportedConfigError(
                     f"the result {result.shape} passes {MAX_DIMENSIONS} axes or 2^56 elements"
                 )
         except AclError as error:
@@ -112,3 +125,9 @@ class Operation(FusedFunction):
                 node.label, node.call = self.__name__, result.serial
                 fresh += node.inputs
         return result
+
+
+def _identity(argument: Any, result: Node) -> object:
+    if isinstance(argument, TensorInfo):
+        return "node", argument._node.serial
+    return argument if isinstance(argument, _PLAIN) else ("unique", result.serial)

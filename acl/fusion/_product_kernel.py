@@ -4,12 +4,11 @@ from dataclasses import dataclass, replace
 
 from acl.cl._runner import Layout
 from acl.core._descriptor import element_strides
-from acl.core._errors import InvalidArgumentError
 from acl.fusion._coordinates import Place
 from acl.fusion._emitter import Emitter, Tensors
 from acl.fusion._grouping import Group, memory_of
 from acl.fusion._views import Chain, Reshape, inverse, join
-from acl.kernels.gemm._problem import MAX_EXTENT, GemmProblem
+from acl.kernels.gemm._problem import GemmProblem
 from acl.operators._product import ProductShape, as_matrix, lower
 from acl.writer._values import Operand, Sampler, Tile
 from acl.writer._writer import KernelWriter
@@ -51,8 +50,6 @@ def product_problem(group: Group, tensors: Tensors) -> GemmProblem:
         problem = lower(shape, layouts, constant_rhs=constant)
     else:
         (groups, m, n), k = node.shape, node.inputs[1].shape[1]
-        if max(m, k) > MAX_EXTENT:
-            raise InvalidArgumentError(f"conv2d is limited to {MAX_EXTENT:,} output pixels")
 
         def operand(name: str, *extents: int) -> Operand:
             strides = element_strides(layouts[name].descriptor)[groups == 1 :]

@@ -12,7 +12,7 @@ from acl.core._descriptor import TensorDescriptor
 from acl.core._errors import InvalidArgumentError
 from acl.core._recipe import Recipe
 from acl.fusion import _constants
-from acl.fusion._grouping import group
+from acl.fusion._grouping import group, in_place_inputs
 from acl.fusion._nodes import Input, Node
 from acl.fusion._steps import Lowering, Step
 
@@ -46,7 +46,9 @@ class Program:
         }
         given = list(layouts)
         layouts |= {name: Layout(descriptor) for name, (_, descriptor) in outputs.items()}
-        self._runner = Runner(engine, given, list(outputs), partial(_stitch, self.lowering, steps, layouts))
+        in_place = in_place_inputs(self.grouping, {name: each for name, (_, each) in outputs.items()})
+        stitch = partial(_stitch, self.lowering, steps, layouts)
+        self._runner = Runner(engine, given, list(outputs), stitch, in_place)
         self.plan = self._runner.plan(list(layouts.values()))
 
     def run(self, stream: Stream, inputs: Sequence[Body], outputs: Sequence[Body]) -> None:

@@ -45,9 +45,14 @@ class ClWorkloadRuntime(Operator):
             raise InvalidArgumentError("the sketch has no output; name one with sketch.output()")
         nodes = ancestry(node for _, node in sketch._outputs.values())
         inputs = {f"tensor {node.id}": node for node in nodes if isinstance(node, Input)}
+        for node in inputs.values():
+            if node.id in sketch._blank:
+                raise InvalidArgumentError(
+                    f"tensor {node.id} is an output of this sketch; use the value stored in it"
+                )
         outputs = {f"output {id}": (node, info.descriptor) for id, (info, node) in sketch._outputs.items()}
         self._program = program = Program(context._engine, inputs, outputs)
-        self._plan = program.plan
+        self._plan, self._workload = program.plan, workload
         self._inputs = [(name, node.id) for name, node in inputs.items()]
         self._outputs = list(zip(outputs, sketch._outputs, strict=True))
         self._auxiliary = tuple(
@@ -79,10 +84,12 @@ class ClWorkloadRuntime(Operator):
             raise ArgumentTypeError(
                 f"tensors must map infos or ids to tensors, not be a {type(tensors).__name__}"
             )
-        ids = [key.id if isinstance(key, TensorInfo) else integer("a tensor's id", key) for key in tensors]
-        slots = {
-            id: body_of(each, f"tensor {id}", context) for id, each in zip(ids, tensors.values(), strict=True)
-        }
+        slots = {}
+        for key, tensor in tensors.items():
+            if isinstance(key, TensorInfo) and key._workload is not self._workload:
+                raise InvalidArgumentError(f"{key} belongs to another workload context")
+            id = key.id if isinstance(key, TensorInfo) else integer("a tensor's id", key)
+            slots[id] = body_of(tensor, f"tensor {id}", context)
         self._run_slots(stream_of(queue, context), slots)
 
     def explain(self) -> Explanation:
@@ -94,4 +101,4 @@ class ClWorkloadRuntime(Operator):
         self._program.run(stream, filled(slots, self._inputs), filled(slots, self._outputs))
 
     def _release(self) -> None:
-        self._program = self._plan = self._auxiliary = None  # type: ignore[assignment]
+        self._program = self._plan = self._auxiliary = self._workload = None  # type: ignore[assignment]

@@ -13,6 +13,7 @@ class GpuWorkloadSketch:
     def __init__(self, context: GpuWorkloadContext) -> None:
         self._workload = instance("context", context, GpuWorkloadContext)
         self._outputs: dict[int, tuple[TensorInfo, Node]] = {}
+        self._blank: set[int] = set()  # outputs that had no descriptor, so hold nothing to read
 
     @property
     def context(self) -> GpuWorkloadContext:
@@ -33,6 +34,7 @@ class GpuWorkloadSketch:
         if destination.id in self._outputs:
             raise InvalidArgumentError(f"output: tensor {destination.id} is already an output of this sketch")
         if destination._filled is None:
+            self._blank.add(destination.id)
             destination._filled = input_node(TensorDescriptor(node.shape, node.dtype), False, destination.id)
         elif (destination.shape, destination.dtype) != (node.shape, node.dtype):
             raise InvalidArgumentError(

@@ -17,7 +17,7 @@ from acl.kernels._registry import FAMILIES, generate
 from acl.kernels.gemm._builder import PACKED, GemmRecipe
 from acl.kernels.gemm._config import GemmConfig
 from acl.kernels.gemm._problem import GemmProblem, pitch_alignment
-from acl.operators._selection import choose
+from acl.operators._selection import ConfigSource, choose
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Step:
     writes: tuple[str, ...]
     is_constant: bool
     config: GemmConfig | None = None
+    config_source: ConfigSource | None = None
 
 
 class Lowering:
@@ -38,15 +39,15 @@ class Lowering:
     def __init__(self, engine: Engine, grouping: Grouping) -> None:
         self._engine, self._grouping = engine, grouping
         self.sizes = {name: node.size * node.dtype.itemsize for name, node in grouping.buffers.items()}
-        self._choices: dict[Group, tuple[GemmConfig, bool]] = {}
+        self._choices: dict[Group, tuple[GemmConfig, ConfigSource, bool]] = {}
 
     def steps(self, alignments: Mapping[str, int]) -> list[Step]:
         steps = []
         for number, group in enumerate(self._grouping.groups):
             tensors = Tensors(self._grouping.homes, alignments)
-            config, packed = None, f"packed{number}"
+            config, source, packed = None, None, f"packed{number}"
             if group.product is not None:
-                config, recipes = self._product(group, tensors)
+                config, source, recipes = self._product(group, tensors)
             elif isinstance(group.root, Attention):
                 recipes = GemmRecipe(Recipe((attention_launch(group.root, tensors, self._engine),)))
             else:
@@ -58,10 +59,10 @@ class Lowering:
                 steps.append(_step(group, number, recipes.prepare, places, (packed,), True))
             writes = tuple(dict.fromkeys(tensors.homes[node].buffer for node in group.stored))
             step = _step(group, number, recipes.run, places, writes, group.root.is_constant)
-            steps.append(replace(step, config=config))
+            steps.append(replace(step, config=config, config_source=source))
         return steps
 
-    def _product(self, group: Group, tensors: Tensors) -> tuple[GemmConfig, GemmRecipe]:
+    def _product(self, group: Group, tensors: Tensors) -> tuple[GemmConfig, ConfigSource, GemmRecipe]:
         engine, problem = self._engine, product_problem(group, tensors)
 
         def build(config: GemmConfig) -> bool:
@@ -71,10 +72,9 @@ class Lowering:
             return packs
 
         if group not in self._choices:
-            config, _, packs = choose(engine, problem, build)
-            self._choices[group] = config, packs
-        config, packs = self._choices[group]
-        return config, generate(replace(problem, constant_rhs=packs), config, engine.info)
+            self._choices[group] = choose(engine, problem, build)
+        config, source, packs = self._choices[group]
+        return config, source, generate(replace(problem, constant_rhs=packs), config, engine.info)
 
 
 def _packs(problem: GemmProblem, config: GemmConfig) -> bool:

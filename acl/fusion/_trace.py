@@ -1,6 +1,7 @@
 """Tracing: calls a Python function on symbolic tensors, once for each signature, and runs the result."""
 
 import math
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -17,13 +18,15 @@ from acl.core._syntax import tracing
 from acl.fusion._nodes import Input, Node
 from acl.fusion._program import Program
 from acl.fusion._workload import GpuWorkloadContext, MemoryType, TensorInfo, input_node
+from acl.operators._operator import new_body
 
 MAX_NESTING = 16
+_NESTS, _FLOATS = (tuple, list, dict), (float, np.floating)
 
 
 def mapped(value: Any, function: Callable[[Any], Any], depth: int = 0) -> Any:
     """The same nest of tuples, lists and dicts, with `function` applied to all else in it."""
-    if not isinstance(value, tuple | list | dict):
+    if not isinstance(value, _NESTS):
         return function(value)
     if depth >= MAX_NESTING:
         raise InvalidArgumentError(f"arguments and results nest at most {MAX_NESTING} deep")
@@ -53,22 +56,23 @@ class Call:
         self.context: Context | None = None
         self.bodies: list[Body] = []
         self.positions: dict[int, int] = {}  # by id of body; a tensor that is passed twice is one input
-        self.key = self._key(arguments, 0), self._key(keywords, 0) if keywords else None
+        self.key = *[self._key(each, 1) for each in arguments], self._key(keywords, 0) if keywords else None
 
     def _key(self, value: Any, depth: int) -> Any:
         if isinstance(value, ClTensor):
-            self.context = self.context or value.context
+            if self.context is None:
+                self.context = value.context
             body = body_of(value, "a tensor", self.context)
             position = self.positions.setdefault(id(body), len(self.bodies))
             if position == len(self.bodies):
                 self.bodies.append(body)
             return position, body.descriptor._key, body.place is not None and body.storage.is_constant
-        if isinstance(value, tuple | list | dict):
+        if isinstance(value, _NESTS):
             if depth >= MAX_NESTING:
                 raise InvalidArgumentError(f"arguments nest at most {MAX_NESTING} deep")
             items = value.items() if isinstance(value, dict) else value
             return type(value), *[self._key(each, depth + 1) for each in items]
-        if isinstance(value, float | np.floating):
+        if isinstance(value, _FLOATS):
             return (float, "nan") if value != value else (float, value, math.copysign(1, value))
         if isinstance(value, slice):
             return slice, value.start, value.stop, value.step
@@ -158,10 +162,14 @@ class Traced:
     def run(self, context: Context, bodies: list[Body], outs: Sequence[ClTensor] | None, queue: Any) -> Any:
         stream = stream_of(queue, context)
         if outs is None:
-            outs = [context.create_tensor(descriptor) for descriptor in self.outputs]
-        elif len(outs) != len(self.outputs):
+            results = [new_body(context, descriptor) for descriptor in self.outputs]
+        elif len(outs) == len(self.outputs):
+            results = [body_of(each, "out", context) for each in outs]
+        else:
             raise InvalidArgumentError(f"out has {len(outs)} tensors, for {len(self.outputs)} results")
-        self.program.run(stream, bodies + self.captured, [body_of(each, "out", context) for each in outs])
+        self.program.run(stream, bodies + self.captured, results)
+        if outs is None:
+            outs = [ClTensor(context, body) for body in results]
         if self._form is _Result:
             return outs[0]
         remaining: Iterator[ClTensor] = iter(outs)
@@ -173,7 +181,7 @@ class Traces:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._known: dict[object, Traced] = {}
+        self._known: OrderedDict[object, Traced] = OrderedDict()
 
     def get(self, function: Callable[..., Any], call: Call, outs: Sequence[ClTensor] | None) -> Traced:
         assert call.context is not None
@@ -181,9 +189,16 @@ class Traces:
             None if outs is None else tuple([body_of(each, "out", call.context).descriptor for each in outs])
         )
         key = call.key, layouts
-        known = self._known.pop(key, None)
-        traced = self._known[key] = known or Traced(function, call, layouts)
-        if len(self._known) > self._limit:
-            with suppress(KeyError, RuntimeError):  # another thread got there first
-                del self._known[next(iter(self._known))]
+        try:
+            traced = self._known[key]
+            self._known.move_to_end(key)
+        except KeyError:
+            traced = None
+        except TypeError as error:
+            raise ArgumentTypeError(f"arguments other than tensors must be hashable: {error}") from None
+        if traced is None:
+            traced = self._known.setdefault(key, Traced(function, call, layouts))
+            if len(self._known) > self._limit:
+                with suppress(KeyError):  # another thread got there first
+                    self._known.popitem(last=False)
         return traced

@@ -75,6 +75,17 @@ def prepend(view: View, rest: Path) -> Path:
         view, rest = Permute(view.source, tuple(view.axes[axis] for axis in following.axes)), rest[1:]
     elif isinstance(view, Reshape | Broadcast) and isinstance(following, type(view)):
         view, rest = replace(view, shape=following.shape), rest[1:]
+    elif isinstance(view, Slice) and isinstance(following, Slice):
+        skipped = map(int.__mul__, following.starts, view.steps)
+        starts = tuple(map(int.__add__, view.starts, skipped))
+        steps = zip(following.shape, view.steps, following.steps, strict=True)
+        joined = tuple(first * second if extent > 1 else 1 for extent, first, second in steps)
+        view, rest = Slice(view.source, following.shape, starts, joined), rest[1:]
+    elif isinstance(view, Reshape) and isinstance(following, Broadcast):
+        # Leading axes of length 1 that the broadcast puts back, as in x - x.mean(0).
+        dropped = len(view.source) - len(view.shape)
+        if view.source == (1,) * dropped + view.shape and len(view.source) <= len(following.shape):
+            view, rest = Broadcast(view.source, following.shape), rest[1:]
     return rest if is_identity(view) else (view, *rest)
 
 

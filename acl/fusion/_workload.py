@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, Self
+from weakref import WeakValueDictionary
 
 from acl.cl._compile import CompileContext
 from acl.core._checks import flag
@@ -32,6 +33,7 @@ class GpuWorkloadContext:
     def __init__(self, ctx: IContext) -> None:
         self._context = open_context(ctx)
         self._ids = itertools.count(1)
+        self._results: WeakValueDictionary[object, Node] = WeakValueDictionary()  # by operator and arguments
 
     @property
     def context(self) -> IContext:
@@ -56,6 +58,8 @@ class GpuWorkloadContext:
         constant = flag("constant", constant)
         if descriptor is not None:
             descriptor_argument("descriptor", descriptor)
+        elif constant:
+            raise InvalidArgumentError("a constant tensor needs a descriptor")
         info = TensorInfo(self, None, MemoryType.USER)
         info._filled = None if descriptor is None else input_node(descriptor, constant, info.id)
         return info

@@ -4,11 +4,10 @@ import math
 
 from acl.core._checks import member, real
 from acl.core._enums import ActivationKind as Kind
-from acl.core._errors import InvalidArgumentError
 from acl.fusion._operation import Operation
 from acl.kernels._activation import parameter_count
 from acl.operators._activation import KindLike
-from acl.ops._build import F32, Tensor, apply, converted, float_type, formula, tensor
+from acl.ops._build import F32, Tensor, apply, choice, converted, float_type, formula, tensor
 
 
 @Operation
@@ -65,10 +64,8 @@ def silu(x: Tensor) -> Tensor:
 def gelu(x: Tensor, approximate: str = "none") -> Tensor:
     """x * (1 + erf(x / sqrt(2))) / 2; or with approximate="tanh", that approximation of it."""
     dtype = float_type(tensor("x", x))
-    if approximate == "none":
+    if choice("approximate", approximate, ("none", "tanh")) == "none":
         return apply("gelu", x, dtype=dtype)
-    if approximate != "tanh":
-        raise InvalidArgumentError(f"approximate is {approximate!r}; expected 'none' or 'tanh'")
     x, scale = converted(x, F32), 2 * math.sqrt(2 / math.pi)
     slope = apply("add", apply("multiply", apply("multiply", x, x), 0.044715 * scale), scale)
     return converted(apply("multiply", x, sigmoid.define(apply("multiply", x, slope))), dtype)

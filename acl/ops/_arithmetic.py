@@ -3,7 +3,7 @@
 import numbers
 
 from acl.core._dtypes import FLOATS, DataType, DataTypeLike, data_type
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError
+from acl.core._errors import ArgumentTypeError, InvalidArgumentError, UnsupportedConfigError
 from acl.fusion._nodes import Node
 from acl.fusion._operation import Operation
 from acl.ops._build import (
@@ -17,6 +17,7 @@ from acl.ops._build import (
     float_type,
     formula,
     full,
+    limits,
     select,
     tensor,
 )
@@ -116,12 +117,14 @@ def floor_divide(x: Value, y: Value) -> Tensor:
 def pow(x: Value, y: Value) -> Tensor:
     """x ** y. An integer tensor takes only a Python integer from 0 up."""
     dtype = _number_type(x, y)
-    if isinstance(y, Node) or not (y >= 0 and y % 1 == 0) or (dtype in FLOATS and y > 8):
+    if not isinstance(y, Node) and y == 0.5:
+        return apply("sqrt", x, dtype=dtype)
+    if isinstance(y, Node) or (dtype in FLOATS and y > 8) or not (y >= 0 and y % 1 == 0):
         if dtype not in FLOATS:
             raise ArgumentTypeError("the power of an integer must be a Python integer from 0 up; cast first")
         return apply("pow", x, y)
     if y >= 1 << 16:
-        raise InvalidArgumentError("the power of an integer is at most 65535")
+        raise UnsupportedConfigError("the power of an integer is at most 65535")
     base = result = converted(x, dtype)
     for bit in f"{int(y):b}"[1:]:
         result = apply("multiply", result, result)
@@ -176,7 +179,11 @@ def clamp(x: Tensor, min: Value | None = None, max: Value | None = None) -> Tens
     """x held between two bounds, either of which may be None."""
     if isinstance(min, numbers.Real) and isinstance(max, numbers.Real) and max < min:
         raise InvalidArgumentError(f"max, {max}, is less than min, {min}")
-    x = tensor("x", x) if min is None else apply("maximum", x, min)
+    if tensor("x", x).dtype not in (*FLOATS, BOOL):
+        low, high = limits(x.dtype)
+        min = None if isinstance(min, int) and min < low else min
+        max = None if isinstance(max, int) and max > high else max
+    x = x if min is None else apply("maximum", x, min)
     return x if max is None else apply("minimum", x, max)
 
 
@@ -234,28 +241,33 @@ def isnan(x: Tensor) -> Tensor:
     return compare("not_equal", x, x)
 
 
+def _logic(name: str, *values: Value) -> Node:
+    truths = (bool(each) if isinstance(each, numbers.Real) else each for each in values)
+    return apply(name, *truths, dtype=BOOL)
+
+
 @Operation
 def logical_and(x: Value, y: Value) -> Tensor:
     """Whether neither is 0."""
-    return apply("and", x, y, dtype=BOOL)
+    return _logic("and", x, y)
 
 
 @Operation
 def logical_or(x: Value, y: Value) -> Tensor:
     """Whether either is not 0."""
-    return apply("or", x, y, dtype=BOOL)
+    return _logic("or", x, y)
 
 
 @Operation
 def logical_xor(x: Value, y: Value) -> Tensor:
     """Whether just one is not 0."""
-    return apply("xor", x, y, dtype=BOOL)
+    return _logic("xor", x, y)
 
 
 @Operation
 def logical_not(x: Tensor) -> Tensor:
     """Whether x is 0."""
-    return apply("xor", x, True, dtype=BOOL)
+    return _logic("xor", x, True)
 
 
 @Operation

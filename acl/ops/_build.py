@@ -11,7 +11,7 @@ from acl.core._checks import integer, integers
 from acl.core._dtypes import FLOATS, DataType, data_type
 from acl.core._errors import ArgumentTypeError, InvalidArgumentError
 from acl.fusion._nodes import Elementwise, Node, Scalar, Viewed
-from acl.fusion._views import Broadcast, Permute, Reshape, Shape, View, is_identity
+from acl.fusion._views import Broadcast, Permute, Reshape, Shape, View, is_identity, join
 
 # Callers pass a ClTensor or a TensorInfo; definitions are given its node.
 Tensor: TypeAlias = Node
@@ -34,6 +34,12 @@ def floating(name: str, value: Any, rank: int | None = None) -> Node:
     if node.dtype not in FLOATS:
         raise ArgumentTypeError(f"{name} must be {', '.join(FLOATS)}, not {node.dtype}")
     return node
+
+
+def choice(name: str, value: Any, known: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in known:
+        raise InvalidArgumentError(f"{name} is {value!r}; expected one of {', '.join(known)}")
+    return value
 
 
 def one_axis(axis: Any, rank: int) -> int:
@@ -72,20 +78,29 @@ def float_type(*values: Any) -> DataType:
 
 
 def converted(value: Value, dtype: DataType) -> Node:
-    """The value in another type. Between floating types nothing is rounded, since all compute in f32."""
+    """The value in another type. Nothing is rounded to a 16-bit float, since those compute in f32."""
     if isinstance(value, Node):
         if value.dtype is dtype:
             return value
+        if dtype in FLOATS and dtype is not F32 and value.dtype not in FLOATS:
+            value = converted(value, F32)
         formula = "copy" if value.dtype in FLOATS and dtype in FLOATS else "cast"
         return Elementwise(value.shape, dtype, (value,), formula=formula)
     if not isinstance(value, numbers.Real | np.bool_):
         raise ArgumentTypeError(f"expected a number, not {type(value).__name__}")
     if dtype in FLOATS:
-        return Scalar((), dtype, value=float(max(min(value, 1e300), -1e300)))
-    low, high = (0, 1) if dtype is BOOL else (np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max)
+        value = max(min(value, 1e300), -1e300) if isinstance(value, int) else value
+        return Scalar((), dtype, value=float(value))
+    value = value.item() if isinstance(value, np.generic) else value
+    low, high = limits(dtype)
     if not low <= value <= high or value != int(value):
         raise InvalidArgumentError(f"{value} does not fit in {dtype}")
     return Scalar((), dtype, value=int(value))
+
+
+def limits(dtype: DataType) -> tuple[int, int]:
+    """The least and the greatest value of an integer type or bool."""
+    return (0, 1) if dtype is BOOL else (int(np.iinfo(dtype.numpy).min), int(np.iinfo(dtype.numpy).max))
 
 
 def full(shape: Shape, value: float, dtype: DataType) -> Node:
@@ -93,7 +108,11 @@ def full(shape: Shape, value: float, dtype: DataType) -> Node:
 
 
 def viewed(node: Node, view: View) -> Node:
-    return node if is_identity(view) else Viewed(view.shape, node.dtype, (node,), view=view)
+    if is_identity(view):
+        return node
+    if isinstance(node, Viewed) and len(joined := join((node.view,), (view,))) < 2:
+        return viewed(node.inputs[0], *joined) if joined else node.inputs[0]
+    return Viewed(view.shape, node.dtype, (node,), view=view)
 
 
 def reshaped(node: Node, shape: Sequence[int]) -> Node:
@@ -134,8 +153,24 @@ def apply(name: str, *values: Value, dtype: DataType | None = None) -> Node:
 
 
 def compare(name: str, x: Value, y: Value) -> Node:
+    """As in NumPy, a number is rounded to a floating tensor's type, and may lie beyond an integer one's."""
     dtype = common_type(x, y)
-    return formula(name, BOOL, converted(x, dtype), converted(y, dtype))
+    for number, other in ((x, y), (y, x)):
+        if dtype not in FLOATS and isinstance(other, Node) and not isinstance(number, Node):
+            low, high = limits(dtype)
+            if not low <= number <= high:
+                ascending = (number < low) == (number is x)
+                return full(other.shape, name == "not_equal" or (name != "equal" and ascending), BOOL)
+    return formula(name, BOOL, _as_stored(x, dtype), _as_stored(y, dtype))
+
+
+def _as_stored(value: Value, dtype: DataType) -> Node:
+    node = converted(value, dtype)
+    if isinstance(value, Node) or dtype not in FLOATS:
+        return node
+    assert isinstance(node, Scalar)
+    with np.errstate(over="ignore"):
+        return Scalar((), dtype, value=float(dtype.numpy.type(node.value)))
 
 
 def select(condition: Node, x: Value, y: Value) -> Node:

@@ -1,20 +1,28 @@
 """Pooling and resizing of NHWC images."""
 
 import math
-import numbers
 from collections.abc import Sequence
 from fractions import Fraction
 
-from acl.core._checks import flag
+from acl.core._checks import flag, real
 from acl.core._errors import InvalidArgumentError
 from acl.fusion._nodes import Resample, Slide
 from acl.fusion._operation import Operation
+from acl.kernels.gemm._window import Window
 from acl.ops import _reductions
-from acl.ops._build import Tensor, floating, tensor
+from acl.ops._build import Tensor, choice, floating, tensor
 from acl.ops._geometry import Padding, Pair, pair, window_of
 
 _COORDINATES = ("half_pixel", "asymmetric", "align_corners")
 _ROUNDINGS = ("half_up", "half_down", "floor", "ceil")
+
+
+def _require_pixels(window: Window) -> None:
+    for axis in (0, 1):
+        first = -window.before[axis]
+        last = first + (window.result[axis] - 1) * window.stride[axis]
+        if first + (window.taps[axis] - 1) * window.dilation[axis] < 0 or last >= window.image[axis]:
+            raise InvalidArgumentError("a window lies wholly in the padding; pad less, or use pad() first")
 
 
 @Operation
@@ -30,6 +38,7 @@ def max_pool2d(
     """The greatest element of each window. The stride is the size unless given. Padding never wins."""
     step = size if stride is None else stride
     window, _ = window_of(tensor("x", x, 4), size, step, padding, dilation, flag("ceil_mode", ceil_mode))
+    _require_pixels(window)
     return Slide((x.shape[0], *window.result, x.shape[3]), x.dtype, (x,), kind="max", window=window)
 
 
@@ -48,6 +57,7 @@ def avg_pool2d(
     step = size if stride is None else stride
     window, pads = window_of(floating("x", x, 4), size, step, padding, dilation, flag("ceil_mode", ceil_mode))
     if not flag("count_include_pad", count_include_pad):
+        _require_pixels(window)
         pads = [(0, 0), (0, 0)]
     counted = tuple(
         (-before, extent + after) for extent, (before, after) in zip(window.image, pads, strict=True)
@@ -83,13 +93,9 @@ def resize(
     `coordinates` is half_pixel, asymmetric or align_corners. For nearest, `rounding` is half_up, half_down,
     floor or ceil.
     """
-    for name, value, known in (
-        ("mode", mode, ("bilinear", "nearest")),
-        ("coordinates", coordinates, _COORDINATES),
-        ("rounding", rounding, _ROUNDINGS),
-    ):
-        if value not in known:
-            raise InvalidArgumentError(f"{name} is {value!r}; expected one of {', '.join(known)}")
+    choice("mode", mode, ("bilinear", "nearest"))
+    choice("coordinates", coordinates, _COORDINATES)
+    choice("rounding", rounding, _ROUNDINGS)
     image = pair("the image", (floating if mode == "bilinear" else tensor)("x", x, 4).shape[1:3])
     if (size is None) == (scale is None):
         raise InvalidArgumentError("give either size or scale")
@@ -97,9 +103,7 @@ def resize(
         scales = [Fraction(new, old) for new, old in zip(pair("size", size), image, strict=True)]
     else:
         given = list(scale) if isinstance(scale, list | tuple) else [scale, scale]
-        if len(given) != 2 or not all(
-            isinstance(each, numbers.Real) and 0 < float(each) < 1e9 for each in given
-        ):
+        if len(given) != 2 or not all(0 < real("scale", each) < 1e9 for each in given):
             raise InvalidArgumentError(f"scale must be one positive number, or two as (y, x); not {scale}")
         scales = [Fraction(float(each)).limit_denominator(1 << 16) for each in given]  # type: ignore[arg-type]
     result = pair("the result", [math.floor(old * each) for old, each in zip(image, scales, strict=True)])

@@ -15,6 +15,7 @@ from acl.fusion._views import Slice
 from acl.ops._build import (
     BOOL,
     Tensor,
+    choice,
     common_type,
     converted,
     full,
@@ -130,8 +131,7 @@ def pad(x: Tensor, widths: int | Sequence[Sequence[int]], value: float = 0, mode
         raise InvalidArgumentError(
             f"widths must be {rank} pairs (before, after), none negative; not {widths}"
         )
-    if mode not in _PAD_MODES:
-        raise InvalidArgumentError(f"mode is {mode!r}; expected one of {', '.join(_PAD_MODES)}")
+    choice("mode", mode, _PAD_MODES)
     shape = tuple(extent + sum(pair) for extent, pair in zip(x.shape, pairs, strict=True))
     if shape == x.shape:
         return x

@@ -1,12 +1,14 @@
 """Matrix products and convolutions."""
 
+import math
 from dataclasses import replace
 
 from acl.core._checks import integer
 from acl.core._descriptor import TensorDescriptor
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError
+from acl.core._errors import ArgumentTypeError, InvalidArgumentError, UnsupportedConfigError
 from acl.fusion._nodes import Node, Product, Slide
 from acl.fusion._operation import Operation
+from acl.kernels.gemm._problem import MAX_EXTENT
 from acl.operators._product import ProductShape
 from acl.ops._build import F32, Tensor, apply, converted, floating, full, permuted, reshaped, spread, tensor
 from acl.ops._geometry import Padding, Pair, window_of
@@ -20,6 +22,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     )
     if not shape.k:
         return full(shape.result, 0, a.dtype)
+    _require_extents(math.prod(shape.batch) * shape.m, shape.n, shape.k)
     a = reshaped(a, (1, shape.k)) if shape.left_is_vector else a
     b = reshaped(b, (shape.k, 1)) if shape.right_is_vector else b
     return reshaped(Product((*shape.batch, shape.m, shape.n), a.dtype, (a, b)), shape.result)
@@ -59,6 +62,7 @@ def conv2d(
         )
     left = permuted(reshaped(x, (*x.shape[:3], groups, depth)), (3, 0, 1, 2, 4))
     pixels = images * window.result[0] * window.result[1]
+    _require_extents(pixels, filters, k)
     product = Product(
         (groups, pixels, filters // groups), x.dtype, (left, right), window=replace(window, channels=depth)
     )
@@ -90,6 +94,13 @@ def depthwise_conv2d(
 def _require_images_and_weight(x: Node, weight: Node, rank: int) -> None:
     if floating("x", x, 4).dtype is not floating("weight", weight, rank).dtype:
         raise ArgumentTypeError("x and weight must have one type; convert one with astype()")
+
+
+def _require_extents(*extents: int) -> None:
+    if max(extents) > MAX_EXTENT:
+        raise UnsupportedConfigError(
+            f"the rows of all batches, the columns and the inner size are each limited to {MAX_EXTENT:,}"
+        )
 
 
 def _plus(y: Node, bias: Node | None) -> Node:

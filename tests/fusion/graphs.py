@@ -14,8 +14,20 @@ UNARY = ("-{}", "abs({})", "{} * 0.5 + 1", "o.relu({})", "o.tanh({})", "o.gelu({
 BINARY = ("{} + {}", "{} - {}", "{} * {}", "o.maximum({}, {})", "{} / (abs({}) + 1)")
 ROWS = ("o.softmax({}, {})", "o.log_softmax({}, {})", "o.layer_norm({}, axis={}, eps=0.5)")
 KINDS = {
-    "unary": 3, "binary": 6, "where": 1, "reduce": 3, "rows": 2, "matmul": 2, "image": 2,
-    "transpose": 2, "reshape": 3, "slice": 2, "broadcast": 1, "concat": 1, "pad": 1, "gather": 1,
+    "unary": 3,
+    "binary": 6,
+    "where": 1,
+    "reduce": 3,
+    "rows": 2,
+    "matmul": 2,
+    "image": 2,
+    "transpose": 2,
+    "reshape": 3,
+    "slice": 2,
+    "broadcast": 1,
+    "concat": 1,
+    "pad": 1,
+    "gather": 1,
 }
 
 

@@ -34,6 +34,10 @@ def assert_matches(result, expected, bound=None, name=""):
     assert result.shape == expected.shape, name
     if result.dtype.name in FLOATS:
         bound = bound or BOUNDS[result.dtype.name]
+        with np.errstate(over="ignore"):
+            expected = np.where(
+                np.isinf(wide(rounded := expected.astype(result.dtype))), wide(rounded), expected
+            )
         np.testing.assert_allclose(wide(result), expected, rtol=bound, atol=bound, err_msg=str(name))
     else:
         np.testing.assert_array_equal(result, expected, err_msg=str(name), strict=True)

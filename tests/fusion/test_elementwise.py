@@ -74,11 +74,21 @@ def test_every_activation_of_the_c_abi(ctx):
     v, a, b = wide(x), 1.5, -0.25
     with np.errstate(all="ignore"):
         expected = {
-            "none": v, "identity": v, "logistic": oracle.sigmoid(v), "tanh": a * np.tanh(b * v),
-            "relu": oracle.relu(v), "bounded_relu": v.clip(0, a), "lu_bounded_relu": v.clip(b, a),
-            "leaky_relu": oracle.leaky_relu(v, a), "soft_relu": oracle.softplus(v),
-            "elu": oracle.elu(v, a), "abs": abs(v), "square": v * v, "sqrt": np.sqrt(v),
-            "linear": a * v + b, "hard_swish": oracle.hard_swish(v),
+            "none": v,
+            "identity": v,
+            "logistic": oracle.sigmoid(v),
+            "tanh": a * np.tanh(b * v),
+            "relu": oracle.relu(v),
+            "bounded_relu": v.clip(0, a),
+            "lu_bounded_relu": v.clip(b, a),
+            "leaky_relu": oracle.leaky_relu(v, a),
+            "soft_relu": oracle.softplus(v),
+            "elu": oracle.elu(v, a),
+            "abs": abs(v),
+            "square": v * v,
+            "sqrt": np.sqrt(v),
+            "linear": a * v + b,
+            "hard_swish": oracle.hard_swish(v),
         }
     results = acl.fuse(lambda x: {k: ops.activation(x, k, a, b) for k in acl.ActivationKind})(ctx.tensor(x))
     for kind, result in results.items():

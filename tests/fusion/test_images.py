@@ -65,7 +65,10 @@ def check_convolution(ctx, case, dtype, constant=False, **placing):
     expected = peer(
         "Conv",
         *(x, w.astype(np.float32).transpose(0, 3, 1, 2), b.astype(np.float32)),
-        strides=stride, pads=pads(padding), dilations=dilation, group=groups,
+        strides=stride,
+        pads=pads(padding),
+        dilations=dilation,
+        group=groups,
     )
     out = Guarded(ctx, np.full(expected.shape, np.nan, x.dtype), **placing)
     weight = acl.constant(ctx.tensor(w)) if constant else ctx.tensor(w)
@@ -86,6 +89,19 @@ def test_convolution_in_every_family(ctx, obeying, family, dtype):
     with obeying(config) as context:
         for case in cases:
             check_convolution(context, case, dtype, constant=case in WHOLE_VECTORS[1:] + GROUPS[1:])
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        "reshaped [m0=3, k0=3, transpose_rhs=1]",
+        "reshaped [m0=3, k0=1, transpose_rhs=0]",
+        "native [n0=3, k0=3]",
+    ],
+)
+def test_convolution_with_unusual_configs(obeying, config):
+    with obeying(config) as context:
+        check_convolution(context, GROUPS[1], "float16")
 
 
 @pytest.mark.parametrize("case", WHOLE_VECTORS + ODD_CHANNELS + GROUPS + OTHERS)
