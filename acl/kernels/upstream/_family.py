@@ -121,8 +121,6 @@ class ReshapedFamily(Family[ReshapedConfig]):
         return config.m0, config.n0
 
     def build(self, builder: GemmBuilder, config: ReshapedConfig) -> None:
-        if builder.problem.window is not None:
-            builder.align("a")
         v0 = max(1, min(config.v0, builder.problem.m // config.m0))
         left = BlockLayout("a", config.m0, config.k0, v0, config.interleave_lhs, config.transpose_rhs)
         _multiply(builder, config, left, _right_layout(config, builder.problem.n))

@@ -8,8 +8,9 @@ from acl.core._dtypes import DataType
 from acl.core._recipe import Launch
 from acl.kernels._sizes import ceil_div, packed_batch, round_up
 from acl.kernels.gemm._builder import PACKED, GemmBuilder
+from acl.kernels.gemm._window import Window
 from acl.writer._template import read_template
-from acl.writer._values import Operand, Sampler
+from acl.writer._values import Operand, Sampler, Tile
 from acl.writer._writer import KernelWriter, within
 
 
@@ -53,13 +54,17 @@ def reshape(builder: GemmBuilder, layout: BlockLayout) -> Operand:
     coordinates = writer.unravel("batch", batch, "batch")
     tags: dict[str, str | int] = {"batch_coordinates": writer.fragment()}
 
-    if layout.side == "b":
-        source = replace(source, strides=(*source.strides[:-2], source.strides[-1], source.strides[-2]))
-    axis, guard, limit = (-1, "outer < extent", "k") if layout.along_k else (-2, "depth < k", "extent")
-    at = within(Sampler((*coordinates, "outer", "depth"), layout.run, axis, (guard,)), limit)
-    bits = DataType.UINT32 if source.dtype.itemsize == 4 else DataType.UINT16
-    tile = writer.load("bits", replace(source, dtype=bits), at)
-    writer.store(tile, replace(packed, dtype=bits), layout.sampler(writer, coordinates, "block"))
+    if layout.side == "a" and problem.window is not None:
+        writer.variables.scalar("m", "int", problem.m)
+        tile = _load_from_images(writer, problem.window, source, coordinates, layout)
+    else:
+        if layout.side == "b":
+            source = replace(source, strides=(*source.strides[:-2], source.strides[-1], source.strides[-2]))
+        axis, guard, limit = (-1, "outer < extent", "k") if layout.along_k else (-2, "depth < k", "extent")
+        at = within(Sampler((*coordinates, "outer", "depth"), layout.run, axis, (guard,)), limit)
+        bits = DataType.UINT32 if source.dtype.itemsize == 4 else DataType.UINT16
+        tile = writer.load("bits", replace(source, dtype=bits), at)
+    writer.store(tile, replace(packed, dtype=tile.dtype), layout.sampler(writer, coordinates, "block"))
 
     group = min(64, builder.device.max_work_group_size)
     tags |= {"copy_run": writer.fragment(), "work_group_size": group}
@@ -68,3 +73,16 @@ def reshape(builder: GemmBuilder, layout: BlockLayout) -> Operand:
     launch = Launch("reshape", text, ceil_div(items, group), group, writer.variables.arguments)
     builder.pack(layout.side, launch, items * size * source.dtype.itemsize)
     return packed
+
+
+def _load_from_images(
+    writer: KernelWriter, window: Window, images: Operand, batch: tuple[str, ...], layout: BlockLayout
+) -> Tile:
+    """One run of a convolution's left matrix."""
+    if layout.along_k:
+        writer.line("const int row = outer;")
+        return window.load(writer, images, batch, layout.run)
+    writer.line(f"float rows[{layout.run}];")
+    with writer.block(f"for (int row = outer; row < outer + {layout.run}; row++)"):
+        writer.line(f"rows[row - outer] = {window.load(writer, images, batch, 1).name};")
+    return writer.declare("column", images.dtype, layout.run, f"vload{layout.run}(0, rows)")
