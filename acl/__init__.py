@@ -34,7 +34,7 @@ from acl.operators._gemm import Gemm, gemm
 from acl.operators._operator import KernelInfo
 
 if TYPE_CHECKING:
-    from acl import fusion, ops, tuning, writer
+    from acl import fusion, onnx, ops, tuning, writer
     from acl.fusion import ClWorkloadRuntime, GpuWorkloadContext, GpuWorkloadSketch, constant, fuse
 
 __version__ = "0.1.0"
@@ -85,6 +85,7 @@ __all__ = [
     "fuse",
     "fusion",
     "gemm",
+    "onnx",
     "ops",
     "tuning",
     "writer",
@@ -93,7 +94,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """The parts that are imported when they are first used."""
-    if name in ("fusion", "ops", "tuning", "writer"):
+    if name in ("fusion", "onnx", "ops", "tuning", "writer"):
         return import_module(f"acl.{name}")
     if name in __all__:
         return getattr(import_module("acl.fusion"), name)

@@ -1,0 +1,53 @@
+"""Builder: a sketch in the making, and the arrays that stand behind its constants."""
+
+from acl.cl._context import Context
+from acl.core._descriptor import TensorDescriptor
+from acl.core._dtypes import Array, DataType, data_type
+from acl.fusion import GpuWorkloadContext, GpuWorkloadSketch, Operation, TensorInfo
+from acl.onnx._weights import identity
+from acl.ops._build import Tensor, formula, full
+
+
+@Operation
+def _number(shape: tuple[int, ...], value: float, dtype: DataType) -> Tensor:
+    return full(shape, value, dtype)
+
+
+@Operation
+def store(x: Tensor, dtype: DataType) -> Tensor:
+    """A copy that, if it is stored at all, is stored densely in this shape and type."""
+    return formula("copy", dtype, x)
+
+
+class Builder:
+    def __init__(self, context: Context) -> None:
+        self.device = context.device
+        self.sketch = GpuWorkloadSketch(GpuWorkloadContext(context))
+        self.constants: dict[int, tuple[Array, DataType]] = {}  # by tensor id
+        self._infos: dict[object, TensorInfo] = {}
+        self._copies: dict[tuple[int, str], TensorInfo] = {}
+
+    def input(self, shape: tuple[int, ...], dtype: str) -> TensorInfo:
+        return self.sketch.context.create_tensor_info(TensorDescriptor(shape, dtype))
+
+    def constant(self, array: Array, dtype: str | None = None) -> TensorInfo:
+        """One number becomes a kernel argument. A transposed array is uploaded in the order that it has."""
+        stored = data_type(dtype or array.dtype)
+        if array.size <= 1:
+            return _number.create_op(self.sketch, array.shape, array.item() if array.size else 0, stored)
+        order = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
+        if not array.flags.c_contiguous and array.transpose(order).flags.c_contiguous:
+            return self.constant(array.transpose(order), dtype).transpose(
+                [*map(order.index, range(array.ndim))]
+            )
+        if (key := identity(array, stored)) not in self._infos:
+            info = self.sketch.context.create_tensor_info(
+                TensorDescriptor(array.shape, stored), constant=True
+            )
+            self._infos[key], self.constants[info.id] = info, (array, stored)
+        return self._infos[key]
+
+    def copy(self, tensor: TensorInfo, dtype: str) -> TensorInfo:
+        if (key := (tensor.id, dtype)) not in self._copies:
+            self._copies[key] = store(tensor, DataType(dtype))
+        return self._copies[key]

@@ -1,0 +1,92 @@
+"""A model as plain data, for the passes to rewrite."""
+
+import itertools
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from acl.core._dtypes import Array
+
+_ONNX_NAMES = {"float32": "float", "float64": "double"}
+
+
+@dataclass(frozen=True)
+class ValueInfo:
+    """An input or output. Each extent is a number, the name of a symbolic one, or None."""
+
+    name: str
+    dtype: str
+    shape: list[int | str | None] | None  # None if even the rank is not declared
+
+    @property
+    def type(self) -> str:
+        """As onnxruntime spells it, such as `tensor(float)`."""
+        return f"tensor({_ONNX_NAMES.get(self.dtype, self.dtype)})"
+
+    def __str__(self) -> str:
+        if self.shape is None:
+            return f"{self.dtype} of any shape"
+        return f"{self.dtype} ({', '.join('?' if each is None else str(each) for each in self.shape)})"
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """An empty name stands for an optional input or output that is left out."""
+
+    kind: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attributes: dict[str, Any] = field(default_factory=dict)
+    name: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.kind} node {self.name or next(iter(self.outputs), '')!r}"
+
+
+@dataclass
+class Graph:
+    """Each node comes after those that it reads."""
+
+    nodes: list[Node]
+    constants: dict[str, Array]
+    inputs: list[ValueInfo]
+    outputs: list[ValueInfo]
+    opset: int
+    unreadable: dict[str, str] = field(default_factory=dict)  # the types of constants that NumPy lacks
+
+    def __post_init__(self) -> None:
+        self._taken = {*self.constants, *self.producers(), *(each.name for each in self.inputs)}
+        self._numbers = itertools.count()
+
+    def producers(self) -> dict[str, Node]:
+        return {name: node for node in self.nodes for name in node.outputs if name}
+
+    def use_counts(self) -> Counter[str]:
+        return Counter([*(name for node in self.nodes for name in node.inputs), *self.output_names])
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self.outputs)
+
+    def new_name(self) -> str:
+        return next(name for number in self._numbers if (name := f"acl.{number}") not in self._taken)
+
+    def add_constant(self, array: Array) -> str:
+        self.constants[name := self.new_name()] = array
+        return name
+
+    def needed_for(self, names: Iterable[str], stop_at: Collection[str] = ()) -> tuple[list[Node], set[str]]:
+        """The nodes and values behind `names`, without looking past nodes of the kinds in `stop_at`."""
+        values, nodes = set(names) - {""}, []
+        for node in reversed(self.nodes):
+            if values.intersection(node.outputs) and node.kind not in stop_at:
+                nodes.append(node)
+                values.update(filter(None, node.inputs))
+        return nodes[::-1], values
+
+    def prune(self) -> None:
+        """Drop what no output needs."""
+        self.nodes, values = self.needed_for(self.output_names)
+        self.constants = {name: array for name, array in self.constants.items() if name in values}
+        self.unreadable = {name: dtype for name, dtype in self.unreadable.items() if name in values}

@@ -1,0 +1,61 @@
+"""Lowers nodes to Values, and decides which of those are stored as f16."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from acl.core._errors import AclError, InvalidArgumentError
+from acl.onnx._graph import Node
+from acl.onnx._operators import OPERATORS, Site
+from acl.onnx._value import Value
+
+
+def lower_node(
+    node: Node, inputs: Sequence[Value | None], types: Mapping[str, str], opset: int, half: bool = False
+) -> dict[str, Value]:
+    """The node's outputs by name. An error names the node and its operands."""
+    given = [each for each in inputs if each is not None]
+    try:
+        return _lower(node, inputs, types, opset, half)
+    except (AclError, ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
+        operands = ", ".join(f"{each.dtype} {each.shape}" for each in given[:6])
+        kind = type(error) if isinstance(error, AclError) else InvalidArgumentError
+        raise kind(f"the {node} cannot take {operands}: {error}") from error
+
+
+def _lower(
+    node: Node, inputs: Sequence[Value | None], types: Mapping[str, str], opset: int, half: bool
+) -> dict[str, Value]:
+    definition, given = OPERATORS[node.kind], [each for each in inputs if each is not None]
+    wide = definition.wide or (node.kind == "Mul" and node.inputs[0] == node.inputs[1])
+    arguments: list[Any] = list(inputs)
+    keywords = dict(node.attributes)
+    if wide and inputs[0] is not None and inputs[0].dtype == "float16":
+        arguments[0] = inputs[0].stored_as("float32")
+    for place, name in definition.known.items():
+        if name in keywords:
+            keywords[name] = np.asarray(keywords[name])
+        elif place < len(inputs) and arguments[place] is not None:
+            arguments[place] = arguments[place].array
+    if "site" in definition.parameters:
+        dtype = next(types[name] for name in node.outputs if name in types)
+        keywords["site"] = Site(opset, len(node.outputs), dtype, half)
+    results = definition.lower(*arguments, **keywords)
+
+    outputs = {}
+    for name, result in zip(node.outputs, [results] if isinstance(results, Value) else results, strict=False):
+        if name:
+            dtype = types[name]
+            if half and dtype == "float32" and not result.is_known and not wide:
+                stays = result.dtype == "float16" or (name == node.outputs[0] and _is_bounded(given))
+                dtype = "float16" if stays else dtype
+            stored = result.stored_as(dtype)
+            outputs[name] = stored if stored.builder else Value(stored.data, given[0].builder)
+    return outputs
+
+
+def _is_bounded(operands: Sequence[Value]) -> bool:
+    """Whether all the activations are f16, and no constant is beyond it. Masks so remain in f32."""
+    activations = {each.dtype for each in operands if each.is_float and not each.is_known}
+    return activations == {"float16"} and all(each.fits_half for each in operands)

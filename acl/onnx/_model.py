@@ -1,0 +1,77 @@
+"""Model: a graph that is checked and optimised, and the rules for what may be fed to it."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from acl.core._errors import InvalidArgumentError
+from acl.core._log import warn
+from acl.onnx._errors import ModelError
+from acl.onnx._graph import Graph, ValueInfo
+from acl.onnx._passes import fold_constants, optimise
+from acl.onnx._reader import ModelLike, label_of, read_model
+from acl.onnx._support import NEWEST_OPSET, planned_inputs, require_support, value_types
+
+
+def supported_graph(source: ModelLike) -> Graph:
+    graph, label = read_model(source), label_of(source)
+    try:
+        fold_constants(graph)
+        require_support(graph, label)
+    except (InvalidArgumentError, TypeError) as error:
+        raise ModelError(f"cannot load {label}: {error}") from error
+    return graph
+
+
+class Model:
+    def __init__(self, source: ModelLike) -> None:
+        self.graph = graph = supported_graph(source)
+        if graph.opset > NEWEST_OPSET:
+            warn(f"{label_of(source)} has opset {graph.opset}, and is read as opset {NEWEST_OPSET}")
+        try:
+            optimise(graph)
+        except (TypeError, ValueError) as error:
+            raise ModelError(f"cannot load {label_of(source)}: a node is malformed: {error}") from error
+        self.types = value_types(graph)
+        self.planned = planned_inputs(graph)
+        self.inputs = {each.name: each for each in graph.inputs}
+        self.outputs = {
+            each.name: ValueInfo(each.name, self.types[each.name], each.shape) for each in graph.outputs
+        }
+        self.output_names = graph.output_names
+
+    def require_inputs(self, names: Collection[str]) -> None:
+        wrong = [f"the model has no input {name!r}" for name in names if name not in self.inputs]
+        wrong += [f"the input {name!r} is missing" for name in self.inputs if name not in names]
+        if wrong:
+            expected = ", ".join(f"{name!r} as {each}" for name, each in self.inputs.items())
+            raise InvalidArgumentError(f"{'; '.join(wrong)}; expected {expected or 'no inputs'}")
+
+    def require_outputs(self, names: Sequence[str]) -> None:
+        for name in names:
+            if name not in self.outputs:
+                expected = ", ".join(map(repr, self.outputs))
+                raise InvalidArgumentError(f"the model has no output {name!r}; expected one of {expected}")
+
+    def require_shapes(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        for name, shape in shapes.items():
+            declared = self.inputs[name].shape
+            if declared is not None and (
+                len(declared) != len(shape)
+                or any(
+                    isinstance(want, int) and want != got for want, got in zip(declared, shape, strict=True)
+                )
+            ):
+                raise InvalidArgumentError(
+                    f"the input {name!r} has the shape {shape}; expected {self.inputs[name]}"
+                )
+
+    def disagreement(self, shapes: Mapping[str, tuple[int, ...]]) -> str | None:
+        """A symbolic extent that is given two values. Exporters reuse names, so that alone is no error."""
+        seen: dict[str, tuple[int, str]] = {}
+        for name, shape in shapes.items():
+            for symbol, extent in zip(self.inputs[name].shape or (), shape, strict=False):
+                if (
+                    isinstance(symbol, str)
+                    and (first := seen.setdefault(symbol, (extent, name)))[0] != extent
+                ):
+                    return f"{symbol} is {first[0]} in the input {first[1]!r}, but {extent} in {name!r}"
+        return None

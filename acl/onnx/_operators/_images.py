@@ -1,0 +1,200 @@
+"""Convolution and pooling. They work in NHWC, and take a signal as an image of one row."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from acl.core._errors import InvalidArgumentError, UnsupportedConfigError
+from acl.onnx._graph import Graph, Node
+from acl.onnx._operators._registry import FLOAT, NUMBER, Flag, Ints, Site, operator
+from acl.onnx._value import TO_NHWC, Value, apply, from_nhwc, pad, reduce, to_nhwc
+
+AutoPad: TypeAlias = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
+
+_HALF_VECTOR = 8  # tensor cores load this many f16 channels at once
+
+
+def _volume(node: Node, graph: Graph) -> str | None:
+    shapes = {each.name: each.shape for each in graph.inputs}
+    ranks = [
+        graph.constants[name].ndim if name in graph.constants else len(shapes.get(name) or ())
+        for name in node.inputs[:2]
+    ]
+    taps = node.attributes.get("kernel_shape") or ()
+    return "more than 2 spatial dimensions" if len(taps) > 2 or max(ranks) > 4 else None
+
+
+_PLANAR: dict[str, Any] = {"check": _volume, "note": "1 or 2 spatial dimensions"}
+
+
+@dataclass(frozen=True)
+class _Window:
+    """Each field is for (y, x)."""
+
+    taps: Ints
+    strides: Ints
+    dilations: Ints
+    pads: tuple[tuple[int, int], ...]
+
+    @classmethod
+    def of(cls, x: Value, taps: Ints, strides: Ints, dilations: Ints, pads: Ints, auto_pad: str) -> "_Window":
+        rank = x.ndim - 2
+        if rank not in (1, 2):
+            raise UnsupportedConfigError("only 1 or 2 spatial dimensions are supported")
+        strides, dilations, pads = strides or (1,) * rank, dilations or (1,) * rank, pads or (0, 0) * rank
+        if not len(taps) == len(strides) == len(dilations) == len(pads) / 2 == rank or min(strides) < 1:
+            raise InvalidArgumentError(f"the attributes do not describe a window over {rank} dimensions")
+        pairs = list(zip(pads[:rank], pads[rank:], strict=True))
+        if auto_pad != "NOTSET":
+            sizes = zip(x.shape[2:], taps, strides, dilations, strict=True)
+            totals = [max(0, (t - 1) * d - (extent - 1) % s) for extent, t, s, d in sizes]
+            pairs = [_shared(total * (auto_pad != "VALID"), auto_pad) for total in totals]
+        return cls((1, *taps)[-2:], (1, *strides)[-2:], (1, *dilations)[-2:], ((0, 0), *pairs)[-2:])
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        return {"stride": self.strides, "dilation": self.dilations, "padding": self.pads}
+
+
+def _shared(total: int, auto_pad: str) -> tuple[int, int]:
+    less = total // 2
+    return (less, total - less) if auto_pad == "SAME_UPPER" else (total - less, less)
+
+
+def _planar(x: Value) -> Value:
+    return x.reshape((*x.shape[:2], 1, x.shape[2])) if x.ndim == 3 else x
+
+
+def _result(images: Value, like: Value) -> Value:
+    y = from_nhwc(images)
+    return y.reshape((*y.shape[:2], y.shape[3])) if like.ndim == 3 else y
+
+
+def _convolve(images: Value, weight: Value, bias: Value | None, window: _Window, groups: int) -> Value:
+    """`weight` is (filters, y, x, channels / groups)."""
+    filters, depth, dtype = weight.shape[0], weight.shape[3], images.dtype
+    bias = None if bias is None else bias.operand("float32")
+    if depth == 1 and groups == images.shape[3] > 1:
+        weight = weight.reshape((filters, *window.taps)).transpose((1, 2, 0))
+        return apply("depthwise_conv2d", images, weight.operand(dtype), bias, **window.keywords)
+    weight = weight.operand(dtype)
+    on_gpu = images.builder is not None and not images.builder.device.is_cpu
+    if on_gpu and dtype != "float32" and groups == 1 and depth == images.shape[3] and window.taps != (1, 1):
+        widths = [(0, 0), (0, 0), (0, 0), (0, -depth % _HALF_VECTOR)]
+        images, weight = pad(images, widths), pad(weight, widths)
+    return apply("conv2d", images, weight, bias, groups=groups, **window.keywords)
+
+
+@operator("Conv", FLOAT, **_PLANAR)
+def convolution(
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    /,
+    *,
+    site: Site,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    window = _Window.of(x, weight.shape[2:], strides, dilations, pads, auto_pad)
+    images = to_nhwc(_planar(x), site.product_type(weight))
+    return _result(_convolve(images, _planar(weight).transpose(TO_NHWC), bias, window, group), x)
+
+
+@operator("ConvTranspose", FLOAT, **_PLANAR)
+def transposed_convolution(
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    /,
+    *,
+    site: Site,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    output_padding: Ints = (),
+    output_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    """A convolution with the mirrored weight, over the image with zeros between its pixels."""
+    window = _Window.of(x, weight.shape[2:], strides, dilations, pads, "NOTSET")
+    images = to_nhwc(_planar(x), site.product_type(weight))
+    (count, height, width, channels), (down, across) = images.shape, window.strides
+    gaps = [(0, 0), (0, 0), (0, down - 1), (0, 0), (0, across - 1), (0, 0)]
+    images = pad(images.reshape((count, height, 1, width, 1, channels)), gaps)
+    images = images.reshape((count, height * down, width * across, channels))
+
+    margins = []
+    for axis, extent in enumerate((height, width)):
+        stride, reach = window.strides[axis], (window.taps[axis] - 1) * window.dilations[axis]
+        whole = (extent - 1) * stride + reach + 1 + (0, 0, *output_padding)[axis - 2]
+        before, after = window.pads[axis]
+        if output_shape or auto_pad.startswith("SAME"):
+            wanted = (1, *output_shape[2 - x.ndim :])[axis - 2] if output_shape else extent * stride
+            before, after = _shared(whole - wanted, auto_pad) if whole > wanted else (0, whole - wanted)
+        first, last = reach - before, whole - after - extent * stride
+        images = images.cut(axis + 1, slice(max(0, -first), extent * stride + min(0, last)))
+        margins.append((max(0, first), max(0, last)))
+
+    filters = weight.shape[1]
+    mirrored = (
+        _planar(weight).operand(images.dtype).cut(2, slice(None, None, -1)).cut(3, slice(None, None, -1))
+    )
+    mirrored = mirrored.reshape((group, channels // group, filters, *window.taps)).transpose((0, 2, 3, 4, 1))
+    mirrored = mirrored.reshape((group * filters, *window.taps, channels // group))
+    dense = _Window(window.taps, (1, 1), window.dilations, tuple(margins))
+    return _result(_convolve(images, mirrored, bias, dense, group), x)
+
+
+def _pool(name: str, x: Value, window: _Window, **options: bool) -> Value:
+    return _result(apply(name, to_nhwc(_planar(x), x.dtype), window.taps, **window.keywords, **options), x)
+
+
+@operator("MaxPool", NUMBER, **_PLANAR)
+def max_pool(
+    x: Value,
+    /,
+    *,
+    kernel_shape: Ints,
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: Flag = 0,
+    dilations: Ints = (),
+    pads: Ints = (),
+    storage_order: Flag = 0,
+    strides: Ints = (),
+) -> Value:
+    window = _Window.of(x, kernel_shape, strides, dilations, pads, auto_pad)
+    return _pool("max_pool2d", x, window, ceil_mode=bool(ceil_mode) and auto_pad == "NOTSET")
+
+
+@operator("AveragePool", FLOAT, **_PLANAR)
+def average_pool(
+    x: Value,
+    /,
+    *,
+    kernel_shape: Ints,
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: Flag = 0,
+    count_include_pad: Flag = 0,
+    dilations: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    window = _Window.of(x, kernel_shape, strides, dilations, pads, auto_pad)
+    rounds_up = bool(ceil_mode) and auto_pad == "NOTSET"
+    return _pool("avg_pool2d", x, window, ceil_mode=rounds_up, count_include_pad=bool(count_include_pad))
+
+
+@operator("GlobalAveragePool", FLOAT)
+def global_average_pool(x: Value, /) -> Value:
+    return reduce("mean", x, range(2, x.ndim))
+
+
+@operator("GlobalMaxPool", FLOAT)
+def global_max_pool(x: Value, /) -> Value:
+    return reduce("max", x, range(2, x.ndim))

@@ -1,0 +1,88 @@
+"""Operators that pick elements by index or by position."""
+
+import math
+
+import numpy as np
+
+from acl.core._dtypes import Array
+from acl.core._errors import InvalidArgumentError
+from acl.onnx._operators._registry import NUMBER, Flag, Known, Site, axis_of, operator
+from acl.onnx._value import Value, apply, each, pad
+
+_OUT_OF_RANGE = "An index out of range gives 0"
+_NOWHERE = 1 << 58
+
+
+def positions(shape: tuple[int, ...], axis: int) -> Array:
+    """0, 1, 2... along one axis of a shape, and of length 1 along the others."""
+    return np.arange(shape[axis]).reshape([-1 if each == axis else 1 for each in range(len(shape))])
+
+
+@operator("Gather", note=_OUT_OF_RANGE)
+def gather(x: Value, indices: Value, /, *, site: Site, axis: int = 0) -> Value:
+    axis = axis_of(axis, x.ndim)
+    if indices.is_known and not indices.ndim and -x.shape[axis] <= int(indices.array) < x.shape[axis]:
+        return apply("index", x, (*[slice(None)] * axis, int(indices.array)))
+    if x.is_known and not indices.is_known:
+        x = x.operand(site.product_type(x))
+    return apply("gather", x, indices, axis)
+
+
+def _offset(indices: Value, shape: tuple[int, ...], axis: int) -> Value:
+    """How far into a dense tensor the indices lead, or far past its end."""
+    indices, extent = indices.stored_as("int64"), shape[axis]
+    inside = each("logical_and", each("less", indices, extent), each("greater_equal", indices, -extent))
+    wrapped = each("where", each("less", indices, 0), indices + extent, indices)
+    return each("where", inside, wrapped * math.prod(shape[axis + 1 :]), _NOWHERE)
+
+
+@operator("GatherElements", note=_OUT_OF_RANGE)
+def gather_elements(x: Value, indices: Value, /, *, axis: int = 0) -> Value:
+    axis = axis_of(axis, x.ndim)
+    offsets = _offset(indices, x.shape, axis)
+    for other, (extent, wanted) in enumerate(zip(x.shape, indices.shape, strict=True)):
+        if other != axis and wanted > extent:
+            raise InvalidArgumentError(f"the indices are longer than the data along axis {other}")
+        if other != axis and wanted > 1:
+            offsets += x.known(positions(indices.shape, other) * math.prod(x.shape[other + 1 :]))
+    return apply("gather", x.reshape((x.size,)), offsets, 0)
+
+
+@operator("GatherND", note=_OUT_OF_RANGE)
+def gather_nd(x: Value, indices: Value, /, *, batch_dims: int = 0) -> Value:
+    end = batch_dims + indices.shape[-1]
+    if (
+        not 0 <= batch_dims < indices.ndim
+        or end > x.ndim
+        or x.shape[:batch_dims] != indices.shape[:batch_dims]
+    ):
+        raise InvalidArgumentError(f"the indices do not suit the data, with batch_dims={batch_dims}")
+    batches = (*x.shape[:batch_dims], *[1] * (indices.ndim - 1 - batch_dims))
+    offsets = x.known(np.arange(math.prod(batches)).reshape(batches) * math.prod(x.shape[batch_dims:end]))
+    for axis in range(batch_dims, end):
+        offsets += _offset(apply("index", indices, (..., axis - batch_dims)), x.shape[:end], axis)
+    return apply("gather", x.reshape((math.prod(x.shape[:end]), *x.shape[end:])), offsets, 0)
+
+
+@operator("Trilu")
+def triangle(x: Value, k: Known | None = None, /, *, upper: Flag = 1) -> Value:
+    rows, columns = x.shape[-2:]
+    diagonal = x.known(np.arange(columns)) - x.known(np.arange(rows)[:, None])
+    kept = each("greater_equal" if upper else "less_equal", diagonal, 0 if k is None else int(k.item()))
+    return each("where", kept, x, x.known(np.zeros((), bool)).stored_as(x.dtype))
+
+
+@operator("CumSum", NUMBER, wide=True)
+def running_sum(x: Value, axis: Known, /, *, exclusive: Flag = 0, reverse: Flag = 0) -> Value:
+    """Each step adds the sums from twice as far back as the step before."""
+    along = axis_of(int(axis.item()), x.ndim)
+    extent = x.shape[along]
+
+    def shifted(y: Value, distance: int) -> Value:
+        kept = y.cut(along, slice(distance, None) if reverse else slice(0, extent - distance))
+        width = (0, distance) if reverse else (distance, 0)
+        return pad(kept, [width if other == along else (0, 0) for other in range(x.ndim)])
+
+    for step in range(max(0, extent - 1).bit_length()):
+        x += shifted(x, 1 << step)
+    return shifted(x, 1) if exclusive and extent else x

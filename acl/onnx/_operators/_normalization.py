@@ -1,0 +1,137 @@
+"""Softmax and the normalisations. Their statistics are computed in f32, whatever is stored."""
+
+from typing import Literal
+
+from acl.onnx._operators._registry import FLOAT, Ints, Site, axis_of, operator
+from acl.onnx._value import TO_NCHW, Value, apply, each, from_nhwc, pad, reduce
+
+
+def _along(name: str, x: Value, axes: Ints, **keywords: float) -> Value:
+    if x.nhwc is not None:
+        return from_nhwc(_along(name, x.nhwc, tuple(TO_NCHW[axis] for axis in axes), **keywords))
+    return apply(name, x, axis=axes, **keywords)
+
+
+def _from(axis: int, x: Value) -> Ints:
+    return tuple(range(axis_of(axis, x.ndim), x.ndim))
+
+
+def softmax_axes(x: Value, axis: int | None, opset: int) -> Ints:
+    """Before opset 13, the axes from `axis` on count as one."""
+    if opset < 13:
+        return _from(1 if axis is None else axis, x)
+    return (axis_of(-1 if axis is None else axis, x.ndim),)
+
+
+@operator("Softmax", FLOAT)
+def softmax(x: Value, /, *, site: Site, axis: int | None = None) -> Value:
+    return _along("softmax", x, softmax_axes(x, axis, site.opset))
+
+
+@operator("LogSoftmax", FLOAT)
+def log_softmax(x: Value, /, *, site: Site, axis: int | None = None) -> Value:
+    return _along("log_softmax", x, softmax_axes(x, axis, site.opset))
+
+
+@operator("acl.Standardize", FLOAT)
+def standardize(x: Value, /, *, site: Site, axes: Ints, epsilon: float) -> Value:
+    axes = tuple(axis_of(axis, x.ndim) for axis in axes)
+    return _along("layer_norm", x, axes, eps=epsilon).stored_as(site.product_type())
+
+
+@operator("LayerNormalization", FLOAT, outputs=3)
+def layer_norm(
+    x: Value,
+    scale: Value,
+    bias: Value | None = None,
+    /,
+    *,
+    site: Site,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: Literal[1] = 1,
+) -> list[Value]:
+    axes, wide = _from(axis, x), x.stored_as("float32")
+    y = _along("layer_norm", wide, axes, eps=epsilon) * scale
+    y = (y if bias is None else y + bias).stored_as(site.product_type())
+    if site.outputs == 1:
+        return [y]
+    centred = wide - (mean := reduce("mean", wide, axes))
+    return [y, mean, each("rsqrt", reduce("mean", centred * centred, axes) + epsilon)]
+
+
+@operator("RMSNormalization", FLOAT, result=1)
+def rms_norm(
+    x: Value,
+    scale: Value,
+    /,
+    *,
+    site: Site,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: Literal[1] = 1,
+) -> Value:
+    return (_along("rms_norm", x, _from(axis, x), eps=epsilon) * scale).stored_as(site.product_type())
+
+
+def _per_channel(values: Value, x: Value) -> Value:
+    return values.reshape((values.size, *[1] * (x.ndim - 2)))
+
+
+@operator("BatchNormalization", FLOAT)
+def batch_norm(
+    x: Value,
+    scale: Value,
+    bias: Value,
+    mean: Value,
+    variance: Value,
+    /,
+    *,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    spatial: Literal[1] = 1,
+    training_mode: Literal[0] = 0,
+) -> Value:
+    factor = scale / each("sqrt", variance.stored_as("float32") + epsilon)
+    return x * _per_channel(factor, x) + _per_channel(bias - mean * factor, x)
+
+
+@operator("InstanceNormalization", FLOAT)
+def instance_norm(x: Value, scale: Value, bias: Value, /, *, epsilon: float = 1e-5) -> Value:
+    return _along("layer_norm", x, _from(2, x), eps=epsilon) * _per_channel(scale, x) + _per_channel(bias, x)
+
+
+@operator("GroupNormalization", FLOAT)
+def group_norm(
+    x: Value,
+    scale: Value,
+    bias: Value,
+    /,
+    *,
+    site: Site,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    stash_type: Literal[1] = 1,
+) -> Value:
+    y = _along("layer_norm", x.reshape((x.shape[0], num_groups, -1)), (2,), eps=epsilon)
+    y = y if site.opset < 21 else y.reshape(x.shape)  # scale and bias were once per group
+    return (y * _per_channel(scale, y) + _per_channel(bias, y)).reshape(x.shape)
+
+
+@operator("LpNormalization", FLOAT)
+def lp_norm(x: Value, /, *, axis: int = -1, p: Literal[1, 2] = 2) -> Value:
+    axes, wide = [axis_of(axis, x.ndim)], x.stored_as("float32")
+    norm = (
+        reduce("sum", each("abs", wide), axes) if p == 1 else each("sqrt", reduce("sum", wide * wide, axes))
+    )
+    return each("where", each("equal", norm, 0.0), 0.0, wide / norm)
+
+
+@operator("LRN", FLOAT)
+def local_response(
+    x: Value, /, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> Value:
+    wide, widths = x.stored_as("float32"), [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)]
+    squares = pad(wide * wide, widths)
+    first, *rest = (squares.cut(1, slice(start, start + x.shape[1])) for start in range(size))
+    return wide * each("exp", each("log", sum(rest, first) * (alpha / size) + bias) * -beta)

@@ -1,0 +1,100 @@
+"""The table of operators. Each is a function from Values to Values, whose signature says what it takes.
+
+Positional parameters are inputs, and those that can be named are attributes: one that is both is an
+attribute which a later opset made an input. `Literal` lists the supported values of an attribute, and
+`Known` marks an input whose contents are needed when planning. A parameter `site` is given a Site.
+"""
+
+import inspect
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeAlias, TypeVar, get_args, get_origin
+
+from acl.core._dtypes import Array
+from acl.core._errors import InvalidArgumentError
+from acl.onnx._graph import Graph, Node
+from acl.onnx._tensors import DEVICE_TYPES
+from acl.onnx._value import FLOAT_TYPES, Value
+
+Known: TypeAlias = Array
+Ints: TypeAlias = tuple[int, ...]
+Flag: TypeAlias = Literal[0, 1]
+
+ANY, FLOAT, BOOL = DEVICE_TYPES, FLOAT_TYPES, frozenset(["bool"])
+NUMBER = ANY - BOOL
+INTEGER = NUMBER - FLOAT
+
+F = TypeVar("F", bound=Callable[..., Value | Sequence[Value]])
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a lowering may need to know besides its inputs and attributes."""
+
+    opset: int
+    outputs: int
+    dtype: str  # of the first output, as the model has it
+    half: bool  # f32 is being converted to f16
+
+    def product_type(self, *operands: Value) -> str:
+        halved = self.half and self.dtype == "float32" and all(each.fits_half for each in operands)
+        return "float16" if halved else self.dtype
+
+
+@dataclass(frozen=True)
+class Definition:
+    lower: Callable[..., Value | Sequence[Value]]
+    types: Collection[str]  # of the first input
+    result: str | int | Callable[[Node], str] = 0  # a type, or the input whose type it has
+    outputs: int | None = 1  # the most that may be used
+    wide: bool = False  # its result may pass f16's range when its inputs do not
+    check: Callable[[Node, Graph], str | None] | None = None  # names what is unsupported
+    note: str = ""
+
+    @cached_property
+    def parameters(self) -> dict[str, inspect.Parameter]:
+        return dict(inspect.signature(self.lower).parameters)
+
+    @cached_property
+    def inputs(self) -> list[inspect.Parameter]:
+        return [each for each in self.parameters.values() if each.kind is not each.KEYWORD_ONLY]
+
+    @cached_property
+    def attributes(self) -> dict[str, inspect.Parameter]:
+        named = (inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        return {name: each for name, each in self.parameters.items() if each.kind in named and name != "site"}
+
+    @cached_property
+    def known(self) -> dict[int, str]:
+        """The inputs that are needed when planning, by position."""
+        return {
+            place: each.name
+            for place, each in enumerate(self.inputs)
+            if each.annotation in (Known, Known | None)
+        }
+
+    def choices(self, attribute: str) -> tuple[Any, ...] | None:
+        annotation = self.attributes[attribute].annotation
+        return get_args(annotation) if get_origin(annotation) is Literal else None
+
+
+OPERATORS: dict[str, Definition] = {}
+
+
+def operator(kind: str, types: Collection[str] = ANY, **traits: Any) -> Callable[[F], F]:
+    def register(lower: F) -> F:
+        OPERATORS[kind] = Definition(lower, types, **traits)
+        return lower
+
+    return register
+
+
+def ints(array: Known) -> list[int]:
+    return [int(each) for each in array.reshape(-1)]
+
+
+def axis_of(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise InvalidArgumentError(f"axis {axis} is out of range for {rank} dimensions")
+    return axis % rank

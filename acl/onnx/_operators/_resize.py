@@ -1,0 +1,106 @@
+"""Resizing, one axis at a time: each result is a weighted sum of a few gathered elements."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from acl.core._dtypes import Array
+from acl.core._errors import InvalidArgumentError
+from acl.onnx._operators._registry import FLOAT, Flag, Ints, Known, Site, axis_of, ints, operator
+from acl.onnx._value import TO_NCHW, Value, apply, from_nhwc
+
+
+@operator("Resize", FLOAT)
+def resize(
+    x: Value,
+    region: Known | None = None,
+    scales: Known | None = None,
+    sizes: Known | None = None,
+    /,
+    *,
+    site: Site,
+    antialias: Literal[0] = 0,
+    axes: Ints = (),
+    coordinate_transformation_mode: Literal[
+        "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"
+    ] = "half_pixel",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: Flag = 0,
+    extrapolation_value: float = 0.0,
+    keep_aspect_ratio_policy: Literal["stretch"] = "stretch",
+    mode: Literal["nearest", "linear", "cubic"] = "nearest",
+    nearest_mode: Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"] = "round_prefer_floor",
+) -> Value:
+    if site.opset < 11:  # its second input was then the scales
+        scales, coordinate_transformation_mode = region, "asymmetric"
+    chosen = [axis_of(axis, x.ndim) for axis in axes or range(x.ndim)]
+    if sizes is not None and sizes.size:
+        targets = [float(each) for each in ints(sizes)]
+        factors = [target / x.shape[axis] for axis, target in zip(chosen, targets, strict=True)]
+    elif scales is not None and scales.size:
+        factors = scales.tolist()
+        targets = [factor * x.shape[axis] for axis, factor in zip(chosen, factors, strict=True)]
+    else:
+        raise InvalidArgumentError("it has neither scales nor sizes")
+    for axis, factor, target in zip(chosen, factors, targets, strict=True):
+        if factor == 1:
+            continue
+        extent = x.shape[axis]
+        places = _places(extent, target, factor, coordinate_transformation_mode)
+        if mode == "nearest":
+            rounding = nearest_mode if site.opset >= 11 else "floor" if factor > 1 else "ceil"
+            x = _take(x, axis, _nearest(places, rounding))
+            continue
+        taps = np.floor(places) + np.array([0, 1] if mode == "linear" else [-1, 0, 1, 2])[:, None]
+        distances = np.abs(taps - places)
+        weights = 1 - distances if mode == "linear" else _cubic(distances, cubic_coeff_a)
+        if exclude_outside:
+            weights *= (taps >= 0) & (taps < extent)
+            weights /= weights.sum(axis=0)
+        spread = (-1, *[1] * (x.ndim - 1 - axis))
+        first, *rest = (
+            _take(x, axis, tap) * x.known(weight.reshape(spread), np.float32)
+            for tap, weight in zip(taps, weights, strict=True)
+        )
+        x = sum(rest, first)
+    return x
+
+
+@operator("Upsample", FLOAT)
+def upsample(x: Value, /, scales: Known, *, mode: Literal["nearest", "linear"] = "nearest") -> Value:
+    return resize(x, scales, site=Site(10, 1, x.dtype, False), mode=mode)
+
+
+def _places(extent: int, target: float, factor: float, mode: str) -> Array:
+    """Where in the input each result lies. `target` is their number, before it is rounded down."""
+    count = math.floor(target)
+    results = np.arange(count, dtype=np.float64)
+    if mode == "asymmetric":
+        return results / factor
+    if target == 1 and mode in ("align_corners", "pytorch_half_pixel"):
+        return results
+    if mode == "align_corners":
+        return results * (extent - 1) / (target - 1)
+    shift = extent / 2 * (1 - count / target) if mode == "half_pixel_symmetric" else 0
+    return shift + (results + 0.5) / factor - 0.5
+
+
+def _nearest(places: Array, rounding: str) -> Array:
+    shift = 0.5 * rounding.startswith("round")
+    rounded: Array = (
+        np.floor(places + shift) if rounding in ("floor", "round_prefer_ceil") else np.ceil(places - shift)
+    )
+    return rounded
+
+
+def _cubic(distance: Array, a: float) -> Array:
+    near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
+    far = a * (((distance - 5) * distance + 8) * distance - 4)
+    return np.asarray(np.where(distance <= 1, near, far))
+
+
+def _take(x: Value, axis: int, places: Array) -> Value:
+    if x.nhwc is not None:
+        return from_nhwc(_take(x.nhwc, TO_NCHW[axis], places))
+    return apply("gather", x, x.known(np.clip(places, 0, x.shape[axis] - 1), np.int32), axis)

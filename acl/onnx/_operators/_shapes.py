@@ -1,0 +1,161 @@
+"""Operators that read, make or change shapes."""
+
+import math
+from itertools import accumulate
+from typing import Literal
+
+import numpy as np
+
+from acl.core._dtypes import Array
+from acl.core._errors import InvalidArgumentError
+from acl.onnx._graph import Node
+from acl.onnx._operators._registry import NUMBER, Flag, Ints, Known, Site, axis_of, ints, operator
+from acl.onnx._value import Value, concat, pad
+
+READ_ONLY_SHAPES = ("Shape", "Size")
+
+
+@operator("Shape", result="int64")
+def shape(x: Value, /, *, start: int = 0, end: int | None = None) -> Value:
+    return x.known(x.shape[start:end], np.int64)
+
+
+@operator("Size", result="int64")
+def size(x: Value, /) -> Value:
+    return x.known(x.size, np.int64)
+
+
+def _fill_type(node: Node) -> str:
+    value = node.attributes.get("value")
+    return value.dtype.name if isinstance(value, np.ndarray) else "float32"
+
+
+@operator("ConstantOfShape", ["int64"], result=_fill_type, note="Fills with any type")
+def constant_of_shape(shape: Known, /, *, value: Array | None = None) -> Value:
+    return Value(np.broadcast_to(np.float32(0) if value is None else value.reshape(()), ints(shape)), None)
+
+
+@operator("Range", NUMBER)
+def arange(start: Known, limit: Known, delta: Known, /, *, stash_type: Literal[1] = 1) -> Value:
+    first, step = start.item(), delta.item()
+    count = max(0, -int((first - limit.item()) // step))
+    return Value(first + np.arange(count) * step, None)
+
+
+@operator("Reshape")
+def reshape(x: Value, /, shape: Known, *, allowzero: Flag = 0) -> Value:
+    return x.reshape([each if each or allowzero else x.shape[axis] for axis, each in enumerate(ints(shape))])
+
+
+@operator("Flatten")
+def flatten(x: Value, /, *, axis: int = 1) -> Value:
+    axis = axis if axis == x.ndim else axis_of(axis, x.ndim)
+    return x.reshape((math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
+
+
+@operator("Squeeze")
+def squeeze(x: Value, /, axes: Known | None = None) -> Value:
+    return x.reshape(np.squeeze(_stand_in(x), None if axes is None else tuple(ints(axes))).shape)
+
+
+@operator("Unsqueeze")
+def unsqueeze(x: Value, /, axes: Known) -> Value:
+    return x.reshape(np.expand_dims(_stand_in(x), ints(axes)).shape)
+
+
+def _stand_in(x: Value) -> Array:
+    """An array with the shape of x, that takes no memory."""
+    return np.broadcast_to(False, x.shape)
+
+
+@operator("Transpose")
+def transpose(x: Value, /, *, perm: Ints | None = None) -> Value:
+    return x.transpose(range(x.ndim)[::-1] if perm is None else perm)
+
+
+@operator("Expand")
+def expand(x: Value, shape: Known, /) -> Value:
+    return x.broadcast_to(np.broadcast_shapes(x.shape, tuple(ints(shape))))
+
+
+@operator("Tile")
+def tile(x: Value, repeats: Known, /) -> Value:
+    for axis, count in zip(range(x.ndim), ints(repeats), strict=True):
+        if count != 1:
+            outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis:])
+            tiled = (*x.shape[:axis], count * x.shape[axis], *x.shape[axis + 1 :])
+            x = x.reshape((outer, 1, inner)).broadcast_to((outer, count, inner)).reshape(tiled)
+    return x
+
+
+@operator("Concat")
+def concatenate(x: Value, /, *rest: Value, axis: int) -> Value:
+    return concat([x, *rest], axis_of(axis, x.ndim))
+
+
+@operator("Split", outputs=None)
+def split_up(
+    x: Value, /, split: Known | None = None, *, site: Site, axis: int = 0, num_outputs: int | None = None
+) -> list[Value]:
+    extent = x.shape[axis := axis_of(axis, x.ndim)]
+    if split is None:
+        sizes = [-(-extent // site.outputs)] * site.outputs
+    elif sum(sizes := ints(split)) != extent or len(sizes) != site.outputs or min(sizes) < 0:
+        raise InvalidArgumentError(f"cannot split {extent} into {site.outputs} parts of {sizes}")
+    return [x.cut(axis, slice(end - size, end)) for size, end in zip(sizes, accumulate(sizes), strict=True)]
+
+
+@operator("Slice")
+def sliced(
+    x: Value, /, starts: Known, ends: Known, axes: Known | None = None, steps: Known | None = None
+) -> Value:
+    chosen = range(starts.size) if axes is None else ints(axes)
+    strides = [1] * starts.size if steps is None else ints(steps)
+    for axis, start, end, step in zip(chosen, ints(starts), ints(ends), strides, strict=True):
+        axis = axis_of(axis, x.ndim)
+        x = x.cut(axis, slice(max(start, -x.shape[axis]), end, step))
+    return x
+
+
+@operator("Pad")
+def padded(
+    x: Value,
+    /,
+    pads: Known,
+    value: Known | None = None,
+    axes: Known | None = None,
+    *,
+    mode: Literal["constant", "edge", "reflect", "wrap"] = "constant",
+) -> Value:
+    chosen = range(x.ndim) if axes is None else [axis_of(axis, x.ndim) for axis in ints(axes)]
+    widths, amounts = [(0, 0)] * x.ndim, ints(pads)
+    for axis, before, after in zip(chosen, amounts[: len(chosen)], amounts[len(chosen) :], strict=True):
+        if min(before, after) < 0:
+            x = x.cut(axis, slice(max(0, -before), max(0, x.shape[axis] + min(0, after))))
+        widths[axis] = max(0, before), max(0, after)
+    fill = x.known(value.reshape(()) if value is not None and value.size else 0)
+    return pad(
+        x if fill.fits_half or x.dtype != "float16" else x.stored_as("float32"),
+        widths,
+        fill.array.item(),
+        mode,
+    )
+
+
+@operator("DepthToSpace")
+def depth_to_space(x: Value, /, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Value:
+    (images, channels, height, width), side = x.shape, blocksize
+    depth = channels // side**2
+    if mode == "DCR":
+        blocks = x.reshape((images, side, side, depth, height, width)).transpose((0, 3, 4, 1, 5, 2))
+    else:
+        blocks = x.reshape((images, depth, side, side, height, width)).transpose((0, 1, 4, 2, 5, 3))
+    return blocks.reshape((images, depth, height * side, width * side))
+
+
+@operator("SpaceToDepth")
+def space_to_depth(x: Value, /, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Value:
+    (images, channels, height, width), side = x.shape, blocksize
+    blocks = x.reshape((images, channels, height // side, side, width // side, side))
+    blocks = blocks.transpose((0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4))
+    return blocks.reshape((images, channels * side**2, height // side, width // side))

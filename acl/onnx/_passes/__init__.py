@@ -1,0 +1,35 @@
+"""Rewrites that hold for every shape. They run once, when a model is loaded."""
+
+from acl.onnx._graph import Graph
+from acl.onnx._passes._attention import recognise_attention
+from acl.onnx._passes._batch_norm import fold_batch_norm
+from acl.onnx._passes._constants import fold_constants
+from acl.onnx._passes._gelu import recognise_gelu
+from acl.onnx._passes._layer_norm import recognise_layer_norm
+from acl.onnx._passes._layout import lay_out_weights
+from acl.onnx._passes._projections import merge_projections
+
+__all__ = [
+    "fold_batch_norm",
+    "fold_constants",
+    "lay_out_weights",
+    "merge_projections",
+    "optimise",
+    "recognise_attention",
+    "recognise_gelu",
+    "recognise_layer_norm",
+]
+
+
+def optimise(graph: Graph) -> None:
+    """For a supported graph whose constants are folded."""
+    for rewrite in (
+        fold_batch_norm,
+        recognise_gelu,
+        recognise_layer_norm,
+        recognise_attention,
+        merge_projections,
+        lay_out_weights,
+    ):
+        rewrite(graph)
+        graph.prune()

@@ -1,0 +1,33 @@
+"""Folds a batch normalisation into the weight and bias of the convolution before it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from acl.onnx._graph import Graph, Node
+from acl.onnx._passes._patterns import Match, Matcher, Op
+
+
+def fold_batch_norm(graph: Graph) -> None:
+    matcher, used, constants = Matcher(graph), graph.use_counts(), graph.constants
+
+    def build(norm: Node, match: Match) -> Node | None:
+        conv = matcher.producers[match["conv"]]
+        vectors = (*norm.inputs[1:], *conv.inputs[2:])
+        weight = constants.get(conv.inputs[1])
+        if used[match["conv"]] > 1 or weight is None or weight.dtype != np.float32:
+            return None
+        if any(name not in constants or constants[name].shape != weight.shape[:1] for name in vectors):
+            return None
+        scale, shift, mean, variance, *bias = (constants[name].astype(np.float64) for name in vectors)
+        with np.errstate(all="ignore"):
+            factor = scale / np.sqrt(variance + norm.attributes.get("epsilon", 1e-5))
+            folded = (
+                weight * factor.astype(np.float32).reshape(-1, *[1] * (weight.ndim - 1)),
+                ((sum(bias) - mean) * factor + shift).astype(np.float32),
+            )
+        return replace(
+            conv, inputs=(conv.inputs[0], *map(graph.add_constant, folded)), outputs=norm.outputs[:1]
+        )
+
+    matcher.rewrite(Op("BatchNormalization", Op("Conv", name="conv")), build)

@@ -1,0 +1,26 @@
+"""Folds the nodes whose inputs are all constant. What depends on shapes too is folded for each plan."""
+
+from contextlib import suppress
+
+from acl.onnx._graph import Graph
+from acl.onnx._lowering import lower_node
+from acl.onnx._support import node_problems, value_types
+from acl.onnx._tensors import HOST_TYPES
+from acl.onnx._value import NeedsDeviceError, Value
+
+
+def fold_constants(graph: Graph) -> None:
+    graph.prune()
+    types, used, constants = value_types(graph), graph.use_counts(), graph.constants
+    for node in graph.nodes:
+        if (
+            all(name in constants for name in node.inputs if name)
+            and not any(node_problems(node, graph, used))
+            and all(types.get(name) in HOST_TYPES for name in node.outputs if name)
+        ):
+            inputs = [Value(constants[name], None) if name else None for name in node.inputs]
+            with suppress(NeedsDeviceError):  # the device then does it, once
+                results = lower_node(node, inputs, types, graph.opset)
+                constants |= {name: value.array for name, value in results.items()}
+    graph.nodes = [node for node in graph.nodes if not constants.keys() & node.outputs]
+    graph.prune()

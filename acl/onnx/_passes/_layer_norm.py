@@ -1,0 +1,29 @@
+"""Recognises (x - mean) / sqrt(variance + epsilon). The scale and bias that follow fuse by themselves."""
+
+from acl.onnx._graph import Graph, Node
+from acl.onnx._operators._registry import ints
+from acl.onnx._passes._patterns import Match, Matcher, Op
+
+_CENTRED = Op("Sub", "x", Op("ReduceMean", "x", name="mean"))
+_VARIANCE = Op("ReduceMean", [Op("Pow", _CENTRED, 2.0), Op("Mul", _CENTRED, _CENTRED)], name="variance")
+_STANDARDIZED = Op("Div", _CENTRED, Op("Sqrt", Op("Add", _VARIANCE, "epsilon")))
+
+
+def recognise_layer_norm(graph: Graph) -> None:
+    matcher = Matcher(graph)
+
+    def axes_of(value: str) -> tuple[int, ...]:
+        node = matcher.producers[value]
+        listed = graph.constants.get(node.inputs[-1]) if len(node.inputs) > 1 else None
+        axes = node.attributes.get("axes", ()) if listed is None else tuple(ints(listed))
+        return axes if node.attributes.get("keepdims", 1) else ()
+
+    def build(node: Node, match: Match) -> Node | None:
+        axes, epsilon = axes_of(match["mean"]), matcher.scalar(match["epsilon"])
+        if not axes or axes != axes_of(match["variance"]) or epsilon is None:
+            return None
+        return Node(
+            "acl.Standardize", (match["x"],), node.outputs, {"axes": axes, "epsilon": epsilon}, node.name
+        )
+
+    matcher.rewrite(_STANDARDIZED, build)

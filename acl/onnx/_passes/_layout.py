@@ -1,0 +1,23 @@
+"""Puts each weight in the order in which kernels read it, and at an address where a CPU device can.
+
+Only strides change, so the graph keeps ONNX's shapes. Activations move to NHWC as they are lowered.
+"""
+
+import numpy as np
+
+from acl.onnx._graph import Graph
+from acl.onnx._tensors import aligned
+
+_LEAST_BYTES = 4096
+
+
+def lay_out_weights(graph: Graph) -> None:
+    filters = {node.inputs[1]: node.attributes.get("group", 1) for node in graph.nodes if node.kind == "Conv"}
+    for name, array in graph.constants.items():
+        order = list(range(array.ndim))
+        if name in filters and array.ndim > 2:
+            depthwise = filters[name] != 1 and array.shape[1] == 1
+            order = [*order[1:], 0] if depthwise else [0, *order[2:], 1]
+        elif array.nbytes < _LEAST_BYTES or 0 in array.strides:
+            continue
+        graph.constants[name] = aligned(array.transpose(order)).transpose(np.argsort(order))

@@ -1,0 +1,229 @@
+"""Session."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from acl._factory import create_context
+from acl.cl import _process, _transfer
+from acl.cl._context import Context
+from acl.cl._queue import ClQueue, stream_of
+from acl.cl._runner import copier
+from acl.cl._storage import Body
+from acl.cl._stream import Stream
+from acl.cl._tensor import ClTensor, body_of
+from acl.core._checks import integer
+from acl.core._descriptor import TensorDescriptor
+from acl.core._dtypes import Array, DataType
+from acl.core._errors import ArgumentTypeError, InvalidArgumentError
+from acl.core._objects import Child
+from acl.fusion import Explanation
+from acl.onnx._graph import ValueInfo
+from acl.onnx._model import Model
+from acl.onnx._plan import ModelPlan
+from acl.onnx._reader import ModelLike
+from acl.onnx._support import MOST_PLANNED_ELEMENTS
+from acl.onnx._weights import Weights
+from acl.operators._operator import open_context
+
+Feed = Mapping[str, Any]
+
+
+class Session(Child[Context]):
+    """An ONNX model on a device, called like onnxruntime's InferenceSession. It is safe in several threads.
+
+    `model` is a path, bytes or a ModelProto. It is compiled for each set of input shapes when that is first
+    met, and the latest `max_plans` of those plans are kept. Without a `context`, the session makes its own.
+    """
+
+    def __init__(
+        self,
+        model: ModelLike,
+        *,
+        context: Context | None = None,
+        precision: Literal["f32", "f16"] = "f32",
+        max_plans: int = 16,
+    ) -> None:
+        if precision not in ("f32", "f16"):
+            raise InvalidArgumentError(f"precision is {precision!r}; expected 'f32' or 'f16'")
+        self._precision, self._max_plans = precision, integer("max_plans", max_plans)
+        if self._max_plans < 1:
+            raise InvalidArgumentError(f"max_plans is {max_plans}; expected 1 or more")
+        context = None if context is None else open_context(context)
+        self._model = Model(model)
+        self._dtypes = {name: DataType(each.dtype).numpy for name, each in self._model.inputs.items()}
+        context = context or create_context()
+        self._weights = Weights(context._engine)
+        self._plans: OrderedDict[object, ModelPlan] = OrderedDict()
+        self._planning = threading.Lock()
+        super().__init__(context)
+
+    @property
+    def precision(self) -> str:
+        return self._precision
+
+    @property
+    def plan_count(self) -> int:
+        """The plans that are kept now."""
+        return len(self._plans)
+
+    def get_inputs(self) -> list[ValueInfo]:
+        """What a run must be given. Inputs that have initializers are constants, and are not listed."""
+        return list(self._open_model().inputs.values())
+
+    def get_outputs(self) -> list[ValueInfo]:
+        model = self._open_model()
+        return [model.outputs[name] for name in model.output_names]
+
+    def run(self, output_names: Sequence[str] | None, input_feed: Feed) -> list[Array]:
+        """The named outputs, or all, as new arrays. Each input is an array or a tensor of the context."""
+        feed = self._checked(input_feed, self.context._engine.stream)
+        return self._plan(output_names, feed).run(feed)
+
+    def run_on_device(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Feed,
+        *,
+        out: Sequence[ClTensor] | None = None,
+        queue: ClQueue | None = None,
+    ) -> list[ClTensor]:
+        """Like `run`, but only enqueues the work, and gives tensors: those of `out`, or new ones."""
+        context = self.context
+        stream = stream_of(queue, context)
+        feed = self._checked(input_feed, stream)
+        plan = self._plan(output_names, feed)
+        if out is None:
+            bodies = [context._open_engine().body(each) for each in plan.outputs]
+        elif isinstance(out, list | tuple) and len(out) == len(plan.outputs):
+            bodies = [body_of(each, "each of out", context) for each in out]
+        else:
+            raise InvalidArgumentError(
+                f"out must be a list of {len(plan.outputs)} tensors, one for each output"
+            )
+        self._enqueue(stream, plan, output_names, feed, bodies)
+        return [ClTensor(context, body) for body in bodies] if out is None else list(out)
+
+    def output_descriptors(self, input_feed: Feed) -> list[TensorDescriptor]:
+        """The shapes and types of all the outputs for inputs like these. It compiles, and runs nothing."""
+        return list(self._plan(None, self._checked(input_feed, self.context._engine.stream)).outputs)
+
+    def explain(self, input_feed: Feed) -> Explanation:
+        """Each kernel, with its operators, its config and its time on these inputs."""
+        feed = self._checked(input_feed, self.context._engine.stream)
+        return self._plan(None, feed).explain(feed)
+
+    def _open_model(self) -> Model:
+        self.context  # noqa: B018 (raises if closed)
+        return self._model
+
+    def _checked(self, given: Feed, stream: Stream) -> dict[str, Array | Body]:
+        """Dense tensors and native arrays of the model's types, in its order."""
+        if _process.forked:
+            _process.refuse_after_fork()
+        if not isinstance(given, Mapping):
+            raise ArgumentTypeError(f"the inputs must be a dict by name, not {type(given).__name__}")
+        if given.keys() != self._dtypes.keys():
+            self._model.require_inputs(given)
+        feed: dict[str, Array | Body] = {}
+        for name, dtype in self._dtypes.items():
+            value = given[name]
+            if type(value) is not np.ndarray or value.dtype != dtype:
+                value = self._converted(name, value, stream)
+            feed[name] = value
+        return feed
+
+    def _converted(self, name: str, value: Any, stream: Stream) -> Array | Body:
+        expected, what, engine = self._model.inputs[name], f"the input {name!r}", self.context._engine
+        if isinstance(value, ClTensor | Body):
+            body = value if isinstance(value, Body) else body_of(value, what, self.context)
+            body.require_memory(what)
+            descriptor = body.descriptor
+            if descriptor.dtype != expected.dtype:
+                raise ArgumentTypeError(f"{what} is {descriptor.dtype}; expected {expected}")
+            if name in self._model.planned:
+                return _transfer.read(engine, body)
+            if descriptor == (dense := TensorDescriptor(descriptor.shape, descriptor.dtype)):
+                return body
+            engine.service(copier).run(stream, (body, copy := engine.body(dense)))
+            return copy
+        array, dtype = _transfer.numbers(value), self._dtypes[name]
+        is_plain = not hasattr(value, "dtype") and (
+            not array.size or np.can_cast(array.dtype, dtype, "same_kind")
+        )
+        if array.dtype.name != expected.dtype and not is_plain:
+            raise ArgumentTypeError(f"{what} is {array.dtype.name}; expected {expected}")
+        return array.astype(dtype, copy=False)
+
+    def _plan(self, output_names: Sequence[str] | None, feed: Mapping[str, Array | Body]) -> ModelPlan:
+        model = self._model
+        if isinstance(output_names, str):
+            raise ArgumentTypeError(f"output_names must be a list, such as [{output_names!r}], or None")
+        outputs = tuple(output_names or model.output_names)
+        shapes = [each.descriptor.shape if isinstance(each, Body) else each.shape for each in feed.values()]
+        key = outputs, *shapes, *[np.asarray(feed[name]).tobytes() for name in model.planned]
+        try:
+            self._plans.move_to_end(key)
+            return self._plans[key]
+        except KeyError:
+            pass
+        with self._planning:
+            plan = self._plans.get(key) or self._compile(outputs, feed, dict(zip(feed, shapes, strict=True)))
+            self._plans[key] = plan
+            if len(self._plans) > self._max_plans:
+                self._plans.popitem(last=False)
+        return plan
+
+    def _compile(
+        self, outputs: Sequence[str], feed: Mapping[str, Array | Body], shapes: dict[str, tuple[int, ...]]
+    ) -> ModelPlan:
+        model = self._model
+        model.require_outputs(outputs)
+        model.require_shapes(shapes)
+        known = {name: np.array(feed[name]) for name in model.planned}
+        for name, array in known.items():
+            if array.size > MOST_PLANNED_ELEMENTS:
+                raise InvalidArgumentError(
+                    f"the input {name!r} decides a shape, so is limited to {MOST_PLANNED_ELEMENTS} elements"
+                )
+        others = {name: shape for name, shape in shapes.items() if name not in known}
+        try:
+            return ModelPlan(
+                self.context, model, self._weights, others, known, outputs, self._precision == "f16"
+            )
+        except InvalidArgumentError as error:
+            if (disagreement := model.disagreement(shapes)) is None:
+                raise
+            raise InvalidArgumentError(f"{disagreement}; {error}") from None
+
+    def _enqueue(
+        self,
+        stream: Stream,
+        plan: ModelPlan,
+        output_names: Sequence[str] | None,
+        feed: Mapping[str, Array | Body],
+        outputs: Sequence[Body],
+    ) -> None:
+        engine = self.context._engine
+        for name, body, expected in zip(
+            output_names or self._model.output_names, outputs, plan.outputs, strict=True
+        ):
+            body.require_memory(f"the tensor for the output {name!r}")
+            if body.descriptor != expected:
+                raise InvalidArgumentError(
+                    f"the tensor for the output {name!r} is {body.descriptor}; expected {expected}"
+                )
+        inputs = []
+        for name, descriptor in plan.inputs.items():
+            if not isinstance(given := feed[name], Body):
+                array, given = given, engine.body(descriptor)
+                _transfer.write(engine, given, array)
+            inputs.append(given)
+        plan.enqueue(stream, inputs, outputs)
+
+    def _release(self) -> None:
+        self._plans = OrderedDict()
+        self._model = self._weights = None  # type: ignore[assignment]

@@ -1,0 +1,87 @@
+"""ONNX's element types, and reading a TensorProto from the model or from a file beside it."""
+
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from acl.cl._host import allocate_bytes
+from acl.core._dtypes import Array, DataType
+from acl.onnx._errors import ModelError
+
+_NAMES = (
+    *("undefined", "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "string", "bool"),
+    *("float16", "float64", "uint32", "uint64", "complex64", "complex128", "bfloat16", "float8e4m3fn"),
+    *("float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4", "int4", "float4e2m1", "float8e8m0"),
+)
+_FIELDS = {
+    "float32": "float_data",
+    "float64": "double_data",
+    "int64": "int64_data",
+    "uint32": "uint64_data",
+    "uint64": "uint64_data",
+}
+_EXTERNAL = 1
+
+DEVICE_TYPES = frozenset(each.value for each in DataType)
+HOST_TYPES = DEVICE_TYPES | {"float64"}
+
+
+def type_name(code: object) -> str:
+    return _NAMES[code] if isinstance(code, int) and 0 <= code < len(_NAMES) else f"number {code}"
+
+
+def numpy_type(name: str) -> np.dtype[Any]:
+    return DataType(name).numpy if name in DEVICE_TYPES else np.dtype(name)
+
+
+def aligned(array: Array) -> Array:
+    """A dense copy that a CPU device can use where it lies."""
+    copy = allocate_bytes(array.nbytes, None).view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def read_tensor(tensor: Any, model: Path | None) -> Array:
+    """The contents of a TensorProto of one of HOST_TYPES. `model` is the file that it came from."""
+    name, shape = type_name(tensor.data_type), tuple(tensor.dims)
+    dtype, what = numpy_type(name), f"the tensor {tensor.name!r}"
+    if min(shape, default=0) < 0:
+        raise ModelError(f"{what} has the shape {shape}")
+    size = math.prod(shape) * dtype.itemsize
+    if tensor.data_location == _EXTERNAL:
+        data = _read_external(what, {each.key: each.value for each in tensor.external_data}, size, model)
+    elif tensor.HasField("raw_data"):
+        data = np.frombuffer(tensor.raw_data, np.uint8)
+    else:
+        listed = np.array(getattr(tensor, _FIELDS.get(name, "int32_data")))
+        data = listed.astype(np.uint16 if name.endswith("float16") else dtype).view(np.uint8)
+    if data.size != size:
+        raise ModelError(f"{what} is {name} {shape}, which takes {size:,} bytes, but has {data.size:,}")
+    return data.view(dtype).reshape(shape)
+
+
+def _read_external(what: str, entries: dict[str, str], size: int, model: Path | None) -> Array:
+    location = entries.get("location", "")
+    if model is None:
+        raise ModelError(
+            f"{what} is in the file {location!r}; load the model by its path, so that it is found"
+        )
+    try:
+        offset, length = int(entries.get("offset", 0)), int(entries.get("length", size))
+        path = Path(os.path.realpath(model.parent / location))
+    except (ValueError, TypeError):
+        raise ModelError(f"{what} has a damaged record of external data: {entries}") from None
+    # Model hubs keep a folder of links, to a model and its data that lie together in another folder.
+    inside = path.is_relative_to(model.parent.resolve()) or path.parent == model.resolve().parent
+    if os.path.isabs(location) or ".." in Path(location).parts or not inside:
+        raise ModelError(f"{what} is in {location!r}, but data is read only from the model's own folder")
+    if not os.path.isfile(path):
+        raise ModelError(f"{what} is in {location!r}, and the model's folder has no such file")
+    if length != size or offset < 0:
+        raise ModelError(f"{what} takes {size:,} bytes, but is given {length:,} at offset {offset:,}")
+    if (present := path.stat().st_size) < offset + size:
+        raise ModelError(f"{location!r} is truncated: {what} ends at byte {offset + size:,} of {present:,}")
+    return np.fromfile(path, np.uint8, size, offset=offset)
