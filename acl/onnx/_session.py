@@ -70,6 +70,12 @@ class Session(Child[Context]):
         """The plans that are kept now."""
         return len(self._plans)
 
+    @property
+    def memory_shared(self) -> int:
+        """Bytes of weights that a CPU device reads where they lie. The context's `memory_used` omits them."""
+        self._open_model()
+        return self._weights.shared_bytes
+
     def get_inputs(self) -> list[ValueInfo]:
         """What a run must be given. Inputs that have initializers are constants, and are not listed."""
         return list(self._open_model().inputs.values())

@@ -29,6 +29,10 @@ class Weights:
         self._engine = engine
         self._known: WeakValueDictionary[object, Weight] = WeakValueDictionary()
 
+    @property
+    def shared_bytes(self) -> int:
+        return sum(each.array.nbytes for each in self._known.values() if each.body.storage.exposed)
+
     def get(self, array: Array, dtype: DataType) -> Weight:
         key = identity(array, dtype)
         if (weight := self._known.get(key)) is None:
