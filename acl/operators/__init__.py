@@ -1,3 +1,5 @@
 """Operator definitions: checks, shape rules and the choice of kernel."""
 
-__all__: list[str] = []
+from acl.operators._kernel_operator import KernelOperator
+
+__all__ = ["KernelOperator"]

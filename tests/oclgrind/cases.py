@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from reference import assert_close, random, small_integers, wide
+from writer import sampling
 
 import acl
 from acl import ops
@@ -172,6 +173,11 @@ def images(ctx):
 def interpolation(old, new):
     places = (np.arange(new) + 0.5) * old / new - 0.5
     return np.array([np.interp(places, np.arange(old), unit) for unit in np.eye(old)])
+
+
+def samplers(ctx):
+    for case in sampling.CASES:
+        case(ctx)
 
 
 FAULTS = """

@@ -57,6 +57,10 @@ def test_operators_are_clean(tmp_path, geometry, group):
     assert simulate(tmp_path, geometry, group) == ""
 
 
+def test_the_writers_samplers_are_clean(tmp_path):
+    assert simulate(tmp_path, "gpu", "samplers") == ""
+
+
 def test_faults_are_reported(tmp_path):
     report = simulate(tmp_path, "gpu", "faults")
     assert "Invalid read of size 4" in report

@@ -1,0 +1,94 @@
+"""KernelOperator: runs a kernel from acl.writer."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TypeAlias
+
+from acl.cl._plan import Plan
+from acl.cl._queue import ClQueue, stream_of
+from acl.cl._runner import Layout, Runner, copier
+from acl.cl._storage import Body
+from acl.cl._stream import Stream
+from acl.cl._tensor import ClTensor, body_of
+from acl.core._checks import instance, integer, integers
+from acl.core._descriptor import TensorDescriptor
+from acl.core._errors import ArgumentTypeError, UnsupportedConfigError
+from acl.core._objects import IContext
+from acl.core._recipe import Recipe
+from acl.operators._operator import Operator, filled, open_context
+from acl.writer import Kernel
+
+GlobalSize: TypeAlias = int | Sequence[int] | Callable[..., int | Sequence[int]]
+
+_WORK_GROUP_SIZE = 64
+
+
+class KernelOperator(Operator):
+    """Runs a kernel on any tensors of the declared types and ranks. In a pack, a tensor's slot is its id.
+
+    `global_size` is one to three counts of work items, or a function that gives them from the tensors'
+    descriptors. The kernel is compiled at the first run, and `kernels` describes the latest one.
+    """
+
+    def __init__(
+        self, ctx: IContext, kernel: Kernel, global_size: GlobalSize, *, work_group_size: int | None = None
+    ) -> None:
+        context = open_context(ctx)
+        engine, most = context._engine, context._engine.info.max_work_group_size
+        instance("kernel", kernel, Kernel, "a KernelWriter's emit_kernel() makes one")
+        group = (
+            min(_WORK_GROUP_SIZE, most)
+            if work_group_size is None
+            else integer("work_group_size", work_group_size)
+        )
+        if not 1 <= group <= most:
+            raise UnsupportedConfigError(f"work_group_size is {group}; the device allows 1 to {most}")
+        sizes = global_size if callable(global_size) else integers("global_size", global_size)
+        self._kernel = kernel
+        inputs = [each for each in kernel.tensors if each not in kernel.outputs]
+        self._inputs = [(each.name, each.id) for each in inputs]
+        self._outputs = [(each.name, each.id) for each in kernel.outputs]
+        self._runner = Runner(
+            engine,
+            [each.variable for each in inputs],
+            [each.variable for each in kernel.outputs],
+            partial(_generate, kernel, sizes, group),
+        )
+        self._plan = Plan(engine, Recipe(), ())
+        super().__init__(context)
+
+    def __call__(self, *tensors: ClTensor, queue: ClQueue | None = None) -> None:
+        """Enqueue the kernel, given its tensors in the order of their declaration."""
+        context, declared = self.context, self._kernel.tensors
+        if len(tensors) != len(declared):
+            names = ", ".join(each.name for each in declared)
+            raise ArgumentTypeError(
+                f"{self._kernel.name} takes the tensors ({names}), but got {len(tensors)}"
+            )
+        slots = {
+            each.id: body_of(given, each.name, context) for each, given in zip(declared, tensors, strict=True)
+        }
+        self._run_slots(stream_of(queue, context), slots)
+
+    def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None:
+        inputs, outputs = filled(slots, self._inputs), filled(slots, self._outputs)
+        # Runner would write to a spare output instead, losing the elements that the kernel leaves alone.
+        for position, body in enumerate(inputs):
+            if any(max(body.low, each.low) < min(body.high, each.high) for each in outputs):
+                engine, layout = self._runner.engine, body.descriptor
+                inputs[position] = engine.body(TensorDescriptor(layout.shape, layout.dtype))
+                engine.service(copier).run(stream, (body, inputs[position]))
+        self._runner.run(stream, inputs + outputs)
+        if (latest := self._runner._last) is not None:
+            self._plan = latest[2]
+
+    def _release(self) -> None:
+        self._runner = self._plan = None  # type: ignore[assignment]
+
+
+def _generate(kernel: Kernel, global_size: GlobalSize, group: int, layouts: Mapping[str, Layout]) -> Recipe:
+    descriptors = [layouts[each.variable].descriptor for each in kernel.tensors]
+    kernel._check(descriptors)
+    sizes = integers("global_size", global_size(*descriptors) if callable(global_size) else global_size)
+    launch = kernel._launch(descriptors, sizes, group)
+    return Recipe((launch,) if launch.work_groups else ())
