@@ -4,7 +4,9 @@ from dataclasses import dataclass, replace
 
 from acl.cl._runner import Layout
 from acl.core._descriptor import element_strides
+from acl.core._device import DeviceInfo
 from acl.fusion._coordinates import Place
+from acl.fusion._cpu_window import window_for_cpu
 from acl.fusion._emitter import Emitter, Tensors
 from acl.fusion._grouping import Group, memory_of
 from acl.fusion._views import Chain, Reshape, inverse, join
@@ -30,7 +32,7 @@ class _Epilogue:
         return emitter.whole(group.root, Place(at, self.views))
 
 
-def product_problem(group: Group, tensors: Tensors) -> GemmProblem:
+def product_problem(group: Group, tensors: Tensors, device: DeviceInfo) -> GemmProblem:
     """Also names the tensors `a`, `b` and `out`."""
     node = group.product
     assert node is not None
@@ -59,8 +61,9 @@ def product_problem(group: Group, tensors: Tensors) -> GemmProblem:
 
         a, b, out = operand("a"), operand("b", k, n), operand("out", m, n)
         batch = (groups,) * (groups > 1)
+        window = window_for_cpu(node.window, a) if device.is_cpu else node.window
         problem = GemmProblem(
-            m=m, n=n, k=k, batch=batch, a=a, b=b, out=out, constant_rhs=constant, window=node.window
+            m=m, n=n, k=k, batch=batch, a=a, b=b, out=out, constant_rhs=constant, window=window
         )
     views = join((*back, Reshape(node.shape, (*problem.batch, problem.m, problem.n))), ())
     return replace(problem, epilogue=_Epilogue(group, tensors, views))

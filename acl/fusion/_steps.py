@@ -63,7 +63,7 @@ class Lowering:
         return steps
 
     def _product(self, group: Group, tensors: Tensors) -> tuple[GemmConfig, ConfigSource, GemmRecipe]:
-        engine, problem = self._engine, product_problem(group, tensors)
+        engine, problem = self._engine, product_problem(group, tensors, self._engine.info)
 
         def build(config: GemmConfig) -> bool:
             packs = _packs(problem, config)

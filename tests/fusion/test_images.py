@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from fusion.support import assert_matches
+from numpy.lib.stride_tricks import sliding_window_view
 from reference import FLOATS, Guarded, assert_close, random, small_integers, wide
 
 import acl
@@ -107,6 +108,27 @@ def test_convolution_with_unusual_configs(obeying, config):
 @pytest.mark.parametrize("case", WHOLE_VECTORS + ODD_CHANNELS + GROUPS + OTHERS)
 def test_convolution_at_odd_offsets(quick, case):
     check_convolution(quick, case, "float16", offset=3, padding=2)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        ((2, 9, 40, 3), (5, 7, 7), (2, 2), ((3, 3), (3, 3)), (1, 1), 1),
+        ((1, 7, 23, 5), (5, 3, 4), (1, 1), ((2, 3), (4, 0)), (2, 1), 1),
+        ((2, 5, 9, 21), (5, 2, 1), (1, 2), ((0, 1), (0, 0)), (1, 3), 1),
+        ((2, 5, 6, 16), (5, 3, 3), (2, 1), ((1, 2), (4, 1)), (2, 1), 1),
+    ],
+)
+def test_convolution_of_dense_images(ctx, case):
+    check_convolution(ctx, case, "float32", constant=True, offset=3)
+
+
+def test_a_nan_reaches_only_the_windows_that_hold_it(ctx):
+    x, w = random((1, 9, 40, 3)), random((5, 7, 7, 3), seed=1)
+    x[0, 0, 20, 0] = x[0, 8, 9, 2] = np.nan
+    windows = sliding_window_view(np.pad(wide(x), [(0, 0), (3, 3), (3, 3), (0, 0)]), (7, 7), (1, 2))
+    result = ops.conv2d(ctx.tensor(x), acl.constant(ctx.tensor(w)), padding=3)
+    assert_matches(result, np.einsum("nyxcij,oijc->nyxo", windows, w))
 
 
 def test_same_padding_and_real_values(quick):
