@@ -142,7 +142,7 @@ def test_unusual_configs(ctx, text):
         check_exact(ctx, acl.configs.parse(text), "float32", shape, offset=3, padding=2)
 
 
-@pytest.mark.parametrize("k", [128, 4096])
+@pytest.mark.parametrize("k", [16, 128, 4096])
 @pytest.mark.parametrize("kind", ["normal", "positive", "wide", "tiny", "huge"])
 def test_f32_on_tensor_cores_is_about_as_accurate_as_plain_f32(ctx, kind, k):
     config = default(ctx, "hopper-f32", "float32")

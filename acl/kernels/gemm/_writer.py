@@ -5,7 +5,7 @@ The parameters `m`, `n` and `k` always exist.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from acl.core._dtypes import DataType
@@ -45,18 +45,24 @@ class GemmWriter(KernelWriter):
         for name, value in values.items():
             self.variables.scalar(name, "int", value)
 
-    def load_left(self, width: int, along: Axis) -> str:
-        """Declares `left`: `width` floats from a[row, depth] on, with zeros outside the matrix."""
+    def load_left(self, width: int, along: Axis, *, inside: bool = False) -> str:
+        """Declares `left`: `width` floats from a[row, depth] on, with zeros outside the matrix.
+
+        With `inside`, the template promises that none is outside, and nothing is checked.
+        """
         if self.problem.window is None:
-            self.load("left", self.problem.a, self.sampler("m", "k", width, along))
+            self._load("left", self.problem.a, self.sampler("m", "k", width, along), inside)
         else:
             self.problem.window.load(self, self.problem.a, self.batch, width)
         return self.fragment()
 
-    def load_right(self, width: int, along: Axis) -> str:
-        """Declares `right`: `width` floats from b[depth, column] on, with zeros outside the matrix."""
-        self.load("right", self.problem.b, self.sampler("k", "n", width, along))
+    def load_right(self, width: int, along: Axis, *, inside: bool = False) -> str:
+        """Declares `right`, from b[depth, column] on, as `load_left` does."""
+        self._load("right", self.problem.b, self.sampler("k", "n", width, along), inside)
         return self.fragment()
+
+    def _load(self, name: str, matrix: Operand, at: Sampler, inside: bool) -> None:
+        self.load(name, matrix, replace(at, guards=(), limit=None) if inside else at)
 
     def left_chunk(self) -> tuple[str, str]:
         """For copying 16 bytes from a[row, depth] on: their address, and how many elements exist there."""

@@ -16,6 +16,7 @@ from acl.writer._values import register_type
 
 _ITEMS_PER_UNIT = 1024
 _SHARED_BYTES = 16384
+_ELEMENTS_IN_FLIGHT = 32  # for each work item, to hide the latency of memory
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class SkinnyFamily(Family[SkinnyConfig]):
         ):
             round_rows //= 2
         along_k = is_transposed(problem.b)
+        right_width = 1 if problem.n % config.n0 else config.n0
 
         writer = GemmWriter(problem, split)
         tags: dict[str, str | int] = {
@@ -78,8 +80,14 @@ class SkinnyFamily(Family[SkinnyConfig]):
             "right_along_k": along_k,
             "k0_floats": register_type(problem.dtype, config.k0),
             "n0_floats": register_type(problem.dtype, config.n0),
-            "load_left": writer.load_left(config.k0, "k"),
-            "load_right": writer.load_right(config.k0, "k") if along_k else writer.load_right(config.n0, "n"),
+            "right_width": right_width,
+            "unroll": max(1, _ELEMENTS_IN_FLIGHT // (config.k0 * (config.n0 + config.m0 - 1))),
+            "load_left_inside": writer.load_left(config.k0, "k", inside=True),
+            "load_right_inside": writer.load_right(
+                config.k0 if along_k else right_width, "k" if along_k else "n", inside=True
+            ),
+            "load_left": writer.load_left(1, "k"),
+            "load_right": writer.load_right(config.n0, "n"),
             "epilogue": writer.epilogue(config.n0),
         }
         builder.launches.append(writer.launch(__package__, "gemm_skinny", blocks * split.parts, items, tags))

@@ -8,6 +8,7 @@
 //    slice 0 :      :      :      :      at a time.
 //
 // RIGHT_ALONG_K       the right matrix is dense along k, so neighbouring items are slices, not lanes
+// RIGHT_WIDTH         otherwise, the columns of one load: N0 if that divides n, else 1
 // parts, part_depth   k is shared among `parts` work-groups; part_depth is a multiple of SLICES x K0
 
 #define M0 {{m0}}
@@ -17,6 +18,7 @@
 #define SLICES {{slices}}
 #define ROUND_ROWS {{round_rows}}
 #define RIGHT_ALONG_K {{right_along_k}}
+#define RIGHT_WIDTH {{right_width}}
 #define FAN (SLICES > 16 ? 8 : SLICES)  // many slices are first added down to this few
 
 typedef union { {{k0_floats}} all; float at[K0]; } along_k;
@@ -44,13 +46,17 @@ void gemm_skinny(
     #pragma unroll
     for (int i = 0; i < M0; i++) sums[i] = 0;
 
-    for (int top = first_depth + slice * K0; top < end_depth; top += SLICES * K0) {
+    // Whole steps go by clamped coordinates: with no branch between them, the loads overlap.
+    const int own_column = first_column + lane * N0;
+    int top = first_depth + slice * K0;
+    #pragma unroll {{unroll}}
+    for (; top <= end_depth - K0; top += SLICES * K0) {
         along_n block[K0];
 #if RIGHT_ALONG_K
         #pragma unroll
         for (int j = 0; j < N0; j++) {
-            const int depth = top, column = first_column + lane * N0 + j;
-            {{load_right}}
+            const int depth = top, column = min(own_column + j, n - 1);
+            {{load_right_inside}}
             const along_k line = {right};
             #pragma unroll
             for (int d = 0; d < K0; d++) block[d].at[j] = line.at[d];
@@ -58,18 +64,36 @@ void gemm_skinny(
 #else
         #pragma unroll
         for (int d = 0; d < K0; d++) {
-            const int depth = top + d, column = first_column + lane * N0;
-            {{load_right}}
-            block[d].all = right;
+            #pragma unroll
+            for (int j = 0; j < N0; j += RIGHT_WIDTH) {
+                const int depth = top + d, column = min(own_column + j, n - RIGHT_WIDTH);
+                {{load_right_inside}}
+#if RIGHT_WIDTH == N0
+                block[d].all = right;
+#else
+                block[d].at[j] = right;
+#endif
+            }
         }
 #endif
         #pragma unroll
         for (int i = 0; i < M0; i++) {
-            const int row = first_row + i, depth = top;
-            {{load_left}}
+            const int row = min(first_row + i, m - 1), depth = top;
+            {{load_left_inside}}
             const along_k line = {left};
             #pragma unroll
             for (int d = 0; d < K0; d++) sums[i] += line.at[d] * block[d].all;
+        }
+    }
+    // One slice has what is left of k, which is less than K0.
+    for (int depth = top; depth < end_depth; depth++) {
+        const int column = own_column;
+        {{load_right}}
+        #pragma unroll
+        for (int i = 0; i < M0; i++) {
+            const int row = first_row + i;
+            {{load_left}}
+            sums[i] += left * right;
         }
     }
 
