@@ -175,7 +175,12 @@ def profile(session: Any, feed: Feed) -> None:
     out = session.run_on_device(None, tensors)
     call = Contender(lambda: session.run_on_device(None, tensors, out=out), ctx.default_queue.finish, list)
     report("acl, without the copies", f"{time_in_turn({'acl': call}, 0.2)['acl'] * 1e3:.3f} ms")
-    print(session.explain(tensors))
+    record = session.profile(tensors)
+    busy = sum(each.seconds for each in record.kernels)
+    report("on the device", f"{len(record.kernels)} kernels, busy for {busy * 1e3:.3f} ms")
+    for each in record.kernels:
+        work = f"{each.shape!s:20} {', '.join(each.operators):44}"
+        print(f"  {each.seconds * 1e6:10,.1f} us  {each.name:16} {work} {each.config or ''}".rstrip())
 
 
 def measure(name: str, batch: int, options: argparse.Namespace, folder: Path) -> bool:

@@ -10,7 +10,7 @@ import typer
 
 import acl
 import mlgo
-from acl.cli import _bench, _cache, _config, _devices, _gemm, _mlgo, _tune
+from acl.cli import _bench, _cache, _config, _devices, _gemm, _mlgo, _run, _tune
 from acl.cli._output import complain
 
 __all__ = ["main"]
@@ -24,6 +24,7 @@ _app = typer.Typer(
 )
 _app.command()(_devices.devices)
 _app.command()(_gemm.gemm)
+_app.command()(_run.run)
 _app.command()(_bench.bench)
 _app.command()(_tune.tune)
 _app.command()(_config.config)
@@ -43,7 +44,7 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Fast matrix products on any OpenCL device."""
+    """Fast matrix products and whole models on any OpenCL device."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -56,11 +57,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
         try:
             _app(arguments, prog_name="acl")
         except (acl.AclError, mlgo.MlgoError, OSError, MemoryError) as error:
-            complain(f"acl: {_describe(error)}")
+            for line in _describe(error):
+                complain(line)
             sys.exit(1)
 
 
-def _describe(error: Exception) -> str:
+def _describe(error: Exception) -> list[str]:
+    """One line, and one more for each thing that a model needs and acl lacks."""
+    problems = getattr(error, "problems", ()) if isinstance(error, acl.UnsupportedConfigError) else ()
+    headline = str(error).partition("\n  - ")[0] if problems else _reason(error)
+    return [f"acl: {headline}", *(f"  - {problem}" for problem in problems)]
+
+
+def _reason(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror if error.filename is None else f"{error.filename}: {error.strerror}"
     return " ".join(str(error).splitlines()) or "out of memory"

@@ -1,11 +1,14 @@
-"""Reading and writing .npy files, pipes included. Nothing is ever unpickled."""
+"""Reading and writing .npy and .npz files, pipes included. Nothing is ever unpickled."""
 
 import io
 import math
 import os
 import stat
+import zipfile
+import zlib
+from collections.abc import Mapping
 from tokenize import TokenError
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -19,25 +22,49 @@ _HEADER_READERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_hea
 def read_array(path: str) -> Array:
     with open(path, "rb") as file:
         try:
-            return _read(file)
+            status = os.fstat(file.fileno())
+            return _read(file, status.st_size if stat.S_ISREG(status.st_mode) else None)
         except ValueError as error:
             raise InvalidArgumentError(f"{path}: {error}") from None
 
 
-def write_array(file: BinaryIO, array: Array) -> None:
+def read_archive(path: str) -> dict[str, Array]:
+    arrays, place = {}, path
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for entry in archive.infolist():
+                place = f"{path}, {entry.filename}"
+                with archive.open(entry) as file:
+                    arrays[entry.filename.removesuffix(".npy")] = _read(file, entry.file_size)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+        raise InvalidArgumentError(f"{place}: this is not a .npz file, or it is damaged") from None
+    except ValueError as error:
+        raise InvalidArgumentError(f"{place}: {error}") from None
+    return arrays
+
+
+def write_archive(file: IO[bytes], arrays: Mapping[str, Array]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                write_array(entry, array)
+
+
+def write_array(file: IO[bytes], array: Array) -> None:
     header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
     npy.write_array_header_1_0(file, header)
-    file.write(array.ravel().data)
+    file.write(array.ravel().view(np.uint8).data)
 
 
-def _read(file: io.BufferedReader) -> Array:
+def _read(file: Any, size: int | None) -> Array:
+    """`size` is that of the whole file, if it is known."""
     shape, fortran_order, dtype = _read_header(file)
     if dtype.hasobject:
         raise ValueError("it holds pickled Python objects, which are never loaded; save an array of numbers")
     if min(shape, default=0) < 0:
         raise ValueError(f"the .npy header is damaged: it gives the shape {shape}")
-    needed, status = math.prod(shape) * dtype.itemsize, os.fstat(file.fileno())
-    present = status.st_size - file.tell() if stat.S_ISREG(status.st_mode) else needed
+    needed = math.prod(shape) * dtype.itemsize
+    present = needed if size is None else size - file.tell()
     if present >= needed:
         data = np.empty(needed, np.uint8)
         present = file.readinto(data.data)
@@ -48,7 +75,7 @@ def _read(file: io.BufferedReader) -> Array:
     return np.ndarray(shape, dtype, data, order="F" if fortran_order else "C")
 
 
-def _read_header(file: io.BufferedReader) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     start = file.read(npy.MAGIC_LEN)
     if not start:
         raise ValueError("the file is empty")

@@ -13,13 +13,13 @@ import typer
 
 import acl
 import mlgo
-from acl.cli import _options
+from acl.cli import _model, _options
 from acl.cli._files import replacing
 from acl.cli._output import complain, print_json
 from acl.core._dtypes import FLOATS
 
 if TYPE_CHECKING:
-    from acl.tuning import Progress, Result
+    from acl.tuning import Problem, Progress, Result
 
 _CONNECT_SECONDS = 10
 
@@ -36,6 +36,12 @@ def tune(
         list[str] | None,
         typer.Option(metavar="FILE", help="A CSV file with the columns m, n and k. Repeatable."),
     ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Add the products of this ONNX model.")
+    ] = None,
+    dim: _model.Dims = None,
+    shape: _model.Shapes = None,
+    precision: _model.PrecisionOption = _model.Precision.F32,
     spread: Annotated[
         int, typer.Option(metavar="COUNT", min=0, max=10_000, help="Add a spread of generated shapes.")
     ] = 0,
@@ -105,11 +111,15 @@ def tune(
 
     if not 0 <= budget < math.inf:
         raise typer.BadParameter("it must be a number of seconds, from 0 up", param_hint="--budget")
-    if budget and not shapes and not spread:
-        raise typer.BadParameter("give a list of shapes, or --spread", param_hint="--shapes")
+    if budget and not (shapes or model or spread):
+        raise typer.BadParameter("give a list of shapes, --model or --spread", param_hint="--shapes")
+    if model is None and (dim or shape or precision is not _model.Precision.F32):
+        raise typer.BadParameter("--dim, --shape and --precision describe a model", param_hint="--model")
     dtypes = [FLOATS[_options.float_type(name)] for name in dtype or ["f32"]]
     constants = {Constant.NO: [False], Constant.YES: [True], Constant.BOTH: [False, True]}[const_rhs]
     problems = [each for path in shapes or [] for each in tuning.read_problems(path, dtypes, constants)]
+    if model is not None:
+        problems += _products_of(model, precision, dim, shape, device)
     if max_gflop is None:
         problems += tuning.spread(spread, dtypes, seed=seed)
     else:
@@ -125,7 +135,9 @@ def tune(
         compare=None if compare is None else mlgo.load(compare),
     )
     record = record or f"{output.removesuffix('.mlgo')}.jsonl"
-    _check_outputs([output, *filter(None, [chart])], [record, *(merge or []), *(shapes or [])])
+    _check_outputs(
+        [output, *filter(None, [chart])], [record, *(merge or []), *(shapes or []), *filter(None, [model])]
+    )
     if budget or merge:
         _check_outputs([record], [])
     drawing = chart and chart_format(chart)
@@ -156,7 +168,7 @@ def tune(
             results, interrupted = tuning.refit(kept, problems, goal=goal), True
     else:
         results = tuning.refit(
-            kept if len(kept) else record, problems if shapes or spread else None, goal=goal
+            kept if len(kept) else record, problems if shapes or model or spread else None, goal=goal
         )
 
     paths = _save(results, output, budget)
@@ -169,6 +181,23 @@ def tune(
         print_report(results, paths, record)
     if interrupted:
         raise typer.Exit(130)
+
+
+def _products_of(
+    path: str,
+    precision: _model.Precision,
+    dims: list[str] | None,
+    shapes: list[str] | None,
+    device: str | None,
+) -> list["Problem"]:
+    with _options.open_context(device) as context:
+        session = acl.onnx.Session(path, context=context, precision=precision.value)
+        sizes = _model.input_shapes(session.get_inputs(), dims, shapes)
+        with acl.tuning.record_shapes(context) as problems, _model.showing_builds(context):
+            session.compile(sizes)
+    if not problems:
+        raise acl.InvalidArgumentError(f"{path} has no matrix product or convolution to tune")
+    return problems
 
 
 def _check_outputs(outputs: Sequence[str], inputs: Sequence[str]) -> None:

@@ -1,7 +1,27 @@
 """Running ONNX models. See docs/models.md."""
 
+from importlib import import_module
+from typing import Any
+
+from acl.onnx._compiled import ModelOperator
 from acl.onnx._errors import ModelError, UnsupportedModelError
 from acl.onnx._graph import ValueInfo
+from acl.onnx._profile import KernelTime, Profile
 from acl.onnx._session import Session
 
-__all__ = ["ModelError", "Session", "UnsupportedModelError", "ValueInfo"]
+__all__ = [
+    "KernelTime",
+    "ModelError",
+    "ModelOperator",
+    "Profile",
+    "Session",
+    "UnsupportedModelError",
+    "ValueInfo",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """`backend` imports all of the onnx package, so is loaded when it is first used."""
+    if name == "backend":
+        return import_module("acl.onnx.backend")
+    raise AttributeError(f"module 'acl.onnx' has no attribute {name!r}")

@@ -1,6 +1,7 @@
 """NumPy's counterparts of acl.ops, for folding constants and shape arithmetic. Data never comes here."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,32 +9,9 @@ import numpy as np
 from acl.onnx._tensors import numpy_type
 
 _NAMESAKES = (
-    *(
-        "add",
-        "subtract",
-        "multiply",
-        "divide",
-        "floor_divide",
-        "remainder",
-        "fmod",
-        "negative",
-        "abs",
-        "sign",
-    ),
-    *(
-        "sqrt",
-        "exp",
-        "log",
-        "sin",
-        "cos",
-        "floor",
-        "ceil",
-        "round",
-        "reciprocal",
-        "maximum",
-        "minimum",
-        "pow",
-    ),
+    *("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "fmod", "negative", "abs"),
+    *("sqrt", "exp", "log", "sin", "cos", "floor", "ceil", "round", "reciprocal", "sign"),
+    *("maximum", "minimum", "pow"),
     *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "where", "isnan"),
     *("logical_and", "logical_or", "logical_xor", "logical_not", "sum", "prod", "max", "min"),
     *("reshape", "transpose", "broadcast_to", "concat"),
@@ -45,3 +23,13 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "index": lambda x, key: x[key],
     "gather": np.take,
 }
+
+
+def result_size(name: str, shapes: Sequence[tuple[int, ...]]) -> int:
+    """About how many elements the function has to write, for operands of these shapes."""
+    sizes = [math.prod(shape) for shape in shapes]
+    if name in ("transpose", "broadcast_to", "index"):
+        return 0
+    if name == "gather":
+        return sizes[1] * sizes[0] // max(1, *shapes[0])
+    return sum(sizes) if name == "concat" else math.prod(np.broadcast_shapes(*shapes))

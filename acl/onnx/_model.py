@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+from acl.core._dtypes import Array
 from acl.core._errors import InvalidArgumentError
 from acl.core._log import warn
 from acl.onnx._errors import ModelError
@@ -21,6 +22,17 @@ def supported_graph(source: ModelLike) -> Graph:
     return graph
 
 
+def _index_limits(graph: Graph) -> dict[str, int]:
+    """For each input that picks from constant tables, as token ids do, the length of the shortest."""
+    limits: dict[str, int] = {}
+    inputs = {each.name for each in graph.inputs}
+    for node in graph.nodes:
+        if node.kind == "Gather" and node.inputs[0] in graph.constants and (name := node.inputs[1]) in inputs:
+            length = graph.constants[node.inputs[0]].shape[node.attributes.get("axis", 0)]
+            limits[name] = min(length, limits.get(name, length))
+    return limits
+
+
 class Model:
     def __init__(self, source: ModelLike) -> None:
         self.graph = graph = supported_graph(source)
@@ -28,7 +40,8 @@ class Model:
             warn(f"{label_of(source)} has opset {graph.opset}, and is read as opset {NEWEST_OPSET}")
         try:
             optimise(graph)
-        except (TypeError, ValueError) as error:
+            self.index_limits = _index_limits(graph)
+        except (TypeError, ValueError, LookupError) as error:
             raise ModelError(f"cannot load {label_of(source)}: a node is malformed: {error}") from error
         self.types = value_types(graph)
         self.planned = planned_inputs(graph)
@@ -37,6 +50,22 @@ class Model:
             each.name: ValueInfo(each.name, self.types[each.name], each.shape) for each in graph.outputs
         }
         self.output_names = graph.output_names
+
+    def require_indices(self, name: str, indices: Array) -> None:
+        limit = self.index_limits[name]
+        if indices.size and (indices.max() >= limit or indices.min() < -limit):
+            worst = indices.max() if indices.max() >= limit else indices.min()
+            raise InvalidArgumentError(
+                f"the input {name!r} holds {worst}, but indexes a table whose last row is {limit - 1}"
+            )
+
+    def fixed_shapes(self) -> dict[str, Sequence[int]]:
+        """Those of the inputs that have no free extent."""
+        return {
+            name: [extent for extent in each.shape if isinstance(extent, int)]
+            for name, each in self.inputs.items()
+            if each.shape is not None and all(isinstance(extent, int) for extent in each.shape)
+        }
 
     def require_inputs(self, names: Collection[str]) -> None:
         wrong = [f"the model has no input {name!r}" for name in names if name not in self.inputs]

@@ -1,19 +1,23 @@
 """ModelPlan: a model compiled for one set of input shapes."""
 
 import threading
+from bisect import bisect
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from acl.cl._context import Context
+from acl.cl._runner import copier
 from acl.cl._storage import Body
 from acl.cl._stream import Stream
-from acl.core._dtypes import Array
-from acl.fusion import ClWorkloadRuntime, Explanation
-from acl.fusion._explain import explain
+from acl.core._dtypes import Array, DataType
+from acl.fusion import ClWorkloadRuntime
+from acl.fusion._explain import _operators
+from acl.fusion._nodes import Node
 from acl.onnx._builder import Builder
 from acl.onnx._lowering import lower_node
 from acl.onnx._model import Model
+from acl.onnx._profile import KernelTime, Profile, time_launches
 from acl.onnx._value import Value
 from acl.onnx._weights import Weights
 
@@ -35,7 +39,9 @@ class ModelPlan:
         values = {name: Value(array, builder) for name, array in {**graph.constants, **known}.items()}
         infos = {name: builder.input(shape, model.types[name]) for name, shape in shapes.items()}
         values |= {name: Value(info, builder) for name, info in infos.items()}
-        for node in graph.needed_for(outputs)[0]:
+        self._nodes, self._first_serials = graph.needed_for(outputs)[0], []
+        for node in self._nodes:
+            self._first_serials.append(Node((), DataType.BOOL).serial)
             inputs = [values[name] if name else None for name in node.inputs]
             values |= lower_node(node, inputs, model.types, graph.opset, half)
         results = [
@@ -69,9 +75,32 @@ class ModelPlan:
                 body.storage.download(engine.stream, result.reshape(-1).view(np.uint8), 0)
         return results
 
-    def explain(self, feed: Mapping[str, Array | Body]) -> Explanation:
+    def profile(self, feed: Mapping[str, Array | Body]) -> Profile:
+        program, engine = self.program, self._engine
         with self._staging:
-            return explain(self.program, self._with_weights(self._stage(feed)))
+            inputs = self._with_weights([self._aligned(each) for each in self._stage(feed)])
+            bodies = [inputs[place] for place, _ in program._direct] + program.prepare(engine.stream, inputs)
+            bodies += map(self._buffer, range(len(self.outputs)))
+            spans = iter(time_launches(program.plan, bodies))
+        kernels = []
+        for step in program.steps:
+            places = sorted({bisect(self._first_serials, each.serial) - 1 for each in step.group.members})
+            nodes = [self._nodes[place] for place in places if self._nodes]
+            names = tuple(dict.fromkeys(node.name or node.outputs[0] for node in nodes))
+            kernels += [
+                KernelTime(
+                    launch.name, _operators(step), names, step.group.root.shape, step.config, *next(spans)
+                )
+                for launch in step.recipe.launches
+                if not launch.on_rebind
+            ]
+        return Profile(engine.info.name, tuple(kernels))
+
+    def _aligned(self, body: Body) -> Body:
+        """A copy that is fully aligned, and that no other queue uses."""
+        engine = self._engine
+        engine.service(copier).run(engine.stream, (body, copy := engine.body(body.descriptor)))
+        return copy
 
     def _with_weights(self, inputs: Sequence[Body]) -> list[Body]:
         bodies = self._bodies.copy()

@@ -96,8 +96,7 @@ def _graph(model: Any, path: Path | None) -> Graph:
     inputs = [_info(each) for each in source.input if each.name not in constants.keys() | unreadable.keys()]
     defined, nodes = {"", *constants, *unreadable, *(each.name for each in inputs)}, []
     for each in source.node:
-        kind = each.op_type if each.domain in _DOMAINS else f"{each.domain}.{each.op_type}"
-        node = Node(str(kind), _trimmed(each.input), tuple(each.output), name=each.name)
+        node = Node(kind := _kind(each), _trimmed(each.input), tuple(each.output), name=str(each.name))
         _define(node, defined)
         sole = (
             each.attribute[0] if kind == "Constant" and len(each.attribute) == len(each.output) == 1 else None
@@ -120,7 +119,15 @@ def _graph(model: Any, path: Path | None) -> Graph:
     return Graph(nodes, constants, inputs, [_info(each) for each in source.output], opset, unreadable)
 
 
+def _kind(node: Any) -> str:
+    """ONNX's own operators go by their bare names. Nothing in a file gets the name of one of the passes'."""
+    kind = str(node.op_type if node.domain in _DOMAINS else f"{node.domain}.{node.op_type}")
+    return repr(kind) if kind.startswith("acl.") else kind
+
+
 def _define(node: Node, defined: set[str]) -> None:
+    if not any(node.outputs):
+        raise ModelError(f"the {node} has no output")
     for name in node.inputs:
         if name not in defined:
             raise ModelError(f"the {node} reads {name!r}, which nothing before it computes")

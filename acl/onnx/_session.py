@@ -18,12 +18,13 @@ from acl.cl._tensor import ClTensor, body_of
 from acl.core._checks import integer
 from acl.core._descriptor import TensorDescriptor
 from acl.core._dtypes import Array, DataType
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError
+from acl.core._errors import ArgumentTypeError, InvalidArgumentError, UnsupportedConfigError
 from acl.core._objects import Child
-from acl.fusion import Explanation
+from acl.onnx._compiled import ModelOperator
 from acl.onnx._graph import ValueInfo
 from acl.onnx._model import Model
 from acl.onnx._plan import ModelPlan
+from acl.onnx._profile import Profile
 from acl.onnx._reader import ModelLike
 from acl.onnx._support import MOST_PLANNED_ELEMENTS
 from acl.onnx._weights import Weights
@@ -113,14 +114,25 @@ class Session(Child[Context]):
         self._enqueue(stream, plan, output_names, feed, bodies)
         return [ClTensor(context, body) for body in bodies] if out is None else list(out)
 
-    def output_descriptors(self, input_feed: Feed) -> list[TensorDescriptor]:
-        """The shapes and types of all the outputs for inputs like these. It compiles, and runs nothing."""
-        return list(self._plan(None, self._checked(input_feed, self.context._engine.stream)).outputs)
+    def compile(self, shapes: Mapping[str, Sequence[int]] | None = None) -> ModelOperator:
+        """The model as an operator, for inputs of these shapes. Those with no free extent may be left out."""
+        model, context = self._open_model(), open_context(self.context)
+        if model.planned:
+            raise UnsupportedConfigError(
+                f"the input {min(model.planned)!r} decides a shape, so the model cannot be compiled ahead"
+            )
+        if not isinstance(shapes, Mapping | None):
+            raise ArgumentTypeError(f"shapes must be a dict by name, not {type(shapes).__name__}")
+        known = {**model.fixed_shapes(), **(shapes or {})}
+        model.require_inputs(known)
+        inputs = {name: TensorDescriptor(known[name], each.dtype) for name, each in model.inputs.items()}
+        plan = self._plan(None, {name: Body(each) for name, each in inputs.items()})
+        return ModelOperator(context, plan, inputs, model.output_names)
 
-    def explain(self, input_feed: Feed) -> Explanation:
-        """Each kernel, with its operators, its config and its time on these inputs."""
+    def profile(self, input_feed: Feed, output_names: Sequence[str] | None = None) -> Profile:
+        """Run the model a few times, and give the device's own record of one run."""
         feed = self._checked(input_feed, self.context._engine.stream)
-        return self._plan(None, feed).explain(feed)
+        return self._plan(output_names, feed).profile(feed)
 
     def _open_model(self) -> Model:
         self.context  # noqa: B018 (raises if closed)
@@ -139,13 +151,15 @@ class Session(Child[Context]):
             value = given[name]
             if type(value) is not np.ndarray or value.dtype != dtype:
                 value = self._converted(name, value, stream)
+            if name in self._model.index_limits and not isinstance(value, Body):
+                self._model.require_indices(name, value)
             feed[name] = value
         return feed
 
     def _converted(self, name: str, value: Any, stream: Stream) -> Array | Body:
         expected, what, engine = self._model.inputs[name], f"the input {name!r}", self.context._engine
-        if isinstance(value, ClTensor | Body):
-            body = value if isinstance(value, Body) else body_of(value, what, self.context)
+        if isinstance(value, ClTensor):
+            body = body_of(value, what, self.context)
             body.require_memory(what)
             descriptor = body.descriptor
             if descriptor.dtype != expected.dtype:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from acl.core._descriptor import MAX_DIMENSIONS
 from acl.onnx._errors import UnsupportedModelError
 from acl.onnx._graph import Graph, Node
 from acl.onnx._operators import OPERATORS
@@ -89,6 +90,8 @@ def require_support(graph: Graph, label: str) -> None:
         size = math.prod(extent for extent in shape if isinstance(extent, int))
         if each.dtype not in DEVICE_TYPES:
             found.append(f"the type {each.dtype}, of the input {each.name!r}")
+        elif len(shape) > MAX_DIMENSIONS:
+            found.append(f"{len(shape)} dimensions (supported: {MAX_DIMENSIONS}), of the input {each.name!r}")
         elif each.name in planned and (len(shape) > 1 or size > MOST_PLANNED_ELEMENTS):
             found.append(f"a shape that depends on the data in the input {each.name!r}")
     for each in graph.outputs:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 FLOAT_TYPES = frozenset(("float32", "float16", "bfloat16"))
 TO_NHWC, TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
 HALF_MAX = 65504.0
+MOST_FOLDED = 1 << 27  # elements; a larger result is left to the device, which knows its own limits
 
 
 class NeedsDeviceError(Exception):
@@ -120,12 +121,16 @@ class Value:
 def apply(name: str, *arguments: Any, **keywords: Any) -> Value:
     """A function of acl.ops, or its counterpart in NumPy if there is one and all its operands are known."""
     values = [value for value in leaves(arguments) if isinstance(value, Value)]
-    if name in _host.FUNCTIONS and all(value.is_known for value in values):
+    if name in _host.FUNCTIONS and all(value.is_known for value in values) and _is_small(name, values):
         arrays = mapped(arguments, lambda value: value.array if isinstance(value, Value) else value)
         with np.errstate(all="ignore"):
             return values[0].known(_host.FUNCTIONS[name](*arrays, **keywords))
     tensors = mapped(arguments, lambda value: value.tensor if isinstance(value, Value) else value)
     return Value(getattr(ops, name)(*tensors, **keywords), values[0].builder)
+
+
+def _is_small(name: str, operands: Sequence[Value]) -> bool:
+    return _host.result_size(name, [value.shape for value in operands]) <= MOST_FOLDED
 
 
 def each(name: str, *arguments: Any) -> Value:

@@ -1,12 +1,18 @@
-"""Attention, as the passes find it spelled out."""
+"""Attention: ONNX's operators, and the one that the passes find spelled out."""
+
+import math
+from typing import Literal
 
 import numpy as np
 
 from acl import ops
+from acl.core._errors import InvalidArgumentError
+from acl.kernels.attention._launch import MAX_SIZE
+from acl.onnx._graph import Graph, Node
 from acl.onnx._operators._normalization import softmax
 from acl.onnx._operators._products import matmul
-from acl.onnx._operators._registry import FLOAT, Site, operator
-from acl.onnx._value import Value, apply
+from acl.onnx._operators._registry import FLOAT, Flag, Site, operator
+from acl.onnx._value import Value, apply, concat, each, pad
 
 
 @operator("acl.Attend", FLOAT)
@@ -34,8 +40,8 @@ def attend(
     last = (1 if site.opset < 13 else -1) if axis is None else axis
     if last in (-1, query.ndim - 1) and _is_regular(query, transposed_key, value, mask):
         dtype = site.product_type(query, transposed_key, value)
-        fused = [each.operand(dtype) for each in (query, transposed_key.swap_last(), value)]
-        tensors = [None if each is None else each.tensor for each in (*fused, mask)]
+        fused = [x.operand(dtype) for x in (query, transposed_key.swap_last(), value)]
+        tensors = [None if x is None else x.tensor for x in (*fused, mask)]
         assert query.builder is not None
         if ops.attention.is_supported_op(query.builder.sketch.context, *tensors, scale=scale):
             return apply("attention", *fused, mask, scale=scale)
@@ -50,3 +56,101 @@ def _is_regular(query: Value, transposed_key: Value, value: Value, mask: Value |
         and query.shape[:-2] == transposed_key.shape[:-2] == value.shape[:-2]
         and (mask is None or np.broadcast_shapes(mask.shape, scores) == scores)
     )
+
+
+def _by_head(x: Value, heads: int) -> Value:
+    """As (batch, heads, tokens, size)."""
+    if x.ndim == 4:
+        return x
+    if x.ndim != 3 or heads < 1:
+        raise InvalidArgumentError("expected 4 dimensions, or 3 and the number of heads")
+    return x.reshape((*x.shape[:2], heads, x.shape[2] // heads)).transpose((0, 2, 1, 3))
+
+
+def _like(given: Value, y: Value) -> Value:
+    return y if given.ndim == 4 else y.transpose((0, 2, 1, 3)).reshape((*given.shape[:2], -1))
+
+
+def _capped(node: Node, graph: Graph) -> str | None:
+    return "softcap" if node.attributes.get("softcap") else None
+
+
+@operator(
+    "Attention",
+    FLOAT,
+    outputs=3,
+    check=_capped,
+    note=f"Heads of up to {MAX_SIZE}; no `softcap` or `nonpad_kv_seqlen`",
+)
+def attention(
+    query: Value,
+    key: Value,
+    value: Value,
+    mask: Value | None = None,
+    past_key: Value | None = None,
+    past_value: Value | None = None,
+    /,
+    *,
+    site: Site,
+    is_causal: Flag = 0,
+    kv_num_heads: int = 0,
+    left_window_size: int = -1,
+    q_num_heads: int = 0,
+    qk_matmul_output_mode: int = 0,
+    right_window_size: int = -1,
+    scale: float | None = None,
+    softcap: float = 0.0,
+    softmax_precision: Literal[1, 10, 16] = 1,
+) -> list[Value]:
+    q, k, v = _by_head(query, q_num_heads), _by_head(key, kv_num_heads), _by_head(value, kv_num_heads)
+    offset = 0 if past_key is None else past_key.shape[2]
+    k, v = (x if past is None else concat([past, x], 2) for past, x in ((past_key, k), (past_value, v)))
+    (batch, heads, queries, _), (shared, keys) = q.shape, k.shape[1:3]
+    if mask is not None and mask.shape[-1] < keys:
+        widths = [*[(0, 0)] * (mask.ndim - 1), (0, keys - mask.shape[-1])]
+        mask = pad(mask, widths, -math.inf if mask.is_float else False)
+
+    causal = bool(is_causal) and not offset  # the kernel's own counts from the first key
+    bounds = {"greater_equal": -left_window_size} if left_window_size >= 0 else {}
+    if (is_causal and offset) or (not is_causal and right_window_size >= 0):
+        bounds["less_equal"] = 0 if is_causal else right_window_size
+    for comparison, bound in bounds.items():
+        seen = each(
+            comparison, q.known(np.arange(keys)), q.known(np.arange(queries)[:, None] + offset + bound)
+        )
+        mask = seen if mask is None else each("where", seen, mask, -math.inf if mask.is_float else False)
+
+    operands = [x.operand(site.product_type(q, k, v)) for x in (q, k, v)]
+    if shared != heads:  # an axis for the heads that share a key
+        operands = [x.reshape((batch, shared, -1, *x.shape[2:])) for x in operands]
+        if mask is not None:
+            mask = mask.broadcast_to((batch, heads, queries, keys)).reshape(
+                (batch, shared, -1, queries, keys)
+            )
+    y = apply("attention", *operands, mask, causal=causal, scale=scale)
+    return [_like(query, y.reshape((batch, heads, queries, v.shape[3]))), k, v]
+
+
+@operator("RotaryEmbedding", FLOAT)
+def rotate(
+    given: Value,
+    cosines: Value,
+    sines: Value,
+    positions: Value | None = None,
+    /,
+    *,
+    interleaved: Flag = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+) -> Value:
+    x = _by_head(given, num_heads)
+    half = (rotary_embedding_dim or x.shape[3]) // 2
+    tables = (
+        table if positions is None else apply("gather", table, positions, 0) for table in (cosines, sines)
+    )
+    cosine, sine = (table.reshape((table.shape[0], 1, table.shape[1], half, 1)) for table in tables)
+    turned = x.cut(3, slice(2 * half)).reshape((*x.shape[:3], *((half, 2) if interleaved else (2, half))))
+    pairs = turned if interleaved else turned.swap_last()
+    pairs = pairs * cosine + pairs.cut(4, slice(None, None, -1)) * (sine * x.known([-1, 1], np.float32))
+    turned = (pairs if interleaved else pairs.swap_last()).reshape((*x.shape[:3], 2 * half))
+    return _like(given, concat([turned.stored_as(x.dtype), x.cut(3, slice(2 * half, None))], 3))

@@ -68,7 +68,7 @@ def divide(x: Value, y: Value, /) -> Value:
     return x / y if x.is_float else each("floor_divide", x - each("fmod", x, y), y)
 
 
-@operator("Mod", INTEGER)
+@operator("Mod", NUMBER)
 def modulo(x: Value, y: Value, /, *, fmod: Flag = 0) -> Value:
     return each("fmod" if fmod else "remainder", x, y)
 
@@ -145,6 +145,16 @@ def elu(x: Value, /, *, alpha: float = 1.0) -> Value:
 @operator("Selu", FLOAT)
 def selu(x: Value, /, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323) -> Value:
     return each("elu", x, alpha) * gamma
+
+
+@operator("Celu", FLOAT)
+def celu(x: Value, /, *, alpha: float = 1.0) -> Value:
+    return each("where", each("greater", x, 0.0), x, each("expm1", x / alpha) * alpha)
+
+
+@operator("ThresholdedRelu", FLOAT)
+def thresholded_relu(x: Value, /, *, alpha: float = 1.0) -> Value:
+    return each("where", each("greater", x, alpha), x, 0.0)
 
 
 @operator("HardSigmoid", FLOAT)

@@ -3,14 +3,19 @@
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
+from acl.core._dtypes import DataType
 from acl.core._errors import InvalidArgumentError, UnsupportedConfigError
+from acl.core._recipe import FULL_ALIGNMENT
+from acl.kernels.elementwise._map import cpu_vector_width
 from acl.onnx._graph import Graph, Node
 from acl.onnx._operators._registry import FLOAT, NUMBER, Flag, Ints, Site, operator
 from acl.onnx._value import TO_NHWC, Value, apply, from_nhwc, pad, reduce, to_nhwc
 
 AutoPad: TypeAlias = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 
-_HALF_VECTOR = 8  # tensor cores load this many f16 channels at once
+_FEW_CHANNELS = 4  # as in a network's first layer
 
 
 def _volume(node: Node, graph: Graph) -> str | None:
@@ -69,6 +74,20 @@ def _result(images: Value, like: Value) -> Value:
     return y.reshape((*y.shape[:2], y.shape[3])) if like.ndim == 3 else y
 
 
+def _unfold_rows(images: Value, weight: Value, window: _Window) -> tuple[Value, Value, _Window]:
+    """The same convolution, with the pixels of each row of the window side by side as channels."""
+    padded = pad(images, [(0, 0), (0, 0), window.pads[1], (0, 0)])
+    reach = np.arange(window.taps[1]) * window.dilations[1]
+    starts = np.arange(0, padded.shape[2] - reach[-1], window.strides[1])
+    if not starts.size:
+        return images, weight, window
+    rows = apply("gather", padded, images.known(starts[:, None] + reach, np.int32), 2)
+    (taps, _), (stride, _), (dilation, _) = window.taps, window.strides, window.dilations
+    column = _Window((taps, 1), (stride, 1), (dilation, 1), (window.pads[0], (0, 0)))
+    depth = reach.size * images.shape[3]
+    return rows.reshape((*rows.shape[:3], depth)), weight.reshape((*weight.shape[:2], 1, depth)), column
+
+
 def _convolve(images: Value, weight: Value, bias: Value | None, window: _Window, groups: int) -> Value:
     """`weight` is (filters, y, x, channels / groups)."""
     filters, depth, dtype = weight.shape[0], weight.shape[3], images.dtype
@@ -77,9 +96,17 @@ def _convolve(images: Value, weight: Value, bias: Value | None, window: _Window,
         weight = weight.reshape((filters, *window.taps)).transpose((1, 2, 0))
         return apply("depthwise_conv2d", images, weight.operand(dtype), bias, **window.keywords)
     weight = weight.operand(dtype)
-    on_gpu = images.builder is not None and not images.builder.device.is_cpu
-    if on_gpu and dtype != "float32" and groups == 1 and depth == images.shape[3] and window.taps != (1, 1):
-        widths = [(0, 0), (0, 0), (0, 0), (0, -depth % _HALF_VECTOR)]
+    device = images._sketch().device
+    vector = cpu_vector_width(device) if device.is_cpu else FULL_ALIGNMENT // DataType(dtype).itemsize
+    if groups == 1 and depth == images.shape[3] and depth % vector and window.taps != (1, 1):
+        if depth <= _FEW_CHANNELS:
+            images, weight, window = _unfold_rows(images, weight, window)
+        widths = [
+            (0, 0),
+            (0, 0),
+            (0, 0),
+            (0, -images.shape[3] % vector),
+        ]  # so that kernels load whole vectors
         images, weight = pad(images, widths), pad(weight, widths)
     return apply("conv2d", images, weight, bias, groups=groups, **window.keywords)
 

@@ -28,9 +28,16 @@ def softmax(x: Value, /, *, site: Site, axis: int | None = None) -> Value:
     return _along("softmax", x, softmax_axes(x, axis, site.opset))
 
 
-@operator("LogSoftmax", FLOAT)
+@operator("LogSoftmax", FLOAT, wide=True)
 def log_softmax(x: Value, /, *, site: Site, axis: int | None = None) -> Value:
-    return _along("log_softmax", x, softmax_axes(x, axis, site.opset))
+    """The peak's own 1 stays out of the sum, so that a probability near 1 keeps its digits."""
+    axes, wide = softmax_axes(x, axis, site.opset), x.stored_as("float32")
+    if not x.size:
+        return x
+    shifted = wide - reduce("max", wide, axes)
+    is_peak = each("equal", shifted, 0.0)
+    others = reduce("sum", each("where", is_peak, 0.0, each("exp", shifted)), axes)
+    return shifted - each("log1p", others + (reduce("sum", each("cast", is_peak, "float32"), axes) - 1.0))
 
 
 @operator("acl.Standardize", FLOAT)

@@ -54,6 +54,7 @@ _reduction("ReduceMin", ANY, partial(_extreme, "min"), wide=False)
 _reduction("ReduceL1", NUMBER, lambda x, axes: reduce("sum", each("abs", x), axes))
 _reduction("ReduceL2", FLOAT, lambda x, axes: each("sqrt", reduce("sum", x * x, axes)))
 _reduction("ReduceSumSquare", NUMBER, lambda x, axes: reduce("sum", x * x, axes))
+_reduction("ReduceLogSum", FLOAT, lambda x, axes: each("log", reduce("sum", x, axes)))
 _reduction("ReduceLogSumExp", FLOAT, _log_sum_exp)
 
 

@@ -78,10 +78,10 @@ def _places(extent: int, target: float, factor: float, mode: str) -> Array:
     results = np.arange(count, dtype=np.float64)
     if mode == "asymmetric":
         return results / factor
-    if target == 1 and mode in ("align_corners", "pytorch_half_pixel"):
+    if count == 1 and mode in ("align_corners", "pytorch_half_pixel"):
         return results
     if mode == "align_corners":
-        return results * (extent - 1) / (target - 1)
+        return results * (extent - 1) / (count - 1)
     shift = extent / 2 * (1 - count / target) if mode == "half_pixel_symmetric" else 0
     return shift + (results + 0.5) / factor - 0.5
 

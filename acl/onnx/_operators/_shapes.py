@@ -7,10 +7,10 @@ from typing import Literal
 import numpy as np
 
 from acl.core._dtypes import Array
-from acl.core._errors import InvalidArgumentError
+from acl.core._errors import InvalidArgumentError, UnsupportedConfigError
 from acl.onnx._graph import Node
 from acl.onnx._operators._registry import NUMBER, Flag, Ints, Known, Site, axis_of, ints, operator
-from acl.onnx._value import Value, concat, pad
+from acl.onnx._value import MOST_FOLDED, Value, concat, pad
 
 READ_ONLY_SHAPES = ("Shape", "Size")
 
@@ -39,6 +39,8 @@ def constant_of_shape(shape: Known, /, *, value: Array | None = None) -> Value:
 def arange(start: Known, limit: Known, delta: Known, /, *, stash_type: Literal[1] = 1) -> Value:
     first, step = start.item(), delta.item()
     count = max(0, -int((first - limit.item()) // step))
+    if count > MOST_FOLDED:
+        raise UnsupportedConfigError(f"it has {count:,} elements, and the limit is {MOST_FOLDED:,}")
     return Value(first + np.arange(count) * step, None)
 
 
@@ -130,9 +132,12 @@ def padded(
     chosen = range(x.ndim) if axes is None else [axis_of(axis, x.ndim) for axis in ints(axes)]
     widths, amounts = [(0, 0)] * x.ndim, ints(pads)
     for axis, before, after in zip(chosen, amounts[: len(chosen)], amounts[len(chosen) :], strict=True):
+        if (extent := x.shape[axis] + before + after) < 0:
+            raise InvalidArgumentError(f"the pads {before} and {after} leave {extent} along axis {axis}")
         if min(before, after) < 0:
             x = x.cut(axis, slice(max(0, -before), max(0, x.shape[axis] + min(0, after))))
-        widths[axis] = max(0, before), max(0, after)
+        first = min(max(0, before), extent)
+        widths[axis] = first, extent - first - x.shape[axis]
     fill = x.known(value.reshape(()) if value is not None and value.size else 0)
     return pad(
         x if fill.fits_half or x.dtype != "float16" else x.stored_as("float32"),

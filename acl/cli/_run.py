@@ -1,0 +1,217 @@
+"""`acl run`: run, time or profile an ONNX model."""
+
+import json
+import math
+import os
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+import typer
+
+import acl
+from acl.cli import _model, _options
+from acl.cli._files import replacing
+from acl.cli._npy import read_archive, read_array, write_archive, write_array
+from acl.cli._output import print_fields, print_json, print_line, print_table, size_text
+from acl.core._dtypes import FLOATS, Array
+
+if TYPE_CHECKING:
+    from acl.onnx import Profile, Session, ValueInfo
+
+_LEAST_RUNS = 5
+
+
+def run(
+    model: Annotated[str, typer.Argument(metavar="MODEL.onnx", help="The model.")],
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[INPUT]...", help="NAME=FILE.npy, FILE.npz, or FILE.npy for a sole input."),
+    ] = None,
+    output: Annotated[
+        str | None,
+        typer.Option("-o", "--output", metavar="FILE", help="A .npz file, or .npy for one output."),
+    ] = None,
+    select: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Compute only this output. Repeatable.")
+    ] = None,
+    precision: _model.PrecisionOption = _model.Precision.F32,
+    dim: _model.Dims = None,
+    shape: _model.Shapes = None,
+    benchmark: Annotated[bool, typer.Option("--benchmark", help="Time runs, copies included.")] = False,
+    seconds: Annotated[float, typer.Option(help="How long --benchmark takes.")] = 2.0,
+    profile: Annotated[bool, typer.Option("--profile", help="Time each kernel, and write a trace.")] = False,
+    trace: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="The trace of --profile. Default: MODEL.trace.json here."),
+    ] = None,
+    device: _options.Device = None,
+    heuristics: _options.Heuristics = None,
+    ip_target: _options.IpTarget = None,
+    as_json: _options.Json = False,
+) -> None:
+    """Run an ONNX model on inputs from .npy or .npz files.
+
+    With --benchmark or --profile and no input files, the inputs are made up, in the sizes that --dim and
+    --shape give.
+    """
+    profile = profile or trace is not None
+    trace = (trace or f"{Path(model).stem}.trace.json") if profile else None
+    made_up = not inputs and (benchmark or profile)
+    if not 0 <= seconds < math.inf:
+        raise typer.BadParameter("it must be a number of seconds, from 0 up", param_hint="--seconds")
+    if (dim or shape) and not made_up:
+        raise typer.BadParameter("it sizes made-up inputs, for --benchmark or --profile", param_hint="--dim")
+    paths = [os.path.realpath(path) for path in (model, output, trace) if path]
+    if len(set(paths)) < len(paths):
+        raise acl.InvalidArgumentError("the model, the output and the trace must be different files")
+
+    with ExitStack() as stack:
+        file, trace_file = (None if x is None else stack.enter_context(replacing(x)) for x in (output, trace))
+        context = stack.enter_context(_options.open_context(device, heuristics, ip_target))
+        session = stack.enter_context(acl.onnx.Session(model, context=context, precision=precision.value))
+        declared, names = session.get_inputs(), select or [each.name for each in session.get_outputs()]
+        if output is not None and not output.endswith(".npz") and len(names) > 1:
+            raise acl.InvalidArgumentError(
+                f"{output} can hold only one of the outputs {', '.join(names)}; write a .npz, or use --select"
+            )
+        feed = _invent(declared, dim, shape) if made_up else _read_inputs(declared, inputs or [])
+        with _model.showing_builds(context):
+            results = dict(zip(names, map(_savable, session.run(names, feed)), strict=True))
+        if file is not None and str(output).endswith(".npz"):
+            write_archive(file, results)
+        elif file is not None:
+            write_array(file, results[names[0]])
+
+        report: dict[str, Any] = {"device": context.device.name, "precision": precision.value}
+        report["outputs"] = [_summary(name, array) for name, array in results.items()]
+        if benchmark:
+            report["benchmark"] = _benchmark(session, names, feed, seconds)
+        if trace_file is not None:
+            record = session.profile(feed, names)
+            trace_file.write(json.dumps(record.trace()).encode())
+            report["profile"] = {"trace": trace, "seconds": record.seconds, "kernels": _kernels(record)}
+    (print_json if as_json else _print_report)(report)
+
+
+def _read_inputs(declared: Sequence["ValueInfo"], arguments: Sequence[str]) -> dict[str, Array]:
+    feed: dict[str, Array] = {}
+    for argument in arguments:
+        name, equals, path = argument.partition("=")
+        if equals and not os.path.exists(argument):
+            arrays = {name: read_array(path)}
+        elif argument.endswith(".npz"):
+            arrays = read_archive(argument)
+        elif len(declared) == 1:
+            arrays = {declared[0].name: read_array(argument)}
+        else:
+            expected = ", ".join(each.name for each in declared) or "no inputs"
+            raise acl.InvalidArgumentError(
+                f"say which input {argument} is, as NAME=FILE; the model has {expected}"
+            )
+        if twice := feed.keys() & arrays.keys():
+            raise acl.InvalidArgumentError(f"the input {min(twice)!r} is given twice")
+        feed |= arrays
+    for each in declared:  # .npy has no name for bfloat16, so numpy.save writes it as two raw bytes
+        if each.dtype == "bfloat16" and each.name in feed and feed[each.name].dtype == np.dtype("V2"):
+            feed[each.name] = feed[each.name].view(acl.DataType.BFLOAT16.numpy)
+    return feed
+
+
+def _invent(
+    declared: Sequence["ValueInfo"], dims: list[str] | None, shapes: list[str] | None
+) -> dict[str, Array]:
+    """Floats are random. Integers are 1, which suits both a mask and an index."""
+    random, sizes, feed = np.random.default_rng(0), _model.input_shapes(declared, dims, shapes), {}
+    for each in declared:
+        dtype, size = acl.DataType(each.dtype), sizes[each.name]
+        if math.prod(size) >> 40:
+            raise acl.OutOfMemoryError(f"the input {each.name!r} would have {math.prod(size):,} elements")
+        values = random.standard_normal(size, np.float32) if dtype in FLOATS else np.ones(size, bool)
+        feed[each.name] = np.asarray(values, dtype.numpy)
+    return feed
+
+
+def _savable(array: Array) -> Array:
+    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+
+
+def _summary(name: str, array: Array) -> dict[str, Any]:
+    finite = array[np.isfinite(array)]
+    ends = {"min": finite.min().item(), "max": finite.max().item()} if finite.size else {}
+    layout = {"name": name, "type": array.dtype.name, "shape": list(array.shape)}
+    return {**layout, "min": None, "max": None, **ends, "not_finite": array.size - finite.size}
+
+
+def _benchmark(
+    session: "Session", names: list[str], feed: Mapping[str, Array], seconds: float
+) -> dict[str, Any]:
+    samples: list[float] = []
+    end = time.perf_counter() + seconds
+    while (started := time.perf_counter()) < end or len(samples) < _LEAST_RUNS:
+        session.run(names, feed)
+        samples.append(time.perf_counter() - started)
+    return {
+        "runs": len(samples),
+        "median_seconds": statistics.median(samples),
+        "least_seconds": min(samples),
+        "p90_seconds": statistics.quantiles(samples, n=10, method="inclusive")[-1],
+        "memory_bytes": session.context.memory_used + session.memory_shared,
+    }
+
+
+def _kernels(record: "Profile") -> list[dict[str, Any]]:
+    """Launches that do the same work on the same shape share a row. The dearest comes first."""
+    rows: dict[object, dict[str, Any]] = {}
+    for each in record.kernels:
+        config = each.config and str(each.config)
+        first = {"kernel": each.name, "operators": each.operators, "shape": each.shape, "config": config}
+        row = rows.setdefault(tuple(first.values()), {**first, "launches": 0, "seconds": 0.0})
+        row["launches"] += 1
+        row["seconds"] += each.seconds
+    return sorted(rows.values(), key=lambda row: -row["seconds"])
+
+
+def _print_report(report: dict[str, Any]) -> None:
+    rows = []
+    for each in report["outputs"]:
+        span = "" if each["min"] is None else f"{each['min']:.6g} to {each['max']:.6g}"
+        odd = f"{each['not_finite']:,} NaN or infinite" if each["not_finite"] else ""
+        rows.append((each["name"], each["type"], tuple(each["shape"]), "; ".join(filter(None, (span, odd)))))
+    print_table(("Output", "Type", "Shape", "Values"), rows)
+    if timing := report.get("benchmark"):
+        median, least, slow = (
+            f"{timing[f'{key}_seconds'] * 1e3:.3f} ms" for key in ("median", "least", "p90")
+        )
+        print_line()
+        print_fields(
+            [
+                ("Device", f"{report['device']}, {report['precision']}"),
+                ("Median", f"{median}, of {timing['runs']:,} runs"),
+                ("Fastest", least),
+                ("90th percentile", slow),
+                ("Device memory", size_text(timing["memory_bytes"])),
+            ]
+        )
+    if profile := report.get("profile"):
+        _print_profile(profile)
+
+
+def _print_profile(profile: dict[str, Any]) -> None:
+    kernels, headings = profile["kernels"], ("Time", "Share", "Launches")
+    busy, launches = (sum(each[key] for each in kernels) for key in ("seconds", "launches"))
+    rows = [
+        (
+            *(f"{each['seconds'] * 1e6:,.1f} us", f"{each['seconds'] / (busy or 1):.1%}", each["launches"]),
+            *(each["kernel"], each["shape"], ", ".join(each["operators"]), each["config"] or ""),
+        )
+        for each in kernels
+    ]
+    print_line()
+    print_table((*headings, "Kernel", "Result", "Operators", "Config"), rows, numeric=headings)
+    print_line(f"{launches} launches, busy for {busy * 1e3:.3f} of {profile['seconds'] * 1e3:.3f} ms")
+    print_line(f"Wrote {profile['trace']}, which Perfetto opens")

@@ -1,0 +1,85 @@
+"""When each kernel of one run began and ended, by the device's own clock."""
+
+from collections.abc import Callable, Sequence
+from ctypes import byref, c_void_p
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pyopencl as cl
+
+from acl.cl._api import driver, failure
+from acl.cl._plan import Binding, Plan
+from acl.cl._storage import Body
+from acl.cl._stream import Stream
+from acl.kernels.gemm._config import GemmConfig
+
+_RUNS = 5
+
+
+@dataclass(frozen=True)
+class KernelTime:
+    """One launch. `start` is in seconds from that of the first."""
+
+    name: str
+    operators: tuple[str, ...]  # of acl.ops
+    nodes: tuple[str, ...]  # of the model
+    shape: tuple[int, ...]  # of its result
+    config: GemmConfig | None
+    start: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The launches of one run, in order."""
+
+    device: str
+    kernels: tuple[KernelTime, ...]
+
+    @property
+    def seconds(self) -> float:
+        """From the start of the first kernel to the end of the last."""
+        return max((each.start + each.seconds for each in self.kernels), default=0.0)
+
+    def trace(self) -> dict[str, Any]:
+        """In Chrome's Trace Event Format. Saved as JSON, it opens in Perfetto."""
+        track = {"pid": 1, "tid": 1}
+        events: list[object] = [{**track, "ph": "M", "name": "thread_name", "args": {"name": self.device}}]
+        for each in self.kernels:
+            details = {"kernel": each.name, "nodes": list(each.nodes), "shape": list(each.shape)}
+            details |= {"config": str(each.config)} if each.config else {}
+            times = {"ts": round(each.start * 1e6, 3), "dur": round(each.seconds * 1e6, 3)}
+            events.append({**track, **times, "ph": "X", "name": ", ".join(each.operators), "args": details})
+        return {"traceEvents": events, "otherData": {"format": "acl-trace", "version": 1}}
+
+
+def time_launches(plan: Plan, bodies: Sequence[Body]) -> list[tuple[float, float]]:
+    """The start and the length of each launch, in the median run of a few. Nothing else may use `bodies`."""
+    engine = plan.engine
+    with driver("create a queue that profiles"):
+        timed = cl.command_queue_properties.PROFILING_ENABLE
+        stream = Stream(cl.CommandQueue(engine.context, engine.device, timed))
+    engine.stream.finish()
+    with engine.lock:
+        binding = Binding(plan, stream)
+        binding.bind(bodies)
+        binding.enqueue()
+    runs = []
+    for _ in range(_RUNS):
+        stream.finish()
+        events = [_recorded(launch, kernel.name) for launch, kernel in binding._steady]
+        stream.finish()
+        with driver("read the times of kernels"):
+            spans = [(event.profile.start, event.profile.end) for event in events]
+        runs.append([((start - spans[0][0]) / 1e9, (end - start) / 1e9) for start, end in spans])
+    return sorted(runs, key=lambda run: sum(run[-1]) if run else 0)[_RUNS // 2]
+
+
+def _recorded(launch: Callable[[], int], name: str) -> cl.Event:
+    """Make a plan's call of clEnqueueNDRangeKernel, whose last argument is the place for an event."""
+    assert isinstance(launch, partial)
+    event = c_void_p()
+    if code := launch.func(*launch.args[:-1], byref(event)):
+        raise failure(f"launch the kernel {name}", code)
+    return cl.Event.from_int_ptr(event.value or 0, retain=False)

@@ -1,0 +1,86 @@
+"""What is supported, for the tests and for docs/models.md. To update that: python -m tests.onnx.claims"""
+
+import re
+import warnings
+from functools import cache
+from pathlib import Path
+
+import onnx
+from onnx.backend.test.loader import load_model_tests
+
+from acl.onnx import backend
+from acl.onnx._operators import OPERATORS, _registry
+
+PAGE = Path(__file__).parents[2] / "docs" / "models.md"
+GENERATED = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.DOTALL)
+
+# Operators spelled out as their function bodies. The operators themselves pass these cases.
+KNOWN_FAILURES = {
+    r"test_logsoftmax_small_log_probability_float32_.*_expanded.*": "ONNX's own evaluator fails it too",
+    r"test_attention_4d_causal_fp16_expanded": "it expects softmax to be rounded to f16 at every step",
+}
+_TYPES = {
+    _registry.ANY: "any",
+    _registry.NUMBER: "numbers",
+    _registry.FLOAT: "floats",
+    _registry.INTEGER: "integers",
+}
+
+
+@cache
+def node_cases():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the cases overflow and divide by zero on purpose
+        return load_model_tests(kind="node")
+
+
+@cache
+def claimed_cases():
+    return [case for case in node_cases() if backend.is_compatible(case.model)]
+
+
+def known_failure(case):
+    return next((why for pattern, why in KNOWN_FAILURES.items() if re.fullmatch(pattern, case.name)), None)
+
+
+def counts():
+    lines = [
+        f"| Node tests of onnx {onnx.__version__} | All | Refused at load | Pass | Fail |",
+        "|---" * 5 + "|",
+    ]
+    for label, expanded in ("One operator", False), ("Its function body (`_expanded`)", True):
+        every, claimed = (
+            [case for case in cases if ("_expanded" in case.name) == expanded]
+            for cases in (node_cases(), claimed_cases())
+        )
+        failed = sum(known_failure(case) is not None for case in claimed)
+        numbers = len(every), len(every) - len(claimed), len(claimed) - failed, failed
+        lines.append(f"| {label} | {' | '.join(f'{each:,}' for each in numbers)} |")
+    return "\n".join(lines) + "\n"
+
+
+def operator_table():
+    """Operators with the same types and limits share a row."""
+    rows = {}
+    for kind, definition in sorted(OPERATORS.items()):
+        if not kind.startswith("acl."):
+            types = _TYPES.get(frozenset(definition.types)) or ", ".join(definition.types)
+            rows.setdefault((_limits(definition), types), []).append(kind)
+    lines = ["| Operators | First input | Limits |", "|---|---|---|"]
+    for (limits, types), names in sorted(rows.items(), key=lambda row: (bool(row[0][0]), row[1])):
+        lines.append(f"| {', '.join(names)} | {types} | {limits} |")
+    return "\n".join(lines) + "\n"
+
+
+def _limits(definition):
+    choices = {name: definition.choices(name) for name in definition.attributes}
+    notes = [definition.note] + [
+        f"`{name}`: {', '.join(map(str, values))}"
+        for name, values in choices.items()
+        if values and values != (0, 1) and name != "auto_pad"
+    ]
+    return ". ".join(filter(None, notes))
+
+
+if __name__ == "__main__":
+    PAGE.write_text(GENERATED.sub(lambda _: f"{counts()}\n{operator_table()}", PAGE.read_text()))

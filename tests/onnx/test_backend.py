@@ -1,0 +1,85 @@
+"""ONNX's own tests, from the installed package, at their own tolerances.
+
+Most node tests come a second time with the operator spelled out as its function body. Those take minutes to
+compile, and run if ACL_TEST_EXPANDED is set.
+"""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+from onnx.backend.test.loader import DATA_DIR
+from onnx.backend.test.runner import Runner
+
+import acl
+from acl.onnx import backend
+from acl.onnx._operators import OPERATORS
+from tests.onnx import claims
+from tests.onnx.support import model, noise
+
+NODE_CASES = [
+    pytest.param(case, id=case.name, marks=[pytest.mark.xfail(reason=why)] if why else [])
+    for case in claims.claimed_cases()
+    for why in [claims.known_failure(case)]
+    if "_expanded" not in case.name or os.environ.get("ACL_TEST_EXPANDED")
+]
+LIGHT_MODELS = sorted(Path(DATA_DIR, "light").glob("*.onnx"))
+
+
+def arrays(values):
+    return [numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else np.asarray(x) for x in values]
+
+
+@pytest.mark.parametrize("case", NODE_CASES)
+def test_node(ctx, case):
+    prepared = backend.prepare(case.model, context=ctx)
+    for inputs, outputs in case.data_sets:
+        Runner.assert_similar_outputs(arrays(outputs), prepared.run(arrays(inputs)), case.rtol, case.atol)
+
+
+@pytest.mark.parametrize("path", LIGHT_MODELS, ids=lambda path: path.stem)
+def test_light_model(ctx, path):
+    source = onnx.load(path)
+    prepared = backend.prepare(source, context=ctx)
+    wanted = {each.name for each in prepared.session.get_inputs()}
+    inputs = [Runner.generate_dummy_data(each) for each in source.graph.input if each.name in wanted]
+    output = onnx.load_tensor(path.with_name(f"{path.stem}_output_0.pb"))
+    Runner.assert_similar_outputs(arrays([output]), prepared.run(inputs), rtol=1e-3, atol=1e-7)
+
+
+def test_no_operator_escapes_by_being_refused():
+    tested = {node.op_type for case in claims.claimed_cases() for node in case.model.graph.node}
+    exists = {node.op_type for case in claims.node_cases() for node in case.model.graph.node}
+    assert exists & OPERATORS.keys() <= tested
+    assert len(LIGHT_MODELS) >= 9
+
+
+def test_the_page_has_the_current_table_and_counts():
+    page = claims.PAGE.read_text()
+    assert claims.operator_table() in page, "run: python -m tests.onnx.claims"
+    if f"onnx {onnx.__version__} " in page:
+        assert claims.counts() in page, "run: python -m tests.onnx.claims"
+
+
+def test_onnxs_runner_takes_the_module_as_a_backend():
+    case = Runner(backend).test_cases["OnnxBackendNodeModelTest"]("test_relu_cpu")
+    result = case.defaultTestResult()
+    case.run(result)
+    assert (result.testsRun, result.errors, result.failures, result.skipped) == (1, [], [], [])
+
+
+def test_one_node_and_outputs_by_name(ctx):
+    x = noise(3, 4)
+    outputs = backend.run_node(helper.make_node("Sub", ["a", "b"], ["c"]), [x, x[0]], context=ctx)
+    np.testing.assert_array_equal(outputs["c"], x - x[0])
+
+
+def test_what_it_declines(ctx):
+    negate = model("(float[2] x) => (float[2] y) { y = Neg(x) }")
+    assert not backend.is_compatible(model("(float[2,2] x) => (float y) { y = Det(x) }"))
+    assert not backend.is_compatible(negate, "CUDA")
+    with pytest.raises(acl.InvalidArgumentError, match="2 inputs were given; expected 1"):
+        backend.run_model(negate, [noise(2), noise(2)], context=ctx)

@@ -1,0 +1,186 @@
+"""What is refused, and in what words."""
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import acl
+from acl.onnx import ModelError, UnsupportedModelError
+from acl.onnx._model import Model
+from tests.onnx.support import assert_agrees, model, noise, sentences
+
+ADD = "(float[n,4] x, float[n,4] y) => (float[n,4] z) { s = Add(x, y) z = Mul(s, w) }"
+X = noise(3, 4)
+
+
+def adding():
+    return model(ADD, w=noise(4))
+
+
+def test_everything_unsupported_is_listed_at_once(load):
+    text = """(float[1,1,4,4] x, double[2] d) => (float[?] a, float[?] b, float[?] c, float[?] e, double[2] f) {
+        a = Det(x) b = Det(x) c = Resize<antialias=1>(x, , s) e = Relu<slope=2>(x) f = Neg(d) }"""
+    with pytest.raises(UnsupportedModelError) as caught:
+        load(model(text, 18, s=[1.0, 1, 2, 2]))
+    assert caught.value.problems == (
+        "the operator Det, in 'a' and 1 more",
+        "Resize with antialias=1 (supported: 0), in 'c'",
+        "Relu with the attribute slope, in 'e'",
+        "Neg of float64, in 'f'",
+        "the type float64, of the input 'd'",
+        "the type float64, of the output 'f'",
+    )
+    assert all(problem in str(caught.value) for problem in caught.value.problems)
+
+
+def test_a_shape_that_depends_on_data_is_refused(load):
+    text = (
+        "(int64[2,2] x) => (float[?,?] y) { s = ReduceMax<axes=[0], keepdims=0>(x) y = ConstantOfShape(s) }"
+    )
+    with pytest.raises(UnsupportedModelError, match="depends on the data in the input 'x'"):
+        load(model(text))
+
+
+def test_the_names_of_internal_operators_are_not_open_to_models(load):
+    source = model("(float[4] x) => (float[4] y) { y = acl.Standardize<axes=[0], epsilon=0.1>(x) }")
+    with pytest.raises(UnsupportedModelError, match="Standardize"):
+        load(source)
+
+
+@pytest.mark.parametrize(
+    ("feed", "message"),
+    [
+        ({"x": X}, r"'y' is missing; expected 'x' as float32 \(n, 4\), 'y' as"),
+        ({"x": X, "y": X, "t": X}, "has no input 't'"),
+        ({"x": X, "y": X.astype(float)}, r"'y' is float64; expected float32 \(n, 4\)"),
+        ({"x": X, "y": X.T}, r"'y' has the shape \(4, 3\); expected float32 \(n, 4\)"),
+        ({"x": X, "y": X[0]}, r"'y' has the shape \(4,\)"),
+        ({"x": X, "y": X[:2]}, "n is 3 in the input 'x', but 2 in 'y'"),
+        ({"x": X, "y": "text"}, "real numbers"),
+        ([X, X], "must be a dict by name"),
+    ],
+)
+def test_a_wrong_input_says_what_was_expected(load, feed, message):
+    with pytest.raises(acl.InvalidArgumentError, match=message):
+        load(adding()).run(None, feed)
+
+
+def test_wrong_outputs_and_options(load, ctx, fresh):
+    session, feed = load(adding()), {"x": X, "y": X}
+    for call, message in [
+        (lambda: session.run(["s"], feed), "no output 's'; expected one of 'z'"),
+        (lambda: session.run("z", feed), "must be a list"),
+        (lambda: session.run(None, {"x": X, "y": fresh.tensor(X)}), "context"),
+        (lambda: session.run_on_device(None, feed, out=[ctx.tensor(X[:2])]), r"'z' is .*\(2, 4\).*expected"),
+        (lambda: session.run_on_device(None, feed, out=[]), "list of 1 tensors"),
+        (lambda: session.compile({"x": (3, 4)}), "'y' is missing"),
+        (lambda: load(adding(), precision="int8"), "expected 'f32' or 'f16'"),
+        (lambda: load(adding(), max_plans=0), "1 or more"),
+        (lambda: load(17), "a path, bytes or a ModelProto"),
+    ]:
+        with pytest.raises(acl.InvalidArgumentError, match=message):
+            call()
+
+
+def test_a_token_beyond_the_vocabulary(load, bert):
+    feed = sentences(4)
+    feed["input_ids"][0, 2] = 100
+    with pytest.raises(acl.InvalidArgumentError, match=r"'input_ids' holds 100, .* last row is 99"):
+        load(bert).run(None, feed)
+
+
+def test_more_tokens_than_positions(load, bert):
+    with pytest.raises(acl.InvalidArgumentError, match=r"Add node .*\(1, 33, 384\).*\(1, 32, 384\)"):
+        load(bert).run(None, sentences(33))
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (b"", "is empty"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(40), "not an ONNX model"),
+        (b'{"model": 1}', "not an ONNX model"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        (None, "No such file"),
+    ],
+)
+def test_a_file_that_is_not_a_model(load, tmp_path, contents, message):
+    if contents is not None:
+        (tmp_path / "m.onnx").write_bytes(contents)
+    with pytest.raises(ModelError, match=f"m.onnx: .*{message}"):
+        load(tmp_path / "m.onnx")
+
+
+def test_a_file_cut_anywhere_is_called_truncated():
+    whole = adding().SerializeToString()
+    for length in range(1, len(whole)):
+        with pytest.raises(ModelError, match="truncated"):
+            Model(whole[:length])
+
+
+@settings(max_examples=400)
+@given(st.data())
+def test_a_damaged_model_loads_or_raises_our_error(data):
+    text = """(float[1,2,4,4] x) => (float[?,?] y) { s = Constant<value_ints=[1,-1]>() t = Concat<axis=0>(w, w)
+        c = Conv<strides=[1,1]>(x, t) n = BatchNormalization(c, v, v, v, v) r = Reshape(n, s) y = Softmax(r) }"""
+    damaged = bytearray(model(text, w=noise(1, 2, 1, 1), v=[1.0, 2.0]).SerializeToString())
+    damaged[data.draw(st.integers(0, len(damaged) - 3))] = data.draw(st.integers(0, 255))
+    try:
+        loaded = Model(bytes(damaged))
+    except (ModelError, UnsupportedModelError):
+        return
+    assert loaded.output_names
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ("y = Neg(u)", "reads 'u', which nothing before it computes"),
+        ("y = Neg(x) y = Abs(x)", "already has a value"),
+        ("u = Neg(x)", "nothing computes its output 'y'"),
+    ],
+)
+def test_a_malformed_graph(load, nodes, message):
+    with pytest.raises(ModelError, match=message):
+        load(model(f"(float[4] x) => (float[4] y) {{ {nodes} }}"))
+
+
+@pytest.mark.parametrize("nodes", ["c = ConstantOfShape(n) d = Exp(c)", "d = Range(zero, limit, one)"])
+def test_a_huge_constant_is_refused_without_being_made(load, nodes):
+    text = f"(float[1] x) => (float[?] y) {{ {nodes} y = Add(x, d) }}"
+    with pytest.raises(acl.AclError, match=r"cannot allocate|the limit is"):
+        load(model(text, n=[1 << 40], zero=0.0, limit=1e12, one=1.0)).run(None, {"x": noise(1)})
+
+
+class TestExternalData:
+    @pytest.fixture
+    def path(self, tmp_path):
+        (path := tmp_path / "folder" / "m.onnx").parent.mkdir()
+        onnx.save(adding(), path, save_as_external_data=True, location="m.data", size_threshold=0)
+        return path
+
+    def test_it_is_read_from_beside_the_model(self, load, path):
+        assert_agrees(load(path).run(None, {"x": X, "y": X}), [2 * X * noise(4)])
+
+    @pytest.mark.parametrize("way", ["parent", "absolute", "link"])
+    def test_it_is_not_read_from_elsewhere(self, load, path, tmp_path, way):
+        outside = path.with_name("m.data").rename(tmp_path / "outside.data")
+        path.with_name("link").symlink_to(outside)
+        source = onnx.load(path, load_external_data=False)
+        location = {"parent": "../outside.data", "absolute": str(outside), "link": "link"}[way]
+        source.graph.initializer[0].external_data[0].value = location
+        path.write_bytes(source.SerializeToString())
+        with pytest.raises(ModelError, match="only from the model's own folder"):
+            load(path)
+
+    def test_it_may_be_short_missing_or_without_a_folder(self, load, path):
+        with pytest.raises(ModelError, match="load the model by its path"):
+            load(path.read_bytes())
+        path.with_name("m.data").write_bytes(np.zeros(3, np.float32).tobytes())
+        with pytest.raises(ModelError, match=r"'m.data' is truncated"):
+            load(path)
+        path.with_name("m.data").unlink()
+        with pytest.raises(ModelError, match="has no such file"):
+            load(path)

@@ -1,0 +1,53 @@
+"""Uses of operators that ONNX's own tests leave out, against onnxruntime."""
+
+import pytest
+
+from tests.onnx.support import assert_agrees, expected, model, noise
+
+IMAGES = (2, 8, 7, 6)
+CASES = {
+    "grouped": ("y = Conv<group=2, dilations=[2,1], pads=[2,0,1,1]>(x, w)", IMAGES, {"w": noise(6, 4, 3, 2)}),
+    "depthwise": (
+        "y = Conv<group=8, strides=[2,2]>(x, w, b)",
+        IMAGES,
+        {"w": noise(16, 1, 3, 3), "b": noise(16)},
+    ),
+    "three channels": (
+        "y = Conv<pads=[3,3,3,3], strides=[2,2]>(x, w)",
+        (2, 3, 15, 12),
+        {"w": noise(8, 3, 7, 7)},
+    ),
+    "uneven stem": ("y = Conv<pads=[0,2,1,0], strides=[1,3]>(x, w)", (1, 2, 9, 11), {"w": noise(8, 2, 2, 4)}),
+    "dilated stem": ("y = Conv<dilations=[1,2]>(x, w)", (1, 3, 9, 11), {"w": noise(8, 3, 3, 3)}),
+    "patches": ("y = Conv<strides=[4,4]>(x, w)", (2, 3, 8, 12), {"w": noise(8, 3, 4, 4)}),
+    "signal": ('y = Conv<auto_pad="SAME_UPPER", strides=[2]>(x, w)', (2, 8, 11), {"w": noise(4, 8, 3)}),
+    "transposed": (
+        "y = ConvTranspose<group=2, strides=[2,3], pads=[1,0,0,1]>(x, w)",
+        IMAGES,
+        {"w": noise(8, 3, 3, 3)},
+    ),
+    "in NHWC": (
+        """p = MaxPool<kernel_shape=[2,2]>(x) g = GlobalAveragePool(p) e = Mul(p, g) c = Concat<axis=1>(e, p)
+        r = Resize<mode="linear">(c, , scales) y = Softmax<axis=1>(r)""",
+        IMAGES,
+        {"scales": [1.0, 1, 2, 1.5]},
+    ),
+    "einsum": ('y = Einsum<equation="bhld,lrd->bhlr">(x, w)', IMAGES, {"w": noise(7, 5, 6)}),
+    "implicit einsum": ('y = Einsum<equation="...ij,kj">(x, w)', IMAGES, {"w": noise(5, 6)}),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_agrees_with_onnxruntime(load, name):
+    nodes, shape, constants = CASES[name]
+    source = model(f"(float{list(shape)} x) => (float[] y) {{ {nodes} }}", **constants)
+    feed = {"x": noise(*shape)}
+    wanted = expected(source, feed)
+    assert_agrees(load(source).run(None, feed), wanted)
+    if name in (
+        "three channels",
+        "uneven stem",
+        "dilated stem",
+        "depthwise",
+    ):  # f16 lays these out its own way
+        assert_agrees(load(source, precision="f16").run(None, feed), wanted, 2e-3)

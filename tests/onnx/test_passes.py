@@ -1,0 +1,135 @@
+"""Each pass alone: what it rewrites, what it must leave, and that the result still means the same."""
+
+import math
+
+import numpy as np
+import pytest
+
+from acl.onnx import _passes as passes
+from acl.onnx._model import supported_graph
+from tests.onnx.support import assert_agrees, expected, kinds, model, noise, rewritten, sentences
+
+NUMBERS = {"root": math.sqrt(2), "inverse": math.sqrt(0.5), "one": 1.0, "half": 0.5, "two": 2.0, "tiny": 1e-3}
+
+
+@pytest.fixture
+def check(load):
+    def check(source, **feed):
+        assert_agrees(load(source).run(None, feed), expected(source, feed))
+
+    return check
+
+
+def test_constants_fold_to_one_array():
+    text = "(float[3,2] x) => (float[3,2] y) { t = Transpose(w) s = Mul(t, two) y = Add(x, s) }"
+    graph = supported_graph(model(text, w=noise(2, 3), two=2.0))
+    assert (kinds(graph), list(graph.constants)) == (["Add"], ["s"])
+    np.testing.assert_array_equal(graph.constants["s"], 2 * noise(2, 3).T)
+
+
+def test_shape_arithmetic_costs_no_kernel(load, check):
+    text = """(float[a,b,c] x) => (float[?,?] y) {
+        s = Shape(x) first = Gather(s, zero) twice = Mul(first, two) wanted = Concat<axis=0>(twice, rest)
+        flat = Reshape(x, wanted) y = Neg(flat) }"""
+    source = model(text, zero=[0], two=[2], rest=[-1])
+    assert len(load(source).compile({"x": (3, 4, 5)}).kernels) == 1
+    check(source, x=noise(3, 4, 5))
+
+
+def normalised_convolution(outputs="float[?,?,?,?] y", bias=", b"):
+    text = f"""(float[1,4,6,6] x) => ({outputs}) {{
+        c = Conv(x, w{bias}) y = BatchNormalization<epsilon=0.25>(c, scale, shift, mean, variance) }}"""
+    vectors = {name: noise(8, seed=i) for i, name in enumerate(("b", "scale", "shift", "mean"))}
+    return model(text, w=noise(8, 4, 3, 3), variance=noise(8) ** 2, **vectors)
+
+
+@pytest.mark.parametrize("bias", [", b", ""])
+def test_batch_norm_folds_into_its_convolution(check, bias):
+    source = normalised_convolution(bias=bias)
+    assert kinds(rewritten(source, passes.fold_batch_norm)) == ["Conv"]
+    check(source, x=noise(1, 4, 6, 6))
+
+
+def test_batch_norm_stays_if_the_convolution_has_another_use():
+    source = normalised_convolution("float[?,?,?,?] y, float[?,?,?,?] c")
+    assert kinds(rewritten(source, passes.fold_batch_norm)) == ["Conv", "BatchNormalization"]
+
+
+@pytest.mark.parametrize(
+    ("scaled", "product", "found"),
+    [
+        ("Div(x, root)", "p = Mul(x, g) y = Mul(p, half)", True),
+        ("Mul(inverse, x)", "p = Mul(half, x) y = Mul(g, p)", True),
+        ("Div(x, root)", "p = Mul(g, half) y = Mul(x, p)", True),
+        ("Div(x, two)", "p = Mul(x, g) y = Mul(p, half)", False),
+        ("Div(x, root)", "p = Mul(s, g) y = Mul(p, half)", False),
+    ],
+)
+def test_gelu(check, scaled, product, found):
+    text = f"(float[40] x) => (float[40] y) {{ s = {scaled} e = Erf(s) g = Add(e, one) {product} }}"
+    source = model(text, **NUMBERS)
+    assert (kinds(rewritten(source, passes.recognise_gelu)) == ["Gelu"]) == found
+    check(source, x=noise(40))
+
+
+@pytest.mark.parametrize(
+    ("square", "axis", "found"), [("Pow(c, two)", -1, True), ("Mul(c, c)", -1, True), ("Mul(c, c)", 0, False)]
+)
+def test_layer_norm(check, square, axis, found):
+    text = f"""(float[5,24] x) => (float[5,24] y) {{
+        m = ReduceMean<axes=[-1]>(x) c = Sub(x, m) s = {square} v = ReduceMean<axes=[{axis}]>(s)
+        e = Add(v, tiny) d = Sqrt(e) y = Div(c, d) }}"""
+    source = model(text, **NUMBERS)
+    assert (kinds(rewritten(source, passes.recognise_layer_norm)) == ["acl.Standardize"]) == found
+    check(source, x=noise(5, 24))
+
+
+@pytest.mark.parametrize(
+    ("scores", "axis", "fused"),
+    [
+        ("p = MatMul(q, k) d = Div(p, two) s = Add(d, mask)", -1, True),
+        ("p = MatMul(q, k) s = Mul(half, p)", 3, True),
+        ("a = Mul(q, half) b = Mul(k, root) p = MatMul(a, b) s = Add(mask, p)", -1, True),
+        ("s = MatMul(q, k)", 2, False),
+    ],
+)
+def test_attention(load, check, scores, axis, fused):
+    text = f"""(float[2,3,7,16] q, float[2,3,16,9] k, float[2,3,9,16] v, float[2,1,1,9] mask)
+        => (float[2,3,7,16] y) {{ {scores} w = Softmax<axis={axis}>(s) y = MatMul(w, v) }}"""
+    source = model(text, **NUMBERS)
+    assert kinds(rewritten(source, passes.recognise_attention)) == ["acl.Attend"]
+    names = [kernel.name for kernel in load(source).compile().kernels]
+    assert any("attention" in name for name in names) == fused
+    check(source, q=noise(2, 3, 7, 16), k=noise(2, 3, 16, 9), v=noise(2, 3, 9, 16), mask=noise(2, 1, 1, 9))
+
+
+def test_projections_merge_unless_more_work_follows(check):
+    text = """(float[6,16] x) => (float[?,?] q, float[?,?] k, float[?,?] v) {
+        p = MatMul(x, a) q = Add(bias, p) k = MatMul(x, b) r = MatMul(x, c) v = Relu(r) }"""
+    source = model(text, a=noise(16, 8), b=noise(16, 24), c=noise(16, 16), bias=noise(8))
+    graph = rewritten(source, passes.merge_projections)
+    assert kinds(graph) == ["MatMul", "Add", "Split", "MatMul", "Relu"]
+    assert graph.constants[graph.nodes[0].inputs[1]].shape == (16, 32)
+    check(source, x=noise(6, 16))
+
+
+def test_filters_are_stored_channels_last():
+    weight = rewritten(normalised_convolution(), passes.lay_out_weights).constants["w"]
+    assert weight.transpose(0, 2, 3, 1).flags.c_contiguous
+    np.testing.assert_array_equal(weight, noise(8, 4, 3, 3))
+
+
+def test_images_move_to_nhwc_once(load):
+    text = """(float[1,8,6,6] x) => (float[1,8,?,?] y) {
+        a = Conv<pads=[1,1,1,1]>(x, w) b = Mul(a, gain) c = Conv<pads=[1,1,1,1]>(b, w) d = Add(c, b)
+        y = MaxPool<kernel_shape=[2,2]>(d) }"""
+    source, feed = model(text, w=noise(8, 8, 3, 3), gain=noise(8, 1, 1)), {"x": noise(1, 8, 6, 6)}
+    session = load(source)
+    work = dict.fromkeys(kernel.operators for kernel in session.profile(feed).kernels)
+    assert list(work) == [("store",), ("conv2d", "multiply"), ("conv2d", "add"), ("max_pool2d",)]
+    assert_agrees(session.run(None, feed), expected(source, feed))
+
+
+def test_together_they_leave_seven_steps_in_an_encoder_layer(load, bert):
+    steps = {(kernel.nodes, kernel.operators) for kernel in load(bert).profile(sentences(20, 9)).kernels}
+    assert len(steps) == 2 + 2 * 7
