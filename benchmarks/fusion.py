@@ -1,10 +1,11 @@
-"""Times fused functions beside NumPy on a CPU, or beside PyTorch on an NVIDIA GPU.
+"""Times fused functions beside NumPy and onnxruntime on a CPU, or beside PyTorch on an NVIDIA GPU.
 
 Run it as `python benchmarks/fusion.py`. Every result is checked against the peer's.
 """
 
 import statistics
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ CONVOLUTIONS = [
     *[(14, 1024, 512, 1, 1), (14, 512, 512, 3, 2), (7, 512, 2048, 1, 1), (14, 1024, 2048, 1, 2)],
     *[(7, 2048, 512, 1, 1), (7, 512, 512, 3, 1)],
 ]
+Node = tuple[str, str, dict[str, Any]]  # an ONNX operator, the names of its inputs, its attributes
 _NOISE = np.random.default_rng(0).standard_normal((1 << 20) + 1, np.float32)
 
 
@@ -60,6 +62,83 @@ def on_cpu(ctx: Any) -> None:
         {"acl": ours, "peer": Contender(lambda: chain(x, np), lambda: None, out.numpy)}, 1.0
     )
     report("8 elementwise operators, 256 MB", seconds["acl"], seconds["peer"], "NumPy")
+
+    def race(name: str, function: Any, nodes: list[Node], x: Any, *constants: Any) -> float:
+        """onnxruntime is given images, and the weights of convolutions, with their channels first."""
+        ours, out = contender(ctx, function, ctx.tensor(x), *(acl.constant(ctx.tensor(c)) for c in constants))
+        images = nodes[0][0].endswith(("Conv", "Pool"))
+        arrays = [a.transpose(0, 3, 1, 2).copy() if images and a.ndim == 4 else a for a in (x, *constants)]
+        call = onnxruntime_call(nodes, arrays, ctx.device.compute_units)
+        check(out.numpy(), call().transpose(0, 2, 3, 1) if images else call())
+        # Its threads spin for a while after each run.
+        seconds = time_in_turn({"acl": ours, "peer": Contender(call, lambda: None, call, pause=0.05)}, 0.1)
+        return report(name, seconds["acl"], seconds["peer"], "onnxruntime")
+
+    for shape in (128, 384), (4096, 1024):
+        x, weight = random(shape, "float32"), random(shape[1:], "float32")
+        for axis in (1, 0):
+            nodes: list[Node] = [("ReduceMean", "x0", {"axes": [axis], "keepdims": 0})]
+            race(f"mean along axis {axis}, {shape}", partial(ops.mean, axis=axis), nodes, x)
+        race(f"softmax, {shape}", ops.softmax, [("Softmax", "x0", {})], x)
+        nodes = [("LayerNormalization", "x0 x1 x2", {})]
+        race(f"layer norm, {shape}", ops.layer_norm, nodes, x, weight, weight)
+
+    nodes = [("MaxPool", "x0", {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4})]
+    pool = partial(ops.max_pool2d, size=3, stride=2, padding=1)
+    race("max pool 3x3/2, 112 px, 64 channels", pool, nodes, random((1, 112, 112, 64), "float32"))
+    nodes, x = [("GlobalAveragePool", "x0", {})], random((1, 7, 7, 2048), "float32")
+    race("global average pool, 7 px, 2048 channels", ops.global_avg_pool2d, nodes, x)
+
+    for shape in (1, 12, 128, 32), (1, 12, 512, 64):
+        q, k, v = (
+            random(shape, "float32", scale)[:, :, ::step] for scale, step in ((1, 1), (0.9, -1), (2, 1))
+        )
+        nodes = [("Transpose", "x1", {"perm": [0, 1, 3, 2]}), ("MatMul", "x0 y0", {})]
+        nodes += [("Softmax", "y1", {}), ("MatMul", "y2 x2", {})]
+        race(f"attention, {shape}", partial(ops.attention, scale=1), nodes, q * shape[-1] ** -0.5, k, v)
+
+    ratios = []
+    for size, inputs, outputs, taps, stride in CONVOLUTIONS:
+        options = {"stride": stride, "padding": taps // 2}
+        ratios.append(
+            race(
+                f"conv {taps}x{taps}/{stride}, {size} px, {inputs} to {outputs}",
+                lambda x, w, b, options=options: ops.relu(ops.conv2d(x, w, b, **options)),
+                [
+                    ("Conv", "x0 x1 x2", {"strides": [stride] * 2, "pads": [taps // 2] * 4}),
+                    ("Relu", "y0", {}),
+                ],
+                random((1, size, size, inputs), "float32"),
+                random((outputs, taps, taps, inputs), "float32", 0.05),
+                random((outputs,), "float32"),
+            )
+        )
+    print(f"Convolutions with bias and ReLU: geometric mean {statistics.geometric_mean(ratios):.2f}x")
+    print(
+        "onnxruntime reorders the channels around each lone convolution or pool, as it need not in a model."
+    )
+
+
+def onnxruntime_call(nodes: list[Node], arrays: list[Any], threads: int) -> Callable[[], Any]:
+    """Runs nodes whose results are y0 and on. The arrays are x0 and on, and all but x0 are constants."""
+    import onnxruntime
+    from onnx import TensorProto, helper, numpy_helper
+
+    graph = helper.make_graph(
+        [
+            helper.make_node(op, names.split(), [f"y{i}"], **given)
+            for i, (op, names, given) in enumerate(nodes)
+        ],
+        "peer",
+        [helper.make_tensor_value_info("x0", TensorProto.FLOAT, arrays[0].shape)],
+        [helper.make_tensor_value_info(f"y{len(nodes) - 1}", TensorProto.FLOAT, None)],
+        [numpy_helper.from_array(array, f"x{i}") for i, array in enumerate(arrays) if i],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    return lambda: session.run(None, {"x0": arrays[0]})[0]
 
 
 def on_gpu(ctx: Any) -> None:

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from acl.fusion._views import Broadcast, Chain, Permute, Reshape, Slice
+from acl.kernels.elementwise._arithmetic import wide_divide
 from acl.writer._values import Sampler
 from acl.writer._variables import grouped
+from acl.writer._writer import KernelWriter
 
 if TYPE_CHECKING:
     from acl.fusion._emitter import Emitter
@@ -96,8 +98,14 @@ def _reshape(emitter: "Emitter", view: Reshape, at: Sampler) -> Sampler | None:
         for source in reversed(sources[1:]):
             quotient, coordinates[source] = emitter.name("at"), emitter.name("at")
             if emitter.index == "int":
-                emitter.writer.divide(
-                    flat, emitter.name("extent"), view.source[source], quotient, coordinates[source]
+                divide = wide_divide if emitter.device.is_cpu else KernelWriter.divide
+                divide(
+                    emitter.writer,
+                    flat,
+                    emitter.name("extent"),
+                    view.source[source],
+                    quotient,
+                    coordinates[source],
                 )
             else:
                 extent = emitter.parameter("extent", view.source[source])

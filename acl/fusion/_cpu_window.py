@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from acl.fusion._formulas import keep_lanes
+from acl.kernels.elementwise._arithmetic import wide_divide
 from acl.kernels.gemm._window import Window
 from acl.writer._values import Operand, Sampler, Tile
 from acl.writer._writer import KernelWriter
@@ -30,8 +31,8 @@ class _RunWindow(Window):
         def parameter(name: str, value: int) -> str:
             return writer.variables.scalar(f"window_{name}", "int", value)
 
-        _divide(writer, "row", "result_x", self.result[1], "pixel_line", "pixel_x")
-        _divide(writer, "pixel_line", "result_y", self.result[0], "image", "pixel_y")
+        wide_divide(writer, "row", "result_x", self.result[1], "pixel_line", "pixel_x")
+        wide_divide(writer, "pixel_line", "result_y", self.result[0], "image", "pixel_y")
         for axis, (x, unit) in enumerate((("y", 1), ("x", self.channels))):
             stride = parameter(f"stride_{x}", self.stride[axis] * unit)
             before = parameter(f"before_{x}", self.before[axis] * unit)
@@ -48,7 +49,7 @@ class _RunWindow(Window):
             )
 
         def read_inside(name: str, depth: str, width: int) -> Tile:
-            _divide(writer, depth, "window_run", run, "tap_y", "along")
+            wide_divide(writer, depth, "window_run", run, "tap_y", "along")
             return read(name, "tap_y", "along", width, f"{depth} < k", f"(uint)(corner_x + along) < {pitch}")
 
         if self.channels % width == 0:
@@ -60,7 +61,7 @@ class _RunWindow(Window):
         with writer.block(
             f"if (depth < k && corner_x >= {width} && corner_x + window_run + {width} <= {pitch})"
         ):
-            _divide(writer, "depth", "window_run", run, "tap_y", "along")
+            wide_divide(writer, "depth", "window_run", run, "tap_y", "along")
             writer.line(f"left = {read('upper', 'tap_y', 'along', width).name};")
             with writer.block(f"if (along + {width} > window_run)"):
                 lower = read(
@@ -70,14 +71,6 @@ class _RunWindow(Window):
         with writer.block("else"):
             writer.line(f"float lanes[{width}];")
             with writer.block(f"for (int lane = 0; lane < {width}; lane++)"):
-                writer.line(f"lanes[lane] = {read_inside('one', '(depth + lane)', 1).name};")
+                writer.line(f"lanes[lane] = {read_inside('one', 'depth + lane', 1).name};")
             writer.line(f"left = vload{width}(0, lanes);")
         return left
-
-
-def _divide(writer: KernelWriter, value: str, name: str, divisor: int, quotient: str, remainder: str) -> None:
-    """For an int from 0 up. One 64-bit product costs a CPU far less than PoCL's mul_hi."""
-    shift, scalar = 31 + (divisor - 1).bit_length(), writer.variables.scalar
-    factor = scalar(f"{name}_factor", "ulong", (1 << shift) // divisor + 1)
-    writer.line(f"const int {quotient} = (uint){value} * {factor} >> {scalar(f'{name}_bits', 'int', shift)};")
-    writer.line(f"const int {remainder} = {value} - {quotient} * {scalar(name, 'int', divisor)};")

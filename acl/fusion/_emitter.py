@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from acl.core._descriptor import element_strides
+from acl.core._device import DeviceInfo
 from acl.core._dtypes import FLOATS, DataType
 from acl.fusion import _coordinates, _indexed
 from acl.fusion._coordinates import Place
@@ -46,8 +47,8 @@ class Tensors:
 class Emitter:
     """Each value is worked out once in each scope, so an input that is used twice is loaded once."""
 
-    def __init__(self, writer: KernelWriter, group: Group, tensors: Tensors) -> None:
-        self.writer, self.group, self.tensors = writer, group, tensors
+    def __init__(self, writer: KernelWriter, group: Group, tensors: Tensors, device: DeviceInfo) -> None:
+        self.writer, self.group, self.tensors, self.device = writer, group, tensors, device
         self.bound: dict[Node, Tile] = {}  # sums and reductions, which the template has computed
         self.known: dict[object, Tile] = {}
         self.recall: Callable[[object], Tile | None] = lambda key: None  # a value from an earlier pass
@@ -133,7 +134,7 @@ class Emitter:
         inside = node in self.group.members
         if inside and isinstance(node, Elementwise):
             tiles = [self.value(each, place) for each in node.inputs]
-            return write_formula(self.writer, self.name(), node.formula, node.dtype, tiles)
+            return write_formula(self.writer, self.name(), node.formula, node.dtype, tiles, self.device)
         if not inside and (memory := self.tensors.homes[node].viewed(place.views)) is not None:
             return self._load(memory, place.at)
         if (at := self._resolve(place)) is not None:

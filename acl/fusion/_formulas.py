@@ -6,8 +6,10 @@ uchar of 0 or 1. Comparisons stand in for fmin and fmax, which would drop a NaN.
 
 from collections.abc import Sequence
 
+from acl.core._device import DeviceInfo
 from acl.core._dtypes import FLOATS, DataType
 from acl.kernels._activation import FORMULAS
+from acl.kernels.elementwise._arithmetic import falling_exp2
 from acl.writer._access import INLINE
 from acl.writer._values import Tile, register_type
 from acl.writer._writer import KernelWriter
@@ -39,8 +41,7 @@ _FLOAT = {
     "pow": "pow({0}, {1})",
     "fmod": "fmod({0}, {1})",
     "fmax": "fmax({0}, {1})",
-    # Half the work of exp. Its error grows with -x, where a softmax weight no longer counts.
-    "weight": "exp2({0} * M_LOG2E_F)",
+    "raised": "{1} > {0} ? {1} : {0}",  # fmax where {0} is never NaN; one instruction on a CPU
     "maximum": "({0} > {1}) | ({0} != {0}) ? {0} : {1}",
     "minimum": "({0} < {1}) | ({0} != {0}) ? {0} : {1}",
     **{kind.name: text.format(x="{0}", a="{1}", b="{2}", zero="({T})0") for kind, text in FORMULAS.items()},
@@ -68,14 +69,14 @@ _GELU = """\
     const {T} t = fabs(x);
     {T} p = fma(t, ({T})-9.06263892e-07f, ({T})1.59188185e-05f);
 {terms}
-    const {T} tail = exp2(fma(p, t, ({T})-1.0f));
+    const {T} tail = {exp2}(fma(p, t, ({T})-1.0f));
     return x * (x < 0.0f ? tail : 1.0f - tail);
 }}"""
 _GELU_TERMS = (-7.5570395e-05, -3.94762115e-04, 7.37767993e-03, -5.26906513e-02, -0.459154159, -1.15111005)
 
 
 def write_formula(
-    writer: KernelWriter, name: str, formula: str, dtype: DataType, tiles: Sequence[Tile]
+    writer: KernelWriter, name: str, formula: str, dtype: DataType, tiles: Sequence[Tile], device: DeviceInfo
 ) -> Tile:
     """Declare `name` as a formula of the tiles. A tile of one value serves for every lane."""
     width, first = max(tile.width for tile in tiles), tiles[0]
@@ -87,9 +88,15 @@ def write_formula(
         if dtype.itemsize == 2 and dtype in FLOATS:
             return writer.declare(name, dtype, width, writer.rounded(tile, dtype))
         return tile
-    if formula == "gelu":
+    if formula in ("gelu", "weight"):
+        exp2 = falling_exp2(writer, width) if device.is_cpu else "exp2"
+        if formula == "weight":
+            # Half the work of exp. Its error grows with -x, where a softmax weight no longer counts.
+            return writer.declare(name, dtype, width, f"{exp2}({first.name} * M_LOG2E_F)")
         terms = "\n".join(f"    p = fma(p, t, ({result}){term}f);" for term in _GELU_TERMS)
-        helper = writer.helper(f"gelu_{result}", _GELU.format(inline=INLINE, T=result, terms=terms))
+        helper = writer.helper(
+            f"gelu_{result}", _GELU.format(inline=INLINE, T=result, terms=terms, exp2=exp2)
+        )
         return writer.declare(name, dtype, width, f"{helper}({first.name})")
     return writer.declare(name, dtype, width, expression(formula, dtype, tiles))
 
@@ -118,7 +125,7 @@ def identity(kind: str, dtype: DataType) -> str:
         return "0" if kind == "sum" else "1"
     if dtype in FLOATS:
         return "-INFINITY" if kind != "min" else "INFINITY"
-    name = register_type(dtype).upper()
+    name = register_type(dtype).upper().replace("SHORT", "SHRT")
     if kind == "min":
         return f"{name}_MAX"
     return "0" if name.startswith("U") else f"{name}_MIN"

@@ -15,6 +15,8 @@ from acl.kernels.elementwise._map import for_each_element
 from acl.writer._values import Sampler
 from acl.writer._writer import KernelWriter
 
+CPU_SHORT = 4  # a CPU runs its vectors across lines no longer than this, even though that needs strides
+
 
 def map_launch(group: Group, tensors: Tensors, device: DeviceInfo) -> Launch:
     shape = group.root.shape
@@ -24,16 +26,21 @@ def map_launch(group: Group, tensors: Tensors, device: DeviceInfo) -> Launch:
     stores = [(node, join(group.members[node], join((order,), ()))) for node in group.stored]
     space = merged(order.shape, strides_met(group, tensors, stores, stores))
     flatten = join((Reshape(order.shape, space),), ())
+    if device.is_cpu and not group.has_window and len(space) > 1 and space[-1] <= CPU_SHORT < space[-2] // 8:
+        turn = Permute(space, (*range(len(space) - 2), len(space) - 1, len(space) - 2))
+        space, flatten = turn.shape, join(flatten, (turn,))
 
     def body(writer: KernelWriter, at: Sampler) -> None:
-        emitter = Emitter(writer, group, tensors)
+        emitter = Emitter(writer, group, tensors, device)
         places = [(node, Place(at, join(views, flatten))) for node, views in stores]
         for node, place in places:
             emitter.value(node, place)
         for node, place in places:
             emitter.store(node, place)
 
-    return for_each_element("fused", space, widest_item(group), device, body)
+    # A window's index arithmetic is paid for each vector, so wider ones pay.
+    registers = 2 if group.has_window and space[-1] % 16 == 0 else 1
+    return for_each_element("fused", space, widest_item(group), device, body, registers)
 
 
 def widest_item(group: Group) -> int:

@@ -20,10 +20,11 @@ from acl.writer._writer import KernelWriter
 class _Epilogue:
     group: Group
     tensors: Tensors
+    device: DeviceInfo
     views: Chain  # from the group's space to the problem's
 
     def write(self, writer: KernelWriter, value: Tile, at: Sampler) -> Tile:
-        group, emitter = self.group, Emitter(writer, self.group, self.tensors)
+        group, emitter = self.group, Emitter(writer, self.group, self.tensors, self.device)
         assert group.product is not None
         emitter.bound[group.product] = replace(value, dtype=group.product.dtype)
         for node in group.stored:
@@ -66,4 +67,4 @@ def product_problem(group: Group, tensors: Tensors, device: DeviceInfo) -> GemmP
             m=m, n=n, k=k, batch=batch, a=a, b=b, out=out, constant_rhs=constant, window=window
         )
     views = join((*back, Reshape(node.shape, (*problem.batch, problem.m, problem.n))), ())
-    return replace(problem, epilogue=_Epilogue(group, tensors, views))
+    return replace(problem, epilogue=_Epilogue(group, tensors, device, views))

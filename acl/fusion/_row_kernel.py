@@ -9,7 +9,7 @@ from acl.fusion._coordinates import Place
 from acl.fusion._emitter import Emitter, Tensors
 from acl.fusion._formulas import expression, identity, keep_lanes
 from acl.fusion._grouping import Group
-from acl.fusion._map_kernel import merged, strides_met, widest_item
+from acl.fusion._map_kernel import CPU_SHORT, merged, strides_met, widest_item
 from acl.fusion._nodes import Reduce
 from acl.fusion._views import Chain, Permute, Reshape, Through, inverse, join
 from acl.kernels._sizes import ceil_div
@@ -49,7 +49,7 @@ class _RowKernel:
     def __init__(self, group: Group, tensors: Tensors, device: DeviceInfo) -> None:
         assert group.rows is not None
         self.group, self.writer = group, KernelWriter()
-        self.emitter = Emitter(self.writer, group, tensors)
+        self.emitter = Emitter(self.writer, group, tensors, device)
         shape, axes = group.rows
         order = Permute(shape, (*(axis for axis in range(len(shape)) if axis not in axes), *axes))
         outer, self.length = order.shape[: -len(axes)], math.prod(order.shape[-len(axes) :])
@@ -79,6 +79,8 @@ class _RowKernel:
         self.short_stores = [(node, flat(views, 1)) for node, views in self.short_stores]
         lean = sum(map(_lean, filter(None, layouts)))
         along_row = lean > 0 if lean else max(axis for axis, n in enumerate(shape) if n > 1) in axes
+        if device.is_cpu and self.length <= 2 * CPU_SHORT < self.outer[-1] // 8:
+            along_row = False
         self.geometry = self._geometry(along_row, device)
         self.passes: list[list[str]] = []
         self._earlier: dict[object, tuple[Tile, list[str]]] = {}
@@ -138,14 +140,15 @@ class _RowKernel:
 
     def _geometry(self, along_row: bool, device: DeviceInfo) -> _Geometry:
         passes = len(self.group.reductions) + bool(self.long_stores)
-        width = (
-            cpu_vector_width(device) if device.is_cpu else FULL_ALIGNMENT // max(2, widest_item(self.group))
-        )
+        if device.is_cpu:
+            # Two registers hide the latency of a running sum, and fill a cache line.
+            width = cpu_vector_width(device, 2 if (self.length if along_row else self.outer[-1]) >= 64 else 1)
+        else:
+            width = FULL_ALIGNMENT // max(2, widest_item(self.group))
         positions = ceil_div(self.length, width) if along_row else self.length
         if device.is_cpu:
-            return _Geometry(
-                along_row, width, 1, 1, positions, _CPU_KEPT * (passes > 1 and positions <= _CPU_KEPT)
-            )
+            kept = _CPU_KEPT * (passes > 1 and positions <= _CPU_KEPT)
+            return _Geometry(along_row, width, 1, 1, positions, kept)
 
         # Four steps to a work item keep enough loads in flight; fewer, if the device would not be full.
         few = self._row_count(along_row, width) * positions < 4 * _ITEMS_PER_UNIT * device.compute_units
@@ -184,7 +187,8 @@ class _RowKernel:
 
     def _combiner(self, node: Reduce, width: int) -> str:
         ctype = register_type(node.dtype, width)
-        text = expression(_COMBINE[node.kind], node.dtype, [Tile(name, node.dtype, width) for name in "xy"])
+        formula = "raised" if node.kind == "peak" and self.emitter.device.is_cpu else _COMBINE[node.kind]
+        text = expression(formula, node.dtype, [Tile(name, node.dtype, width) for name in "xy"])
         name = f"{node.kind}_{ctype}"
         return self.writer.helper(
             name, f"{INLINE}\n{ctype} {name}(const {ctype} x, const {ctype} y) {{ return {text}; }}"

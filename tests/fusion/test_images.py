@@ -166,6 +166,18 @@ def test_pooling(either, size, stride, padding, dilation, ceil_mode):
         assert_matches(result, peer("AveragePool", x, **theirs, count_include_pad=int(counted)))
 
 
+def test_windows_over_whole_vectors_of_channels(quick):
+    x, w = random((2, 6, 5, 32)), random((3, 3, 32), seed=1)
+
+    def function(x, w):
+        return ops.max_pool2d(ops.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), 3), ops.depthwise_conv2d(x, w)
+
+    most, weighted = acl.fuse(function)(quick.tensor(x), quick.tensor(w))
+    padded = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    assert_matches(most, peer("MaxPool", padded, kernel_shape=(3, 3), strides=(3, 3)))
+    assert_matches(weighted, peer("Conv", x, w.transpose(2, 0, 1)[:, None], group=32))
+
+
 def test_global_pooling(either):
     x = random((2, 7, 7, 24), "float16")
     mean, most = acl.fuse(lambda x: (ops.global_avg_pool2d(x), ops.global_max_pool2d(x)))(either.tensor(x))

@@ -24,6 +24,21 @@ def test_normalisations(either, dtype, axis):
     check(either, function, random((3, 70, 19), dtype), random(19, dtype, 1))
 
 
+@pytest.mark.parametrize(("shape", "axis"), [((2, 83, 3), 2), ((2, 11, 83), 1), ((2, 3, 83), 2)])
+def test_short_rows_and_ragged_wide_ones(quick, shape, axis):
+    def function(o, x, n):
+        return o.softmax(x, axis), x.sum(axis), n.min(axis), x + x[0, 0]
+
+    check(quick, function, random(shape), (random(shape, seed=1) * 100).astype("int16"))
+
+
+def test_small_softmax_weights_keep_their_relative_accuracy(ctx):
+    x = np.linspace(0, -80, 1024, dtype=np.float32)[None]
+    powers = np.exp(x.astype(float))
+    error = ops.softmax(ctx.tensor(x)).numpy() / (powers / powers.sum()) - 1
+    assert (abs(error) < 1e-6 + 1e-7 * abs(x)).all()
+
+
 @pytest.mark.parametrize("shape", [(3, 1024), (2, 20001), (1, 300001)])
 def test_long_rows(either, shape):
     check(either, lambda o, x: o.softmax(x) * shape[1], random(shape), bound=1e-4)
@@ -34,7 +49,7 @@ def test_sums_in_parts(either, shape):
     check(either, lambda o, x: (x.mean(0), (-x).max(0)), random(shape) + 100)
 
 
-@pytest.mark.parametrize("dtype", ["int8", "uint64", "bool"])
+@pytest.mark.parametrize("dtype", ["int8", "int16", "uint16", "uint64", "bool"])
 def test_integers(either, dtype):
     x = np.random.default_rng(0).integers(-128, 128, (4, 21)).astype(dtype)
     check(either, lambda o, x: (x.sum(1), o.prod(x, 1), x.max(1), x.min(1)), x)

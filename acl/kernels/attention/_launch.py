@@ -7,6 +7,7 @@ from acl.core._device import DeviceInfo
 from acl.core._dtypes import FLOATS, DataType
 from acl.core._recipe import FULL_ALIGNMENT, Launch
 from acl.kernels._sizes import ceil_div, round_up
+from acl.kernels.elementwise._arithmetic import falling_exp2
 from acl.kernels.elementwise._map import cpu_vector_width
 from acl.writer._template import expand, read_template
 from acl.writer._values import Operand, Sampler, Tile, register_type
@@ -76,7 +77,7 @@ class _Writer(KernelWriter):
 def portable_launch(problem: AttentionProblem, device: DeviceInfo) -> Launch:
     writer, batches = _Writer(problem), math.prod(problem.batch)
     width, group = (
-        (cpu_vector_width(device), 1) if device.is_cpu else (1, min(64, device.max_work_group_size))
+        (cpu_vector_width(device, 2), 1) if device.is_cpu else (1, min(64, device.max_work_group_size))
     )
     # A CPU spreads a float over a vector as it loads it, so gains nothing from longer runs.
     run = (
@@ -93,6 +94,8 @@ def portable_launch(problem: AttentionProblem, device: DeviceInfo) -> Launch:
     writer.variables.scalar("batches", "int", batches)
     writer.tags |= {
         "width": width,
+        "keys_at_once": 6 if width > cpu_vector_width(device) else 8,  # 12 registers of sums, or 8
+        "exp": _cpu_exp(writer, width) if device.is_cpu else "exp",
         "run": run,
         "size": problem.size,
         "value_size": problem.value_size,
@@ -109,6 +112,10 @@ def portable_launch(problem: AttentionProblem, device: DeviceInfo) -> Launch:
     )
     items = batches * ceil_div(problem.queries, width)
     return writer.finish("attention", ceil_div(items, group), group, across_queries("depth"))
+
+
+def _cpu_exp(writer: KernelWriter, width: int) -> str:
+    return writer.helper("weight_of", f"#define weight_of(x) {falling_exp2(writer, width)}((x) * M_LOG2E_F)")
 
 
 def tensor_core_launch(problem: AttentionProblem) -> Launch:

@@ -12,7 +12,7 @@
 #define SIZE {{size}}
 #define VALUE_SIZE {{value_size}}
 #define CAUSAL {{causal}}
-#define KEYS 8
+#define KEYS {{keys_at_once}}
 
 typedef {{floats}} floats;
 typedef union { {{run_floats}} all; float at[RUN]; } run;
@@ -61,10 +61,10 @@ void attention(
             scores[j] = first + j < end ? score : (floats)-INFINITY;
             top = scores[j] > top ? scores[j] : top;
         }
-        const floats base = top == -INFINITY ? (floats)0 : top, shrink = exp(old_top - base);
+        const floats base = top == -INFINITY ? (floats)0 : top, shrink = {{exp}}(old_top - base);
         total *= shrink;
         #pragma unroll
-        for (int j = 0; j < KEYS; j++) total += scores[j] = exp(scores[j] - base);
+        for (int j = 0; j < KEYS; j++) total += scores[j] = {{exp}}(scores[j] - base);
 
         for (int depth = 0; depth < VALUE_SIZE; depth += RUN) {
             floats sum[RUN];

@@ -23,11 +23,12 @@ def for_each_element(
     itemsize: int,
     device: DeviceInfo,
     body: Callable[[KernelWriter, Sampler], None],
+    cpu_registers: int = 1,
 ) -> Launch:
     """A launch that runs `body` over a non-empty shape, in vectors suited to elements of `itemsize`."""
     *lines, columns = shape
     if device.is_cpu:
-        width, steps, group = cpu_vector_width(device), _CPU_STEPS, 1
+        width, steps, group = cpu_vector_width(device, cpu_registers), _CPU_STEPS, 1
     else:
         width, steps, group = FULL_ALIGNMENT // itemsize, 1, min(128, device.max_work_group_size)
     pieces = ceil_div(columns, width * steps)
@@ -48,9 +49,9 @@ def for_each_element(
     )
 
 
-def cpu_vector_width(device: DeviceInfo) -> int:
-    """Floats in one SIMD register. Some drivers report 1, since they vectorise across work items."""
-    return device.vector_width if device.vector_width in (8, 16) else 4
+def cpu_vector_width(device: DeviceInfo, registers: int = 1) -> int:
+    """Floats in SIMD registers, up to OpenCL's 16. Some drivers report 1, as they vectorise across items."""
+    return min(16, registers * (device.vector_width if device.vector_width in (8, 16) else 4))
 
 
 def transform(
