@@ -55,15 +55,20 @@ def read_placed_descriptor(name: str, desc: Pointer) -> tuple[TensorDescriptor, 
 
 def write_descriptor(desc: Pointer, descriptor: TensorDescriptor, boffset: int = 0) -> None:
     """The arrays come from malloc, and are the host's to free."""
-    if descriptor.dtype not in _CODES:
-        raise InvalidArgumentError(f"{descriptor.dtype} has no AclDataType")
+    code = type_code(descriptor.dtype)
     shape = _host_array("int32_t", descriptor.shape[::-1])
     try:
         strides = _host_array("int64_t", () if descriptor.is_dense else descriptor.strides[::-1])
     except MemoryError:
         bridges[0].release(shape)
         raise
-    desc[0] = descriptor.ndim, shape, _CODES[descriptor.dtype], strides, boffset
+    desc[0] = descriptor.ndim, shape, code, strides, boffset
+
+
+def type_code(dtype: DataType) -> int:
+    if dtype not in _CODES:
+        raise InvalidArgumentError(f"{dtype} has no AclDataType; cast it to a type that has")
+    return _CODES[dtype]
 
 
 def _host_array(kind: str, values: Sequence[int]) -> Pointer:

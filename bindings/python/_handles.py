@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Any, Generic, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 from acl import ClQueue, InvalidArgumentError, IOperator, TensorPack
 from acl.cl._context import Context
@@ -10,6 +10,9 @@ from acl.core._objects import Child, Closeable
 
 from ._ffi import Pointer, Texts, required
 from ._tensor import Tensor
+
+if TYPE_CHECKING:
+    from ._sketch import Sketch
 
 T = TypeVar("T", bound=Closeable)
 
@@ -64,6 +67,7 @@ queues: Table[ClQueue] = Table("AclQueue")
 tensors: Table[Tensor] = Table("AclTensor")
 packs: Table[TensorPack] = Table("AclTensorPack")
 operators: Table[IOperator] = Table("AclOperator")
+sketches: Table["Sketch"] = Table("AclSketch")
 
 
 def live_contexts() -> set[Context]:

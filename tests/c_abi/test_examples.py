@@ -57,6 +57,13 @@ def test_shared_opencl(tmp_path):
     assert (result.stdout, result.stderr) == ("result: correct\n", "")
 
 
+def test_sketch(tmp_path):
+    flags = [*config()["cflags"], *config()["libs"], "-lm"]
+    run("cc", "-std=c99", *STRICT, EXAMPLES / "sketch.c", *flags, "-o", tmp_path / "sketch")
+    result = run(tmp_path / "sketch", env=bare_environment())
+    assert (result.stdout, result.stderr) == ("kernels: 1\nresult: correct\n", "")
+
+
 def test_cmake(tmp_path):
     run(tool("cmake"), "-S", EXAMPLES, "-B", tmp_path, f"-DAclCompute_DIR={config()['cmake_dir']}")
     run("cmake", "--build", tmp_path, "--target", "gemm")

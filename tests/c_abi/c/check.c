@@ -166,9 +166,11 @@ static void *new_object(enum Kind kind, AclContext owner)
 {
     AclQueue new_queue = NULL;
     AclTensorPack new_pack = NULL;
+    AclSketch new_sketch = NULL;
     switch (kind) {
     case QUEUE: OK(AclCreateQueue(&new_queue, owner, NULL)); return new_queue;
     case PACK: OK(AclCreateTensorPack(&new_pack, owner)); return new_pack;
+    case SKETCH: OK(AclCreateSketch(&new_sketch, owner)); return new_sketch;
     case TENSOR: return new_tensor(owner, FLOATS(4), NULL);
     case OPERATOR: return new_relu(owner, FLOATS(4));
     default: return new_context(NULL);
@@ -189,6 +191,7 @@ bool bad_handle(enum Kind kind, int index, void **bad)
         OK(AclDestroyTensor(dead[TENSOR]));
         OK(AclDestroyTensorPack(dead[PACK]));
         OK(AclDestroyOperator(dead[OPERATOR]));
+        OK(AclDestroySketch(dead[SKETCH]));
     }
     void *others[] = {NULL, zeros, UNTOUCHED, (void *)-1, (char *)live[kind] + 1};
     if (index < KINDS)

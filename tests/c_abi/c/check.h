@@ -2,7 +2,7 @@
 #ifndef CHECK_H
 #define CHECK_H
 
-#include <aclcompute/AclExt.h>
+#include <aclcompute/AclSketch.h>
 #ifdef WITH_OPENCL
 #include <arm_compute/AclOpenClExt.h>
 #endif
@@ -48,7 +48,7 @@ void close_fixture(void);
 
 /* Runs its statement with `bad` as each thing that is no live handle of the kind: null, plain memory, a
  * wild address, a destroyed object of the kind, and a live object of each other kind. */
-enum Kind { CONTEXT, QUEUE, TENSOR, PACK, OPERATOR, KINDS };
+enum Kind { CONTEXT, QUEUE, TENSOR, PACK, OPERATOR, SKETCH, KINDS };
 bool bad_handle(enum Kind kind, int index, void **bad);
 #define FOR_BAD(kind) for (void *bad, *at = 0; bad_handle(kind, (int)(size_t)at, &bad); at = (char *)at + 1)
 

@@ -1,5 +1,5 @@
 /* The values and layouts that programs have been compiled against. No line here may ever change. */
-#include <aclcompute/AclExt.h>
+#include <aclcompute/AclSketch.h>
 
 #define IS(name, value) _Static_assert((name) == (value), #name)
 #define SIZE(type, size, alignment) _Static_assert(sizeof(type) == size && _Alignof(type) == alignment, #type)
@@ -98,7 +98,7 @@ FUNCTION(AclActivation, AclOperator *, AclContext, Descriptor, Descriptor, AclAc
 FUNCTION(AclRunOperator, AclOperator, AclQueue, AclTensorPack);
 FUNCTION(AclDestroyOperator, AclOperator);
 
-/* aclcompute/AclExt.h. Its structs may gain fields at the end, so only offsets are fixed. */
+/* aclcompute/AclSketch.h. Its structs may gain fields at the end, so only offsets are fixed. */
 
 IS(AclDeviceIsCpu, 1); IS(AclGemmConstantRhs, 1);
 IS(AclGemmSlotA, 0); IS(AclGemmSlotB, 1); IS(AclGemmSlotC, 2); IS(AclGemmSlotBias, 3); IS(AclGemmSlotDst, 30);
@@ -159,3 +159,15 @@ FUNCTION(AclGetOutputDescriptor, AclOperator, int32_t, AclTensorDescriptor *);
 FUNCTION(AclGemm, AclOperator *, AclContext, const AclGemmDescriptor *);
 FUNCTION(AclPrepareGemm, AclOperator, AclQueue, AclTensor);
 FUNCTION(AclGetGemmInfo, AclOperator, AclGemmInfo *);
+
+HANDLE(AclSketch);
+IS(AclSketchConstant, 1);
+FUNCTION(AclCreateSketch, AclSketch *, AclContext);
+FUNCTION(AclDestroySketch, AclSketch);
+FUNCTION(AclSketchInput, int32_t *, AclSketch, Descriptor, uint64_t);
+FUNCTION(AclSketchReal, int32_t *, AclSketch, double);
+FUNCTION(AclSketchInteger, int32_t *, AclSketch, int64_t);
+FUNCTION(AclSketchOp, int32_t *, AclSketch, const char *, const int32_t *, size_t, const char *);
+FUNCTION(AclSketchOutput, int32_t *, AclSketch, int32_t, Descriptor);
+FUNCTION(AclGetSketchDescriptor, AclSketch, int32_t, AclTensorDescriptor *);
+FUNCTION(AclCompileSketch, AclOperator *, AclSketch);
