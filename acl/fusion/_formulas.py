@@ -20,10 +20,10 @@ def _truth(condition: str) -> str:
 
 
 _ANY = {
-    "add": "{0} + {1}",
-    "subtract": "{0} - {1}",
-    "multiply": "{0} * {1}",
-    "negative": "-{0}",
+    "add": "{wrap}{0} + {1}",
+    "subtract": "{wrap}{0} - {1}",
+    "multiply": "{wrap}{0} * {1}",
+    "negative": "-{wrap}{0}",
     "equal": _truth("{0} == {1}"),
     "not_equal": _truth("{0} != {1}"),
     "less": _truth("{0} < {1}"),
@@ -56,7 +56,7 @@ _INTEGER = {
     "or": "{0} | {1}",
     "xor": "{0} ^ {1}",
     "invert": "~{0}",
-    "quotient": f"{_TRAPS} ? {{0}} * {{1}} : {{0}} / ({_TRAPS} ? ({{T}})1 : {{1}})",
+    "quotient": f"{_TRAPS} ? {{wrap}}{{0}} * {{1}} : {{0}} / ({_TRAPS} ? ({{T}})1 : {{1}})",
     "fmod": f"{{0}} % ({_TRAPS} ? ({{T}})1 : {{1}})",
 }
 
@@ -104,7 +104,9 @@ def write_formula(
 def expression(formula: str, dtype: DataType, tiles: Sequence[Tile]) -> str:
     width = max(tile.width for tile in tiles)
     text = _ANY.get(formula) or (_FLOAT if tiles[0].dtype in FLOATS else _INTEGER)[formula]
-    return text.format(*(spread(tile, width) for tile in tiles), T=register_type(dtype, width))
+    # Compilers assume that a signed scalar never overflows. Vectors wrap as they are.
+    wrap = "" if width > 1 or dtype in FLOATS else "(ulong)" if dtype.itemsize == 8 else "(uint)"
+    return text.format(*(spread(tile, width) for tile in tiles), T=register_type(dtype, width), wrap=wrap)
 
 
 def spread(tile: Tile, width: int) -> str:

@@ -46,7 +46,8 @@ def map_launch(group: Group, tensors: Tensors, device: DeviceInfo) -> Launch:
 def widest_item(group: Group) -> int:
     """The size of the elements that set the width of a vector: the widest that are loaded or stored."""
     read = (each for node in group.members for each in node.inputs if each not in group.members)
-    return max(node.dtype.itemsize for node in (*group.stored, *read) if not _is_number(node))
+    sizes = [node.dtype.itemsize for node in (*group.stored, *read) if not _is_number(node)]
+    return max(sizes, default=group.root.dtype.itemsize)
 
 
 def merged(shape: Shape, layouts: Iterable[Sequence[int] | None]) -> Shape:

@@ -21,6 +21,7 @@ from acl.writer._writer import KernelWriter
 
 _COMBINE = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum", "peak": "fmax"}
 _CPU_KEPT, _GPU_KEPT = 512, 8
+_CPU_RUN = 256
 _ITEMS_PER_UNIT = 1024
 
 
@@ -171,7 +172,17 @@ class _RowKernel:
             inside = keep_lanes(tile, geometry.width, "row_length - position", nothing)
             tile = writer.declare(emitter.name(), node.dtype, geometry.width, inside)
         writer.line(f"{total.name} = {self._combiner(node, total.width)}({total.name}, {tile.name});")
-        self._end_pass()
+        if emitter.device.is_cpu and node.kind == "sum" and geometry.steps > _CPU_KEPT:
+            # One work item walks the whole row. Setting its sum aside now and then keeps rounding small.
+            earlier = emitter.name("earlier")
+            self.passes.append([f"{total.type} {earlier} = 0;"])
+            with writer.block(f"if (step % {_CPU_RUN} == {_CPU_RUN - 1})"):
+                writer.line(f"{earlier} += {total.name};")
+                writer.line(f"{total.name} = 0;")
+            self._end_pass()
+            writer.line(f"{total.name} += {earlier};")
+        else:
+            self._end_pass()
 
         while geometry.along_row and total.width > 1:
             half = Tile(emitter.name(node.kind), node.dtype, total.width // 2)

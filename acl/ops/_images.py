@@ -21,7 +21,11 @@ def _require_pixels(window: Window) -> None:
     for axis in (0, 1):
         first = -window.before[axis]
         last = first + (window.result[axis] - 1) * window.stride[axis]
-        if first + (window.taps[axis] - 1) * window.dilation[axis] < 0 or last >= window.image[axis]:
+        extent, step, gap = window.image[axis], window.stride[axis], window.dilation[axis]
+        # Taps that lie further apart than the image is long can step over it.
+        corners = range(first, min(0, last + 1), step)[: gap // math.gcd(gap, step) * (gap > extent)]
+        misses = first + (window.taps[axis] - 1) * gap < 0 or last >= extent
+        if misses or any(corner % gap >= extent for corner in corners):
             raise InvalidArgumentError("a window lies wholly in the padding; pad less, or use pad() first")
 
 

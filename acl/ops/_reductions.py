@@ -135,8 +135,10 @@ def log_softmax(x: Tensor, axis: Axes = -1) -> Tensor:
 
 
 def _over_root_mean_square(x: Node, axes: tuple[int, ...], eps: float) -> Node:
+    if not (eps := real("eps", eps)) >= 0:
+        raise InvalidArgumentError(f"eps must be 0 or more, not {eps}")
     square = _mean(apply("multiply", x, x), axes)
-    return apply("multiply", x, apply("rsqrt", apply("add", square, real("eps", eps))))
+    return apply("multiply", x, apply("rsqrt", apply("add", square, eps)))
 
 
 @Operation

@@ -52,6 +52,11 @@ def test_integers_wrap_and_divide_as_in_numpy(ctx, dtype):
     check(ctx, lambda o, x, y: binary(o, x, y) | unary(o, x) | {"cube": x**3, "relu": o.relu(y)}, x, y)
 
 
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_a_single_integer_wraps_too(ctx, dtype):
+    check(ctx, lambda o, x: x.max() + 1 > x.max(), np.array([0, np.iinfo(dtype).max], dtype))
+
+
 def test_bool(ctx):
     binary = each_of(["add", "multiply", "maximum", "minimum", *BITS, *LOGIC, *COMPARISONS])
     check(

@@ -93,6 +93,10 @@ def test_every_family_takes_any_epilogue(ctx, obeying, family):
             check(context, function, x, w, r + 2, rng.integers(0, 4, m))
 
 
+def test_a_product_of_a_tensor_that_is_all_one_number(quick):
+    check(quick, lambda o, x: (x[:, :0] @ x[:0]) @ x.T, random((5, 7)))
+
+
 def test_an_output_may_be_an_input(fresh):
     x = random((16, 16))
     t = fresh.tensor(x)

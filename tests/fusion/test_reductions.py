@@ -67,6 +67,10 @@ def test_half_precision_is_summed_in_float(ctx):
     assert ctx.tensor(x).sum(1).numpy().tolist() == [4096, 0]
 
 
+def test_a_long_sum_across_rows_keeps_its_accuracy(ctx):
+    check(ctx, lambda o, x: x.sum(0), np.full((30000, 8), 0.1, np.float32), bound=5e-5)
+
+
 def test_variance_survives_a_large_mean(ctx):
     check(ctx, lambda o, x: o.layer_norm(x), random((3, 64)) + 1000, bound=1e-3)
 

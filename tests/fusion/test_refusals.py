@@ -35,6 +35,8 @@ INTEGERS = acl.TensorDescriptor((3, 3), "int32")
         ("max_pool2d", [(8, 8, 4)], {"size": 2}, "must have 4 dimensions"),
         ("max_pool2d", [IMAGES], {"size": 2, "padding": 2}, "wholly in the padding"),
         ("avg_pool2d", [IMAGES], {"size": 2, "padding": ((0, 2), 0)}, "wholly in the padding"),
+        ("max_pool2d", [IMAGES], {"size": 2, "padding": 1, "dilation": 9}, "wholly in the padding"),
+        ("rms_norm", [(3, 4)], {"eps": -1}, "eps must be 0 or more"),
         ("resize", [IMAGES], {"size": 4, "mode": "cubic"}, "expected one of bilinear, nearest"),
         ("sum", [(3, 4)], {"axis": 2}, "axis 2 is out of range"),
         ("softmax", [(3, 4)], {"axis": (0, -2)}, "name one twice"),
