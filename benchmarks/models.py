@@ -148,7 +148,8 @@ def compare_speed(session: Any, feed: Feed, peers: dict[str, Callable[[], Any]],
 def check_memory(session: Any, name: str, path: Path, feed: Feed, result: Any) -> None:
     width = 2 if session.precision == "f16" else 4
     live = width * LIVE_ELEMENTS[name] * len(result) + sum(each.nbytes for each in (*feed.values(), result))
-    weights, used = path.stat().st_size * width / 4, session.context.memory_used + session.memory_shared
+    weights, used = path.stat().st_size * width / 4, session.memory_shared
+    used += session.context.memory_used + session.context.memory_pooled
     ratio = used / (weights + live)
     figure = f"{used / 1e6:.0f} MB, {ratio:.2f}x ({weights / 1e6:.0f} + {live / 1e6:.0f} MB)"
     report("device memory", figure, "1.3x weights + live set", ratio <= 1.3)

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+import numpy as np
+
 from acl.core._dtypes import Array
 from acl.core._errors import InvalidArgumentError
 from acl.core._log import warn
@@ -53,8 +55,10 @@ class Model:
 
     def require_indices(self, name: str, indices: Array) -> None:
         limit = self.index_limits[name]
-        if indices.size and (indices.max() >= limit or indices.min() < -limit):
-            worst = indices.max() if indices.max() >= limit else indices.min()
+        # Seen as unsigned, a negative index is large too, so one pass clears the usual case.
+        if not indices.size or np.maximum.reduce(indices.view(f"u{indices.itemsize}"), None) < limit:
+            return
+        if (worst := indices.max()) >= limit or (worst := indices.min()) < -limit:
             raise InvalidArgumentError(
                 f"the input {name!r} holds {worst}, but indexes a table whose last row is {limit - 1}"
             )

@@ -1,13 +1,9 @@
 """ModelPlan: a model compiled for one set of input shapes."""
 
-import threading
 from bisect import bisect
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from acl.cl._context import Context
-from acl.cl._runner import copier
 from acl.cl._storage import Body
 from acl.cl._stream import Stream
 from acl.core._dtypes import Array, DataType
@@ -18,6 +14,7 @@ from acl.onnx._builder import Builder
 from acl.onnx._lowering import lower_node
 from acl.onnx._model import Model
 from acl.onnx._profile import KernelTime, Profile, time_launches
+from acl.onnx._staging import Staging
 from acl.onnx._value import Value
 from acl.onnx._weights import Weights
 
@@ -51,75 +48,53 @@ class ModelPlan:
 
         with ClWorkloadRuntime(builder.sketch) as runtime:
             self.program = runtime._program
-        names = {info.id: name for name, info in infos.items()}
-        ids = [node.id for node in self.program.inputs.values()]
-        self._weights = {id: weights.get(*builder.constants[id]) for id in ids if id in builder.constants}
-        self.inputs = {names[id]: infos[names[id]].descriptor for id in ids if id in names}  # those it reads
-        self._places = [place for place, id in enumerate(ids) if id in names]
-        self._bodies = [self._weights[id].body if id in self._weights else None for id in ids]
-        self._staged: dict[str | int, Body] = {}
-        self._staging = threading.Lock()
+        program, names = self.program, {info.id: name for name, info in infos.items()}
+        ids = {buffer: node.id for buffer, node in program.inputs.items()}
+        self._weights = {id: weights.get(*builder.constants[id]) for id in ids.values() if id not in names}
+        bodies = [self._weights[id].body if id in self._weights else None for id in ids.values()]
+        prepared = program.prepare(self._engine.stream, bodies)  # type: ignore[arg-type]
+
+        read = [ids[buffer] for _, buffer in program._direct]
+        self.inputs = {names[id]: infos[names[id]].descriptor for id in read if id in names}  # those it reads
+        self._places = [place for place, id in enumerate(read) if id in names]
+        self._resident = [self._weights[id].body for id in read if id not in names] + prepared
+        self._staging: Staging | None = None
 
     def enqueue(self, stream: Stream, inputs: Sequence[Body], outputs: Sequence[Body]) -> None:
         """The tensors are in the order of `self.inputs` and `self.outputs`."""
-        self.program.run(stream, self._with_weights(inputs), outputs)
+        self.program._runner.run(stream, self._arranged(inputs, outputs))
 
     def run(self, feed: Mapping[str, Array | Body]) -> list[Array]:
-        """From the host and back. Its own buffers serve every run, so that no kernel is bound again."""
-        engine = self._engine
-        results = [np.empty(each.shape, each.dtype.numpy) for each in self.outputs]
-        with self._staging:
-            outputs = [self._buffer(place) for place in range(len(results))]
-            self.enqueue(engine.stream, self._stage(feed), outputs)
-            for body, result in zip(outputs, results, strict=True):
-                body.storage.download(engine.stream, result.reshape(-1).view(np.uint8), 0)
-        return results
+        staging = self._staging or self._new_staging()
+        with staging.lock:
+            staging.fill([feed[name] for name in self.inputs])
+            return staging.run()
 
     def profile(self, feed: Mapping[str, Array | Body]) -> Profile:
-        program, engine = self.program, self._engine
-        with self._staging:
-            inputs = self._with_weights([self._aligned(each) for each in self._stage(feed)])
-            bodies = [inputs[place] for place, _ in program._direct] + program.prepare(engine.stream, inputs)
-            bodies += map(self._buffer, range(len(self.outputs)))
-            spans = iter(time_launches(program.plan, bodies))
+        staging = self._staging or self._new_staging()
+        with staging.lock:
+            staging.fill([feed[name] for name in self.inputs])
+            spans = iter(time_launches(self.program.plan, staging.bodies))
         kernels = []
-        for step in program.steps:
+        for step in self.program.steps:
             places = sorted({bisect(self._first_serials, each.serial) - 1 for each in step.group.members})
             nodes = [self._nodes[place] for place in places if self._nodes]
             names = tuple(dict.fromkeys(node.name or node.outputs[0] for node in nodes))
+            work = tuple(name for name in _operators(step) if name != "store") or ("copy",)
             kernels += [
-                KernelTime(
-                    launch.name, _operators(step), names, step.group.root.shape, step.config, *next(spans)
-                )
+                KernelTime(launch.name, work, names, step.group.root.shape, step.config, *next(spans))
                 for launch in step.recipe.launches
                 if not launch.on_rebind
             ]
-        return Profile(engine.info.name, tuple(kernels))
+        return Profile(self._engine.info.name, tuple(kernels))
 
-    def _aligned(self, body: Body) -> Body:
-        """A copy that is fully aligned, and that no other queue uses."""
-        engine = self._engine
-        engine.service(copier).run(engine.stream, (body, copy := engine.body(body.descriptor)))
-        return copy
+    def _new_staging(self) -> Staging:
+        self._staging = Staging(self.program.plan, [*self.inputs.values()], self.outputs, self._arranged)
+        return self._staging
 
-    def _with_weights(self, inputs: Sequence[Body]) -> list[Body]:
-        bodies = self._bodies.copy()
+    def _arranged(self, inputs: Sequence[Body], outputs: Sequence[Body]) -> list[Body]:
+        """With the weights, in the order in which the program names them."""
+        bodies = [*self._resident, *outputs]
         for place, body in zip(self._places, inputs, strict=True):
-            bodies[place] = body
-        return bodies  # type: ignore[return-value]
-
-    def _stage(self, feed: Mapping[str, Array | Body]) -> list[Body]:
-        bodies = []
-        for name in self.inputs:
-            if not isinstance(given := feed[name], Body):
-                data, given = np.ascontiguousarray(given).reshape(-1).view(np.uint8), self._buffer(name)
-                given.storage.upload(self._engine.stream, data, 0)
-            bodies.append(given)
+            bodies.insert(place, body)
         return bodies
-
-    def _buffer(self, key: str | int) -> Body:
-        if key not in self._staged:
-            self._staged[key] = self._engine.body(
-                self.inputs[key] if isinstance(key, str) else self.outputs[key]
-            )
-        return self._staged[key]

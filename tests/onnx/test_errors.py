@@ -20,7 +20,8 @@ def adding():
 
 
 def test_everything_unsupported_is_listed_at_once(load):
-    text = """(float[1,1,4,4] x, double[2] d) => (float[?] a, float[?] b, float[?] c, float[?] e, double[2] f) {
+    text = """(float[1,1,4,4] x, double[2] d)
+        => (float[?] a, float[?] b, float[?] c, float[?] e, double[2] f) {
         a = Det(x) b = Det(x) c = Resize<antialias=1>(x, , s) e = Relu<slope=2>(x) f = Neg(d) }"""
     with pytest.raises(UnsupportedModelError) as caught:
         load(model(text, 18, s=[1.0, 1, 2, 2]))
@@ -123,8 +124,9 @@ def test_a_file_cut_anywhere_is_called_truncated():
 @settings(max_examples=400)
 @given(st.data())
 def test_a_damaged_model_loads_or_raises_our_error(data):
-    text = """(float[1,2,4,4] x) => (float[?,?] y) { s = Constant<value_ints=[1,-1]>() t = Concat<axis=0>(w, w)
-        c = Conv<strides=[1,1]>(x, t) n = BatchNormalization(c, v, v, v, v) r = Reshape(n, s) y = Softmax(r) }"""
+    text = """(float[1,2,4,4] x) => (float[?,?] y) { s = Constant<value_ints=[1,-1]>()
+        t = Concat<axis=0>(w, w) c = Conv<strides=[1,1]>(x, t)
+        n = BatchNormalization(c, v, v, v, v) r = Reshape(n, s) y = Softmax(r) }"""
     damaged = bytearray(model(text, w=noise(1, 2, 1, 1), v=[1.0, 2.0]).SerializeToString())
     damaged[data.draw(st.integers(0, len(damaged) - 3))] = data.draw(st.integers(0, 255))
     try:

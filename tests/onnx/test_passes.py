@@ -126,7 +126,7 @@ def test_images_move_to_nhwc_once(load):
     source, feed = model(text, w=noise(8, 8, 3, 3), gain=noise(8, 1, 1)), {"x": noise(1, 8, 6, 6)}
     session = load(source)
     work = dict.fromkeys(kernel.operators for kernel in session.profile(feed).kernels)
-    assert list(work) == [("store",), ("conv2d", "multiply"), ("conv2d", "add"), ("max_pool2d",)]
+    assert list(work) == [("copy",), ("conv2d", "multiply"), ("conv2d", "add"), ("max_pool2d",)]
     assert_agrees(session.run(None, feed), expected(source, feed))
 
 

@@ -1,0 +1,75 @@
+"""Runs from the host and back. A small model on a GPU is as fast as its host, so this path does little."""
+
+import threading
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from acl.cl._host import as_array
+from acl.cl._plan import Binding, Plan
+from acl.cl._runner import copier
+from acl.cl._storage import Body
+from acl.core._descriptor import TensorDescriptor
+from acl.core._dtypes import Array
+from acl.kernels._sizes import round_up
+
+_SMALL_BYTES, _ALIGNMENT = 1 << 16, 256
+
+
+class Staging:
+    """Buffers for a plan's inputs and outputs, with kernels that stay bound to them. Hold `lock` to use it.
+
+    Small inputs share one buffer, since a copy to the device costs as much as a launch.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        inputs: Sequence[TensorDescriptor],
+        outputs: Sequence[TensorDescriptor],
+        arrange: Callable[[Sequence[Body], Sequence[Body]], list[Body]],
+    ) -> None:
+        self._engine = engine = plan.engine
+        self.lock = threading.Lock()
+        offsets, total = {}, 0
+        for place, each in enumerate(inputs):
+            if 0 < each.nbytes <= _SMALL_BYTES:
+                offsets[place], total = total, total + round_up(each.nbytes, _ALIGNMENT)
+        self._bundle, self._bundled = np.zeros(total, np.uint8), engine.storage(total)
+        self._views = {place: as_array(self._bundle, inputs[place], at) for place, at in offsets.items()}
+        self._inputs = [
+            Body(each, self._bundled, offsets[place]) if place in offsets else engine.body(each)
+            for place, each in enumerate(inputs)
+        ]
+        self._outputs = [(engine.body(each), each.shape, each.dtype.numpy) for each in outputs]
+        self.bodies = arrange(self._inputs, [body for body, _, _ in self._outputs])
+        self._binding = Binding(plan, engine.stream)
+        self._binding.bind(self.bodies)
+        with engine.lock:
+            for body, _, _ in self._outputs:
+                body.storage.usage.write(engine.stream)
+            for body in self.bodies:
+                body.storage.usage.read(engine.stream)
+
+    def fill(self, inputs: Sequence[Array | Body]) -> None:
+        engine, tensors = self._engine, []
+        for place, given in enumerate(inputs):
+            if isinstance(given, Body):
+                tensors.append((given, self._inputs[place]))
+            elif place in self._views:
+                self._views[place][...] = given
+            else:
+                data = np.ascontiguousarray(given).reshape(-1).view(np.uint8)
+                self._inputs[place].storage.upload(engine.stream, data, 0)
+        self._bundled.upload(engine.stream, self._bundle, 0)
+        for pair in tensors:
+            engine.service(copier).run(engine.stream, pair)
+
+    def run(self) -> list[Array]:
+        engine, results = self._engine, []
+        with engine.lock:
+            self._binding.enqueue()
+        for body, shape, dtype in self._outputs:
+            results.append(result := np.empty(shape, dtype))
+            body.storage.download(engine.stream, result.reshape(-1).view(np.uint8), 0)
+        return results
