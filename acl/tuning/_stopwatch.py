@@ -19,6 +19,7 @@ from acl.tuning._record import Board, Measurement
 
 _CONTENDING = 1.35  # a config that is slower than the heat's fastest by more gets no further samples
 _LONG_RUN = 0.02  # from here on, the run that is checked serves as a sample
+_SHORT_RUN = 1e-3
 _HOST_MAY_DOMINATE = 60e-6
 _QUEUED_CALLS = 12
 _STALL_STEPS = 100_000
@@ -102,7 +103,7 @@ class Stopwatch:
                 # A first run may include the driver's linking, so one that was slow gets a second chance.
                 if turn == 0 and entrant.first_seconds > _LONG_RUN and (heat.best_seconds or 0) > _LONG_RUN:
                     entrant.samples.append(entrant.first_seconds)
-                elif turn == 0 or min(entrant.samples) < fastest * (_CONTENDING if turn > 1 else 2.5):
+                elif turn == 0 or min(entrant.samples) < _patience(turn, fastest):
                     yield Busy(config, running=True)
                     entrant.samples.append(self._sample(entrant))
 
@@ -120,6 +121,11 @@ class Stopwatch:
             call()
         finish()
         return (time.perf_counter() - start) / calls
+
+
+def _patience(turn: int, fastest: float) -> float:
+    """The time under which a config gets another sample. A short first one may be a pause's doing."""
+    return fastest * _CONTENDING if turn > 1 else max(2.5 * fastest, _SHORT_RUN)
 
 
 class _Timeline:

@@ -23,6 +23,7 @@ from acl.tuning._record import Measurement
 # Where launching takes longer than the kernels, this much of the cost is the device's own time: it
 # breaks ties in favour of what leaves more room when launches follow each other closely.
 _DEVICE_WEIGHT = 0.15
+_DISTURBED = 2  # a single sample this much over the same config's fastest
 _HOPELESS = math.log(4)
 _PAIRS_AT_ONCE = 1 << 16
 
@@ -128,6 +129,13 @@ class Study:
             losses[pairs], doubts[pairs] = self._forest.predict(self.model.features(*pairs))
         return losses, doubts
 
+    def guess_others(self, problems: Sequence[Problem], columns: Array) -> tuple[Array, Array]:
+        """As `guess`, with a row for each of `problems`, which need not be the study's."""
+        assert self._forest is not None
+        pairs = np.repeat(np.arange(len(problems)), len(columns)), np.tile(columns, len(problems))
+        losses, doubts = self._forest.predict(CostModel(problems, self.configs, self.device).features(*pairs))
+        return losses.reshape(len(problems), -1), doubts.reshape(len(problems), -1)
+
 
 @cache
 def _parse(text: str) -> GemmConfig | None:
@@ -149,6 +157,7 @@ def _without_drift(timed: Sequence[tuple[int, Measurement]]) -> tuple[Array, Arr
     Each time is taken as the config's own times a factor for its heat, and both are found by least
     squares. Heats have configs in common, so times from a slow minute or a slower board compare fairly.
     """
+    timed = _undisturbed(timed)
     columns, column_of = np.unique([column for column, _ in timed], return_inverse=True)
     heats, heat_of = np.unique([each.heat for _, each in timed], return_inverse=True)
     wall = np.log([each.seconds or 0 for _, each in timed])
@@ -165,4 +174,21 @@ def _without_drift(timed: Sequence[tuple[int, Measurement]]) -> tuple[Array, Arr
         factors = np.linalg.solve(system, np.bincount(heat_of, weights * (logs - means[column_of])))
         return np.asarray(np.exp(means - factors @ grid / totals))
 
-    return columns, solve(wall), solve(wall + _DEVICE_WEIGHT * (device - wall))
+    # A slow host holds back only what waits for it, so no config comes out faster than the device ran it.
+    floors = np.full(len(columns), np.inf)
+    np.minimum.at(floors, column_of, [each.device_seconds or np.inf for _, each in timed])
+    floors[np.isinf(floors)] = 0
+    costs = solve(wall + _DEVICE_WEIGHT * (device - wall))
+    return columns, np.maximum(solve(wall), floors), np.maximum(costs, floors)
+
+
+def _undisturbed(timed: Sequence[tuple[int, Measurement]]) -> list[tuple[int, Measurement]]:
+    """Without the times that a pause spoilt, each of which would pass for a slow heat."""
+    fastest: dict[int, float] = {}
+    for column, each in timed:
+        fastest[column] = min(fastest.get(column, math.inf), each.seconds or 0)
+    return [
+        (column, each)
+        for column, each in timed
+        if each.samples > 1 or (each.seconds or 0) <= _DISTURBED * fastest[column]
+    ]

@@ -10,12 +10,15 @@ from acl.core._dtypes import Array, data_type
 from acl.kernels._registry import objection
 from acl.operators._selection import BUILT_IN, file_configs
 from acl.tuning._goal import UPSTREAM_FAMILIES, Goal
+from acl.tuning._neighbours import neighbours
 from acl.tuning._study import Study
 from mlgo.fit import fit_tree
 
 _NEAR_BEST = 1.1  # a config that is this close on no problem is left out
 _UNMEASURED_LOSS = 0.02
 _BUILT_IN_BONUS = 0.99  # a tie goes to the choice that others have tried
+_NEIGHBOURS, _MOST_NEIGHBOURS = 12, 4000
+_MEASURED_WEIGHT = 6  # in neighbours
 
 
 def fit(study: Study, goal: Goal, *, dtype: str | None = None, draft: bool = False) -> list[mlgo.Tree]:
@@ -86,7 +89,30 @@ class _Fitter:
         if not self._columns.size or not self._ran.any():
             return []
         allowed = self._no_slower() if guarded else np.isfinite(self._costs)
-        return [self._fit("gemm-config", self._values, self._costs, allowed)]
+        tree = self._fit("gemm-config", self._values, self._costs, allowed)
+        return [tree if guarded else self._generalised(tree)]
+
+    def _generalised(self, tree: mlgo.Tree) -> mlgo.Tree:
+        """The same answers, fitted again with the model's guesses on problems near the measured ones."""
+        study = self._study
+        answers = {node.value for node in tree.nodes if isinstance(node, mlgo.Leaf)}
+        members = [at for at, value in enumerate(self._values) if value in answers]
+        problems = [each for each, has_run in zip(study.problems, self._ran, strict=True) if has_run]
+        each = min(_NEIGHBOURS, _MOST_NEIGHBOURS // len(problems))
+        if len(members) == 1 or not each:
+            return tree
+        others = neighbours(problems, each)
+        losses, doubts = study.guess_others(others, self._columns[members])
+        measured = self._costs[self._ran][:, members]
+        costs = np.vstack([*[measured] * _MEASURED_WEIGHT, np.exp(losses + doubts)])
+        return fit_tree(
+            *(tree.kind, tree.target, tree.dtype),
+            [problem.query for problem in problems * _MEASURED_WEIGHT + others],
+            [self._values[at] for at in members],
+            costs,
+            allowed=np.isfinite(costs),
+            max_values=self._goal.max_configs,
+        )
 
     def upstream(self) -> list[mlgo.Tree]:
         """A tree of block sizes for each family, and one that picks the family given what those answer."""

@@ -80,6 +80,21 @@ def test_a_slow_minute_does_not_choose_the_winner():
     assert choice(result.heuristics, SQUARE) == parse(OTHER)
 
 
+def test_one_paused_sample_does_not_pass_for_a_slow_minute():
+    base = built_in(SQUARE)
+    paused = [replace(each, samples=1) for each in heat(SQUARE, {base: 15.0, OTHER: 1.2})]
+    result = refitted(heat(SQUARE, {base: 1.0, ONE: 0.9}), paused)
+    assert choice(result.heuristics, SQUARE) == parse(ONE)
+
+
+def test_a_slow_host_does_not_flatter_what_the_device_holds_back():
+    base = built_in(SQUARE)
+    slow = heat(SQUARE, {base: 30e-6, OTHER: 19e-6}, device_seconds=5e-6)
+    slow[1] = replace(slow[1], device_seconds=19e-6)
+    result = refitted(heat(SQUARE, {base: 12e-6}, device_seconds=5e-6), slow)
+    assert choice(result.heuristics, SQUARE) == base
+
+
 def test_time_on_the_device_breaks_a_tie_at_the_cost_of_launching():
     times = heat(SQUARE, {built_in(SQUARE): 20e-6, ONE: 10.0e-6, OTHER: 10.2e-6}, device_seconds=9e-6)
     times[2] = replace(times[2], device_seconds=3e-6)
