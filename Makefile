@@ -4,7 +4,7 @@ BIN := .venv/bin
 BUILD_INPUTS := pyproject.toml constraints.txt \
 	$(wildcard setup.py bindings/shim/*.* bindings/builder/*.* include/*/*.h)
 
-.PHONY: demo test lint setup
+.PHONY: demo test lint setup check-install
 .NOTPARALLEL:
 
 demo: setup
@@ -21,6 +21,12 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# FROM may list any of wheel, sdist and git.
+FROM := wheel
+check-install: .venv/.installed-dev
+	@scripts/setup.sh driver
+	for each in $(FROM); do scripts/check_install.sh $$each || exit; done
 
 setup: .venv/.installed
 	@scripts/setup.sh driver
