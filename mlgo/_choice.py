@@ -1,7 +1,9 @@
 """The value of a `gemm-config` leaf: a kernel family and its named fields."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
 from mlgo._errors import MlgoError, quote
 from mlgo._scanner import Scanner, token
@@ -12,6 +14,7 @@ _FIELD = "[A-Za-z_][A-Za-z0-9_]*+"
 _ENDS = rf"(?![^{SPACE},\[\]#])"
 
 _FAMILY_TOKEN = token(_FAMILY + _ENDS)
+_WHOLE_TOKEN = token(r"[^\]#\r\n]{1,400}+\]")
 _FIELD_TOKEN = token(_FIELD)
 _EQUALS_TOKEN = token("=")
 _VALUE_TOKEN = token("(?ai:[0-9]++|true|false)" + _ENDS)
@@ -47,13 +50,26 @@ class Choice:
     def parse(text: str) -> "Choice":
         """Read text such as `hopper [block_m=128, stages=4]`, as `str` writes it."""
         scanner = Scanner(text, "<string>")
-        choice = read_choice(scanner)
+        choice = _read_parts(scanner)
         if not scanner.accept(""):
             scanner.expected("nothing after ']'")
         return choice
 
 
 def read_choice(scanner: Scanner) -> Choice:
+    """Trees repeat a few answers in many leaves, so one that fills a short line is parsed only once."""
+    with suppress(MlgoError):
+        if text := scanner.peek(_WHOLE_TOKEN):
+            choice = _parse_once(text)
+            scanner.take(_WHOLE_TOKEN)
+            return choice
+    return _read_parts(scanner)
+
+
+_parse_once = lru_cache(256)(Choice.parse)
+
+
+def _read_parts(scanner: Scanner) -> Choice:
     family = scanner.take(_FAMILY_TOKEN) or scanner.expected(
         "a kernel family (lower-case letters, digits and hyphens)"
     )

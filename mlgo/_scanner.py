@@ -78,6 +78,11 @@ class Scanner:
         self.start, self._offset = match.span(1)
         return match[1]
 
+    def peek(self, pattern: re.Pattern[str]) -> str | None:
+        """As `take`, but nothing is consumed."""
+        match = pattern.match(self._text, self._offset)
+        return match and match[1]
+
     def accept(self, word: str) -> bool:
         """Consume a keyword or bracket if it comes next. The empty word is the end of the text."""
         before = self._offset

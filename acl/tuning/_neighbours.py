@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from acl.kernels.gemm._problem import MAX_EXTENT
 from acl.tuning._lists import distinct
@@ -14,9 +15,9 @@ _OCTAVES = 0.75  # further out, guesses mislead more than they help
 
 def neighbours(problems: Sequence[Problem], each: int) -> list[Problem]:
     """Up to `each` for every problem, with its layout and alignment. They are the same in every call."""
-    chance = random.Random(0)
+    near = partial(_near, chance=random.Random(0))
     return distinct(
-        replace(problem, **{name: _near(getattr(problem, name), chance) for name in ("m", "n", "k", "batch")})
+        replace(problem, m=near(problem.m), n=near(problem.n), k=near(problem.k), batch=near(problem.batch))
         for problem in problems
         for _ in range(each)
     )
