@@ -51,6 +51,7 @@ class Emitter:
         self.writer, self.group, self.tensors, self.device = writer, group, tensors, device
         self.bound: dict[Node, Tile] = {}  # sums and reductions, which the template has computed
         self.known: dict[object, Tile] = {}
+        self.loads: list[tuple[Operand, Sampler]] = []
         self.recall: Callable[[object], Tile | None] = lambda key: None  # a value from an earlier pass
         self.index = (
             "long" if any(each.size >> 30 for n in group.members for each in (n, *n.inputs)) else "int"
@@ -153,6 +154,7 @@ class Emitter:
         operand = self.tensors.operand(memory)
         if at.width > 1 and operand.strides[at.axis] == 0:
             at = replace(at, width=1, limit=None)
+        self.loads.append((operand, at))
         return self.writer.load(self.name(), operand, at)
 
     @contextmanager

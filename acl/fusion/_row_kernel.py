@@ -23,6 +23,14 @@ _COMBINE = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"
 _CPU_KEPT, _GPU_KEPT = 512, 8
 _CPU_RUN = 256
 _ITEMS_PER_UNIT = 1024
+_FETCH = f"""\
+{INLINE}
+void fetch_line(global const void *address)
+{{
+#if defined(__x86_64__) || defined(__aarch64__)
+    __builtin_prefetch((const void *)(size_t)address, 0, 2);
+#endif
+}}"""
 
 
 @dataclass(frozen=True)
@@ -172,6 +180,8 @@ class _RowKernel:
             inside = keep_lanes(tile, geometry.width, "row_length - position", nothing)
             tile = writer.declare(emitter.name(), node.dtype, geometry.width, inside)
         writer.line(f"{total.name} = {self._combiner(node, total.width)}({total.name}, {tile.name});")
+        if emitter.device.is_cpu and geometry.along_row and geometry.kept and len(emitter.bound) == 1:
+            self._fetch_ahead()
         if emitter.device.is_cpu and node.kind == "sum" and geometry.steps > _CPU_KEPT:
             # One work item walks the whole row. Setting its sum aside now and then keeps rounding small.
             earlier = emitter.name("earlier")
@@ -195,6 +205,20 @@ class _RowKernel:
             writer.line(f"SHARE({shares}, {total.name}, {self._combiner(node, total.width)})")
         self.passes.append([writer.fragment()])
         emitter.bound[node] = total
+
+    def _fetch_ahead(self) -> None:
+        """The second pass works on kept values, so memory is free to bring the next row and the results."""
+        tensors, address = self.emitter.tensors, self.writer.variables.address
+        wanted = [
+            f"{address(operand, at.coordinates)} + row_length"
+            for operand, at in self.emitter.loads
+            if at == self.at and operand.strides[-2:] == (self.length, 1)
+        ]
+        for node, views in self.long_stores:
+            if (memory := tensors.homes[node].viewed(views)) is not None:
+                wanted.append(address(tensors.operand(memory, True), self.at.coordinates, written=True))
+        for each in dict.fromkeys(wanted):
+            self.writer.line(f"{self.writer.helper('fetch_line', _FETCH)}({each});")
 
     def _combiner(self, node: Reduce, width: int) -> str:
         ctype = register_type(node.dtype, width)
