@@ -1,8 +1,11 @@
 """`acl devices`: list the OpenCL devices, and try a kernel on each."""
 
-from typing import Any
+import platform
+from importlib.metadata import version
+from typing import Annotated, Any
 
 import pyopencl as cl
+import typer
 
 import acl
 from acl.cl._drivers import HOW_TO_GET_A_DRIVER
@@ -11,7 +14,12 @@ from acl.cli import _options
 from acl.cli._output import complain, fail, print_json, print_line, print_table, size_text
 
 
-def devices(as_json: _options.Json = False) -> None:
+def devices(
+    as_json: _options.Json = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Also run a short self-test on each, for a bug report.")
+    ] = False,
+) -> None:
     """List the OpenCL devices, and whether each works.
 
     A device works if a test kernel gives the right answer on it. Exits with 1 if none does.
@@ -24,18 +32,41 @@ def devices(as_json: _options.Json = False) -> None:
         _report(device, problem, device.cl_dev == default)
         for device, problem in zip(found, problems, strict=True)
     ]
-    if as_json:
-        print_json(reports)
-    elif reports:
+    if reports and not as_json:
         headings = "Index", "Name", "Target", "Units", "Memory", "Platform", "Status"
         print_table(headings, map(_row, reports), numeric=("Units", "Memory"))
         for report in reports:
             if not report["works"]:
                 print_line(f"Device {report['index']} does not work: {report['problem']}")
+    for device, report in zip(found, reports, strict=True):
+        if check and report["works"]:
+            report |= _checked(device, quietly=as_json)
+    if as_json:
+        print_json(reports)
     if not any_works:
         fail(
             f"acl: {'no OpenCL device works' if found else 'no driver lists a device'}. {HOW_TO_GET_A_DRIVER}"
         )
+    if failures := sum(bool(each["problem"]) for report in reports for each in report.get("checks", ())):
+        fail(f"acl: {failures} of the checks failed")
+
+
+def _checked(device: acl.Device, quietly: bool) -> dict[str, Any]:
+    from acl.cli._self_test import self_test  # which imports fusion
+
+    say = (lambda _: None) if quietly else print_line
+    versions = {"acl": acl.__version__, "Python": platform.python_version()}
+    versions |= {name: version(name) for name in ("pyopencl", "numpy")} | {"system": platform.platform()}
+    info, checks = device.info, []
+    say("")
+    say(f"Device {device.index}: {info.name}; {info.version}; driver {info.driver}")
+    say(", ".join(f"{name} {text}" for name, text in versions.items()))
+    with _options.open_context(str(device.index)) as context:
+        for each in self_test(context):
+            error = "" if each.error is None else f"error {each.error:.1e}, "
+            say(f"  {each.name:<30} {error}{f'FAILED: {each.problem}' if each.problem else 'passed'}")
+            checks.append(vars(each))
+    return {"versions": versions, "checks": checks}
 
 
 def _problem(device: acl.Device) -> str | None:
