@@ -1,6 +1,6 @@
 """Lowers nodes to Values, and decides which of those are stored as f16."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,26 @@ from acl.core._errors import AclError, InvalidArgumentError
 from acl.onnx._graph import Node
 from acl.onnx._operators import OPERATORS, Site
 from acl.onnx._value import Value
+
+
+def lower_graph(
+    nodes: Iterable[Node], values: dict[str, Value], types: Mapping[str, str], opset: int, half: bool
+) -> dict[str, AclError]:
+    """Add to `values`, and return why each of the others failed. That is no fault in a branch not taken."""
+    failures: dict[str, AclError] = {}
+    for node in nodes:
+        names = node.inputs
+        if node.kind == "If" and (condition := values.get(names[0])) is not None and condition.is_known:
+            names = names[0], *[names[1 if condition.array.any() else 2]] * 2
+        error = next((failures[name] for name in names if name in failures), None)
+        if error is None:
+            try:
+                values |= lower_node(node, [values[x] if x else None for x in names], types, opset, half)
+            except AclError as raised:
+                error = type(raised)(str(raised))  # without its traceback, which would hold the sketch
+        if error is not None:
+            failures |= dict.fromkeys(filter(None, node.outputs), error)
+    return failures
 
 
 def lower_node(

@@ -7,11 +7,11 @@ from acl.cl._context import Context
 from acl.cl._storage import Body
 from acl.cl._stream import Stream
 from acl.core._dtypes import Array, DataType
-from acl.fusion import ClWorkloadRuntime
+from acl.fusion import ClWorkloadRuntime, _nodes
 from acl.fusion._explain import _operators
-from acl.fusion._nodes import Node
 from acl.onnx._builder import Builder
-from acl.onnx._lowering import lower_node
+from acl.onnx._graph import Node
+from acl.onnx._lowering import lower_graph
 from acl.onnx._model import Model
 from acl.onnx._profile import KernelTime, Profile, time_launches
 from acl.onnx._staging import Staging
@@ -36,11 +36,12 @@ class ModelPlan:
         values = {name: Value(array, builder) for name, array in {**graph.constants, **known}.items()}
         infos = {name: builder.input(shape, model.types[name]) for name, shape in shapes.items()}
         values |= {name: Value(info, builder) for name, info in infos.items()}
-        self._nodes, self._first_serials = graph.needed_for(outputs)[0], []
-        for node in self._nodes:
-            self._first_serials.append(Node((), DataType.BOOL).serial)
-            inputs = [values[name] if name else None for name in node.inputs]
-            values |= lower_node(node, inputs, model.types, graph.opset, half)
+        self._nodes = graph.needed_for(outputs)[0]
+        self._first_serials: list[int] = []
+        failures = lower_graph(map(self._begin, self._nodes), values, model.types, graph.opset, half)
+        for name in outputs:
+            if name in failures:
+                raise failures[name]
         results = [
             builder.sketch.output(values[name].stored_as(model.types[name]).tensor) for name in outputs
         ]
@@ -87,6 +88,11 @@ class ModelPlan:
                 if not launch.on_rebind
             ]
         return Profile(self._engine.info.name, tuple(kernels))
+
+    def _begin(self, node: Node) -> Node:
+        """Note where the sketch's nodes for this one start, so that a profile can name it."""
+        self._first_serials.append(_nodes.Node((), DataType.BOOL).serial)
+        return node
 
     def _new_staging(self) -> Staging:
         self._staging = Staging(self.program.plan, [*self.inputs.values()], self.outputs, self._arranged)

@@ -1,7 +1,10 @@
 """From a file, bytes or a ModelProto to a Graph."""
 
 import importlib.util
+import itertools
 import os
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -18,7 +21,12 @@ ModelLike: TypeAlias = str | os.PathLike[str] | bytes | Any  # or an onnx.ModelP
 
 _DOMAINS = ("", "ai.onnx")
 _FLOAT, _INT, _STRING, _TENSOR, _FLOATS, _INTS = 1, 2, 3, 4, 6, 7
-_CONSTANT_TYPES = {"value_float": "f4", "value_floats": "f4", "value_int": "i8", "value_ints": "i8"}
+_CONSTANT_TYPES = {
+    "value_float": (_FLOAT, "f4"),
+    "value_floats": (_FLOATS, "f4"),
+    "value_int": (_INT, "i8"),
+    "value_ints": (_INTS, "i8"),
+}
 
 
 def label_of(model: ModelLike) -> str:
@@ -81,60 +89,94 @@ def _parse(data: bytes) -> Any:
 
 
 def _graph(model: Any, path: Path | None) -> Graph:
-    source = model.graph
-    constants: dict[str, Array] = {}
-    unreadable = {each.values.name: "sparse" for each in source.sparse_initializer}
-
-    def keep(name: str, tensor: Any) -> None:
-        if (dtype := type_name(tensor.data_type)) in HOST_TYPES:
-            constants[name] = read_tensor(tensor, path)
-        else:
-            unreadable[name] = dtype
-
-    for tensor in source.initializer:
-        keep(tensor.name, tensor)
-    inputs = [_info(each) for each in source.input if each.name not in constants.keys() | unreadable.keys()]
-    defined, nodes = {"", *constants, *unreadable, *(each.name for each in inputs)}, []
-    for each in source.node:
-        node = Node(kind := _kind(each), _trimmed(each.input), tuple(each.output), name=str(each.name))
-        _define(node, defined)
-        sole = (
-            each.attribute[0] if kind == "Constant" and len(each.attribute) == len(each.output) == 1 else None
-        )
-        if sole is not None and sole.name == "value":
-            keep(each.output[0], sole.t)
-        elif (
-            sole is not None and sole.name in _CONSTANT_TYPES and sole.type in (_FLOAT, _INT, _FLOATS, _INTS)
-        ):
-            constants[each.output[0]] = np.array(_attribute(sole, path), _CONSTANT_TYPES[sole.name])
-        else:
-            node.attributes.update({entry.name: _attribute(entry, path) for entry in each.attribute})
-            nodes.append(node)
+    source, reader = model.graph, _Reader(path)
+    given = {each.name for each in source.initializer} | {x.values.name for x in source.sparse_initializer}
+    inputs = [_info(each) for each in source.input if each.name not in given]
     if not source.output:
         raise ModelError("it has no outputs")
-    for each in source.output:
-        if each.name not in defined or not each.name:
-            raise ModelError(f"nothing computes its output {each.name!r}")
+    reader.read(source, {each.name: each.name for each in inputs})
     opset = max((each.version for each in model.opset_import if each.domain in _DOMAINS), default=1)
-    return Graph(nodes, constants, inputs, [_info(each) for each in source.output], opset, unreadable)
+    outputs = [_info(each) for each in source.output]
+    return Graph(reader.nodes, reader.constants, inputs, outputs, opset, reader.unreadable)
+
+
+class _Reader:
+    """Makes one list of nodes. Both branches of an If join it, followed by a choice for each output."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self.nodes: list[Node] = []
+        self.constants: dict[str, Array] = {}
+        self.unreadable: dict[str, str] = {}
+        self._branches = itertools.count(1)
+
+    def read(self, source: Any, outer: Mapping[str, str], suffix: str = "") -> list[str]:
+        """The graph's outputs. `outer` gives what the values around it are called, and `suffix` its own."""
+        scope, own = {**outer, "": ""}, set()
+
+        def define(name: str, what: str) -> str:
+            if name in own or (name in outer and not suffix):
+                raise ModelError(f"{what} gives {name!r}, which already has a value")
+            if name:
+                own.add(name)
+                scope[name] = f"{name}{suffix}"
+            return scope[name]
+
+        for tensor in source.sparse_initializer:
+            self.unreadable[define(tensor.values.name, "an initializer")] = "sparse"
+        for tensor in source.initializer:
+            self._keep(define(tensor.name, "an initializer"), tensor)
+        for each in source.node:
+            kind, names = _kind(each), _trimmed(each.input)
+            what = f"the {Node(kind, (), tuple(each.output), name=str(each.name))}"
+            if not any(each.output):
+                raise ModelError(f"{what} has no output")
+            if (missing := next((name for name in names if name not in scope), None)) is not None:
+                raise ModelError(f"{what} reads {missing!r}, which nothing before it computes")
+            inputs = tuple(scope[name] for name in names)
+            branches = self._branches_of(each, scope) if kind == "If" and len(inputs) == 1 else None
+            node = Node(kind, inputs, tuple(define(name, what) for name in each.output), name=str(each.name))
+            if branches is None:
+                self._add(node, each.attribute)
+            else:
+                self.nodes += [
+                    replace(node, inputs=(*inputs, *choices), outputs=(output,))
+                    for output, *choices in zip(node.outputs, *branches, strict=True)
+                    if output
+                ]
+        for each in source.output:
+            if not scope.get(each.name):
+                raise ModelError(f"nothing computes its output {each.name!r}")
+        return [scope[each.name] for each in source.output]
+
+    def _branches_of(self, node: Any, scope: Mapping[str, str]) -> list[list[str]]:
+        graphs = {entry.name: entry.g for entry in node.attribute}
+        branches = [graphs.get(name) for name in ("then_branch", "else_branch")]
+        if any(each is None or len(each.output) != len(node.output) for each in branches):
+            raise ModelError(f"an If needs two branches that have its {len(node.output)} outputs")
+        return [self.read(each, scope, f" (branch {next(self._branches)})") for each in branches]
+
+    def _add(self, node: Node, attributes: Any) -> None:
+        is_constant = node.kind == "Constant" and len(attributes) == len(node.outputs) == 1
+        if is_constant and (sole := attributes[0]).name == "value":
+            self._keep(node.outputs[0], sole.t)
+        elif is_constant and _CONSTANT_TYPES.get(sole.name, (None,))[0] == sole.type:
+            self.constants[node.outputs[0]] = np.array(_attribute(sole, None), _CONSTANT_TYPES[sole.name][1])
+        else:
+            node.attributes.update({entry.name: _attribute(entry, self.path) for entry in attributes})
+            self.nodes.append(node)
+
+    def _keep(self, name: str, tensor: Any) -> None:
+        if (dtype := type_name(tensor.data_type)) in HOST_TYPES:
+            self.constants[name] = read_tensor(tensor, self.path)
+        else:
+            self.unreadable[name] = dtype
 
 
 def _kind(node: Any) -> str:
     """ONNX's own operators go by their bare names. Nothing in a file gets the name of one of the passes'."""
     kind = str(node.op_type if node.domain in _DOMAINS else f"{node.domain}.{node.op_type}")
     return repr(kind) if kind.startswith("acl.") else kind
-
-
-def _define(node: Node, defined: set[str]) -> None:
-    if not any(node.outputs):
-        raise ModelError(f"the {node} has no output")
-    for name in node.inputs:
-        if name not in defined:
-            raise ModelError(f"the {node} reads {name!r}, which nothing before it computes")
-    for name in filter(None, node.outputs):
-        if name in defined:
-            raise ModelError(f"the {node} computes {name!r}, which already has a value")
-        defined.add(name)
 
 
 def _trimmed(names: Any) -> tuple[str, ...]:

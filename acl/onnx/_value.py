@@ -30,6 +30,9 @@ class NeedsDeviceError(Exception):
 
 
 class Value:
+    _reshaped: "Value | None" = None  # the value of which this one is a reshape
+    _swapped: "Value | None" = None  # or the batch of matrices of which it is the transpose
+
     def __init__(self, data: Array | TensorInfo, builder: "Builder | None", nhwc: "Value | None" = None):
         self.data, self.builder = data, builder
         self.nhwc = nhwc  # the value of which this one is the NCHW view
@@ -80,14 +83,25 @@ class Value:
         return Value(self._sketch().constant(self.data, dtype), self.builder)
 
     def reshape(self, shape: Sequence[int]) -> "Value":
-        return self if tuple(shape) == self.shape else apply("reshape", self, tuple(shape))
+        if (shape := tuple(shape)) == self.shape:
+            return self
+        # PyTorch transposes keys with their batch axes merged, and strides could not express that.
+        if (first := self._swapped and self._swapped._reshaped) is not None and first.ndim > 2:
+            *batch, rows, columns = first.shape
+            if shape == (*batch, columns, rows) and shape[-2:] == self.shape[-2:]:
+                return first.swap_last()
+        result = apply("reshape", self, shape)
+        result._reshaped = self
+        return result
 
     def transpose(self, axes: Sequence[int]) -> "Value":
         if self.nhwc is not None and tuple(axes) == TO_NHWC:
             return self.nhwc
         if not self.is_known and tuple(axes) == TO_NCHW:
             return from_nhwc(self)
-        return apply("transpose", self, tuple(axes))
+        result = apply("transpose", self, tuple(axes))
+        result._swapped = self if tuple(axes) == (0, 2, 1) else None
+        return result
 
     def swap_last(self) -> "Value":
         return self.transpose((*range(self.ndim - 2), self.ndim - 1, self.ndim - 2))

@@ -16,7 +16,7 @@ GENERATED = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.DOTALL
 
 # Operators spelled out as their function bodies. The operators themselves pass these cases.
 KNOWN_FAILURES = {
-    r"test_logsoftmax_small_log_probability_float32_.*_expanded.*": "ONNX's own evaluator fails it too",
+    r"test_logsoftmax_small_log_probability_float32_.*_expanded(_ver18)?": "ONNX's evaluator fails it too",
     r"test_attention_4d_causal_fp16_expanded": "two elements are off by two units in the last place",
 }
 _TYPES = {

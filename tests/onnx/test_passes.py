@@ -90,17 +90,30 @@ def test_layer_norm(check, square, axis, found):
         ("p = MatMul(q, k) d = Div(p, two) s = Add(d, mask)", -1, True),
         ("p = MatMul(q, k) s = Mul(half, p)", 3, True),
         ("a = Mul(q, half) b = Mul(k, root) p = MatMul(a, b) s = Add(mask, p)", -1, True),
+        ("p = MatMul(q, k) b = Add(p, bias) s = Add(b, mask)", -1, True),
+        ("p = MatMul(q, k) h = Less(mask, half) s = Where(h, least, p)", -1, True),
         ("s = MatMul(q, k)", 2, False),
     ],
 )
 def test_attention(load, check, scores, axis, fused):
     text = f"""(float[2,3,7,16] q, float[2,3,16,9] k, float[2,3,9,16] v, float[2,1,1,9] mask)
         => (float[2,3,7,16] y) {{ {scores} w = Softmax<axis={axis}>(s) y = MatMul(w, v) }}"""
-    source = model(text, **NUMBERS)
-    assert kinds(rewritten(source, passes.recognise_attention)) == ["acl.Attend"]
+    source = model(text, bias=noise(3, 7, 9), least=np.finfo("f").min, **NUMBERS)
+    assert kinds(rewritten(source, passes.recognise_attention))[-1] == "acl.Attend"
     names = [kernel.name for kernel in load(source).compile().kernels]
     assert any("attention" in name for name in names) == fused
     check(source, q=noise(2, 3, 7, 16), k=noise(2, 3, 16, 9), v=noise(2, 3, 9, 16), mask=noise(2, 1, 1, 9))
+
+
+def test_pytorchs_attention_is_one_kernel_and_gives_zeros_where_all_is_hidden(load, check):
+    text = """(float[2,7,3,16] x, float[2,1,1,7] mask) => (float[2,3,7,16] y) {
+        q = Transpose<perm=[0,2,1,3]>(x) a = Reshape(q, merged) b = Transpose<perm=[0,2,1]>(a)
+        k = Reshape(b, parted) p = MatMul(q, k) s = Add(p, mask) w = Softmax(s)
+        n = IsNaN(w) g = Where(n, zero, w) y = MatMul(g, q) }"""
+    source, mask = model(text, merged=[-1, 7, 16], parted=[2, 3, 16, 7], zero=0.0), noise(2, 1, 1, 7)
+    assert len(load(source).compile().kernels) == 1
+    mask[1] = -np.inf
+    check(source, x=noise(2, 7, 3, 16), mask=mask)
 
 
 def test_projections_merge_unless_more_work_follows(check):

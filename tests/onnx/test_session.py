@@ -92,6 +92,18 @@ def test_a_small_input_may_decide_a_shape(load):
         session.compile()
 
 
+def test_a_shape_chooses_the_branch_of_an_if(load):
+    source = model(
+        """(float[3,n] x) => (float[] y) { s = Shape<start=1>(x) c = Equal(s, one)
+        y = If(c) <then_branch = a () => (float[] t) { t = Squeeze(x, one) },
+            else_branch = b () => (float[] t) { t = Neg(x) }> }""",
+        one=[1],
+    )
+    session = load(source)
+    assert_agrees(session.run(None, {"x": noise(3, 1)}), [noise(3, 1)[:, 0]])
+    assert_agrees(session.run(None, {"x": noise(3, 2)}), [-noise(3, 2)])
+
+
 def test_plans_are_bounded_and_share_their_weights(load, fresh):
     session = load(LAYER, context=fresh, max_plans=3)
     for rows in range(20, 30):

@@ -20,13 +20,17 @@ def attend(
     query: Value,
     transposed_key: Value,
     value: Value,
-    mask: Value | None = None,
-    query_scale: Value | None = None,
-    key_scale: Value | None = None,
+    query_scale: Value | None,
+    key_scale: Value | None,
+    mask: Value | None,
+    bias: Value | None,
+    hidden: Value | None,
     /,
     *,
     site: Site,
-    scale: float = 1.0,
+    scale: float,
+    fill: float,
+    guarded: bool,
     axis: int | None = None,
 ) -> Value:
     """The passes know no shapes, so those that the fused operator does not take are spelled out again."""
@@ -37,6 +41,10 @@ def attend(
         elif factor is not None:
             operands[place] *= factor
     query, transposed_key = operands
+    if hidden is not None:
+        mask = each("where", hidden, hidden.known(fill, np.float32), hidden.known(0, np.float32))
+    elif mask is not None and bias is not None:
+        mask = mask.stored_as("float32") + bias
     last = (1 if site.opset < 13 else -1) if axis is None else axis
     if last in (-1, query.ndim - 1) and _is_regular(query, transposed_key, value, mask):
         dtype = site.product_type(query, transposed_key, value)
@@ -46,7 +54,10 @@ def attend(
         if ops.attention.is_supported_op(query.builder.sketch.context, *tensors, scale=scale):
             return apply("attention", *fused, mask, scale=scale)
     scores = matmul(query, transposed_key, site=site) * scale
-    return matmul(softmax(scores if mask is None else scores + mask, site=site, axis=axis), value, site=site)
+    weights = softmax(scores if mask is None else scores + mask, site=site, axis=axis)
+    return matmul(
+        each("where", each("isnan", weights), 0.0, weights) if guarded else weights, value, site=site
+    )
 
 
 def _is_regular(query: Value, transposed_key: Value, value: Value, mask: Value | None) -> bool:

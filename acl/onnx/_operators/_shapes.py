@@ -164,3 +164,9 @@ def space_to_depth(x: Value, /, *, blocksize: int, mode: Literal["DCR", "CRD"] =
     blocks = x.reshape((images, channels, height // side, side, width // side, side))
     blocks = blocks.transpose((0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4))
     return blocks.reshape((images, channels * side**2, height // side, width // side))
+
+
+@operator("If", ["bool"], result=1, note="The condition depends only on shapes, constants or small inputs")
+def choose(condition: Known, then_result: Value, else_result: Value, /) -> Value:
+    """The reader puts both branches before this node, and `lower_graph` forgives the one not taken."""
+    return then_result if condition.item() else else_result

@@ -1,11 +1,25 @@
-"""Recognises softmax(q @ k * scale + mask) @ v, where the scale may instead be on q and k."""
+"""Recognises softmax(q @ k * scale + mask) @ v, in the forms that exporters give it.
+
+The scale may instead be on q and k. The mask may be a sum of two, or a Where that puts the least float in
+place of hidden scores. PyTorch then turns the NaN of a wholly hidden row into 0, as the kernel does.
+"""
 
 from acl.onnx._graph import Graph, Node
 from acl.onnx._passes._patterns import Match, Matcher, Op, Pattern
 
 _SCORES = Op("MatMul", "query", "key")
 _SCALED: Pattern = [Op("Div", _SCORES, "divisor"), Op("Mul", _SCORES, "factor"), _SCORES]
-_ATTENTION = Op("MatMul", Op("Softmax", [Op("Add", _SCALED, "mask"), _SCALED], name="weights"), "value")
+_MASKED: Pattern = [
+    Op("Add", [Op("Add", _SCALED, "bias"), _SCALED], "mask"),
+    Op("Where", "hidden", "fill", _SCALED),
+    _SCALED,
+]
+_WEIGHTS = Op("Softmax", _MASKED, name="weights")
+_ATTENTION = Op(
+    "MatMul", [Op("Where", Op("IsNaN", "weights", name="guard"), 0.0, _WEIGHTS), _WEIGHTS], "value"
+)
+
+_ABSORBING = -1e30  # adding a score to this leaves it as it is
 
 
 def recognise_attention(graph: Graph) -> None:
@@ -17,14 +31,17 @@ def recognise_attention(graph: Graph) -> None:
         return node.inputs if node is not None and node.kind == "Mul" else (value, "")
 
     def build(node: Node, match: Match) -> Node | None:
-        factor, divisor = (
-            matcher.scalar(match[name]) if name in match else 1.0 for name in ("factor", "divisor")
+        factor, divisor, fill = (
+            matcher.scalar(match[name]) if name in match else usual
+            for name, usual in (("factor", 1.0), ("divisor", 1.0), ("fill", _ABSORBING))
         )
-        if factor is None or not divisor:
+        if factor is None or not divisor or fill is None or not fill <= _ABSORBING:
             return None
         (query, query_scale), (key, key_scale) = factored(match["query"]), factored(match["key"])
-        inputs = query, key, match["value"], match.get("mask", ""), query_scale, key_scale
-        attributes = {"scale": factor / divisor, **matcher.producers[match["weights"]].attributes}
+        masks = (match.get(name, "") for name in ("mask", "bias", "hidden"))
+        inputs = query, key, match["value"], query_scale, key_scale, *masks
+        attributes = {"scale": factor / divisor, "fill": fill, "guarded": "guard" in match}
+        attributes |= matcher.producers[match["weights"]].attributes
         return Node("acl.Attend", inputs, node.outputs, attributes, node.name)
 
     matcher.rewrite(_ATTENTION, build)
