@@ -18,6 +18,9 @@ _CODES = {
     DataType.FLOAT16: constant("AclFloat16"),
     DataType.BFLOAT16: constant("AclBFloat16"),
     DataType.FLOAT32: constant("AclFloat32"),
+    DataType.INT64: constant("AclExtInt64"),
+    DataType.UINT64: constant("AclExtUInt64"),
+    DataType.BOOL: constant("AclExtBool"),
 }
 _TYPES = {code: dtype for dtype, code in _CODES.items()}
 
@@ -26,7 +29,7 @@ def read_descriptor(name: str, desc: Pointer) -> TensorDescriptor:
     """The scalars are checked first, since a host that gets them wrong may leave the pointers unset."""
     code, ndims = required(name, desc).data_type, desc.ndims
     if code not in _TYPES:
-        raise InvalidArgumentError(f"{name}'s data_type is {code}; expected {min(_TYPES)} to {max(_TYPES)}")
+        raise InvalidArgumentError(f"{name}'s data_type is {code}; expected one of {sorted(_TYPES)}")
     if not 0 <= ndims <= MAX_DIMENSIONS:
         raise InvalidArgumentError(f"{name}'s ndims is {ndims}; expected 0 to {MAX_DIMENSIONS}")
     shape = ffi.unpack(required(f"{name}'s shape", desc.shape), ndims)[::-1] if ndims else ()
@@ -66,8 +69,6 @@ def write_descriptor(desc: Pointer, descriptor: TensorDescriptor, boffset: int =
 
 
 def type_code(dtype: DataType) -> int:
-    if dtype not in _CODES:
-        raise InvalidArgumentError(f"{dtype} has no AclDataType; cast it to a type that has")
     return _CODES[dtype]
 
 

@@ -12,6 +12,8 @@ from ._ffi import Pointer, Texts, required
 from ._tensor import Tensor
 
 if TYPE_CHECKING:
+    from acl.onnx import Session
+
     from ._sketch import Sketch
 
 T = TypeVar("T", bound=Closeable)
@@ -68,10 +70,11 @@ tensors: Table[Tensor] = Table("AclTensor")
 packs: Table[TensorPack] = Table("AclTensorPack")
 operators: Table[IOperator] = Table("AclOperator")
 sketches: Table["Sketch"] = Table("AclSketch")
+models: Table["Session"] = Table("AclModel")
 
 
 def live_contexts() -> set[Context]:
     """Those with a handle, and those that were destroyed but have a child with one."""
     children: list[Child[Any]] = [each.tensor for each in list(tensors.values())]
-    children += [*queues.values(), *packs.values(), *operators.values()]
+    children += [*queues.values(), *packs.values(), *operators.values(), *models.values()]
     return {*contexts.values(), *filter(None, (child._context for child in children))}

@@ -10,7 +10,6 @@ from acl.core._objects import Closeable, IContext
 from acl.fusion import ClWorkloadRuntime, GpuWorkloadContext, GpuWorkloadSketch, Operation, TensorInfo
 
 from ._attributes import to_numpy_order
-from ._descriptors import type_code
 
 
 class CompiledSketch(ClWorkloadRuntime):
@@ -50,7 +49,6 @@ class Sketch(Closeable):
 
     def output(self, id: int, descriptor: TensorDescriptor | None) -> int:
         value = self.tensor(id)
-        type_code(value.dtype)  # or the host could make no tensor for it
         return self._kept(self._graph.output(value, self._workload.create_tensor_info(descriptor)))
 
     def tensor(self, id: int) -> TensorInfo:

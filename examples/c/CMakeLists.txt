@@ -5,6 +5,8 @@ project(acl_examples C)
 find_package(AclCompute 0.1 REQUIRED)
 add_executable(gemm gemm.c)
 target_link_libraries(gemm PRIVATE AclCompute::aclcompute)
+add_executable(model model.c)
+target_link_libraries(model PRIVATE AclCompute::aclcompute)
 add_executable(sketch sketch.c)
 target_link_libraries(sketch PRIVATE AclCompute::aclcompute m)
 

@@ -98,6 +98,17 @@ AclStatus AclCreateContextExt(AclContext *ctx, AclTarget target, const AclContex
 
 /* ---- Tensors ---- */
 
+/* Element types that upstream lacks, which models need. Use the macros wherever an AclDataType goes. */
+typedef enum AclDataTypeExt {
+    AclExtInt64 = 13,
+    AclExtUInt64 = 14,
+    AclExtBool = 15 /* one byte, 0 or 1 */
+} AclDataTypeExt;
+
+#define ACL_INT64 ((AclDataType)AclExtInt64)
+#define ACL_UINT64 ((AclDataType)AclExtUInt64)
+#define ACL_BOOL ((AclDataType)AclExtBool)
+
 struct _cl_mem; /* a cl_mem is a pointer to this */
 
 /* Make a tensor over a buffer of the context's cl_context, with element 0 desc->boffset bytes in. Your own

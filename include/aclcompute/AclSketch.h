@@ -79,16 +79,15 @@ AclStatus AclSketchOp(int32_t *id, AclSketch sketch, const char *name, const int
  *
  * Ownership: nothing changes hands.
  * Threads:   not while another thread uses this sketch.
- * Statuses:  AclInvalidArgument for a bad handle, a null `id`, a value that is no tensor or whose type has no
- *            AclDataType (cast it), or a descriptor that is malformed or of another shape or type. */
+ * Statuses:  AclInvalidArgument for a bad handle, a null `id`, a value that is no tensor,
+ *            or a descriptor that is malformed or of another shape or type. */
 AclStatus AclSketchOutput(int32_t *id, AclSketch sketch, int32_t value, const AclTensorDescriptor *desc);
 
 /* The shape and type of an input, an output or an operator's result.
  *
  * Ownership: as for AclGetTensorDescriptor, you free() `shape` and `strides`.
  * Threads:   not while another thread uses this sketch.
- * Statuses:  AclInvalidArgument for a bad handle, a null `desc`, or a value that is no tensor or whose type
- *            has no AclDataType. */
+ * Statuses:  AclInvalidArgument for a bad handle, a null `desc`, or a value that is no tensor. */
 AclStatus AclGetSketchDescriptor(AclSketch sketch, int32_t id, AclTensorDescriptor *desc);
 
 /* Group the sketch as it is now into kernels, and compile them. `op` may be

@@ -2,6 +2,7 @@
 #ifndef CHECK_H
 #define CHECK_H
 
+#include <aclcompute/AclModel.h>
 #include <aclcompute/AclSketch.h>
 #ifdef WITH_OPENCL
 #include <arm_compute/AclOpenClExt.h>

@@ -1,4 +1,5 @@
 /* The values and layouts that programs have been compiled against. No line here may ever change. */
+#include <aclcompute/AclModel.h>
 #include <aclcompute/AclSketch.h>
 
 #define IS(name, value) _Static_assert((name) == (value), #name)
@@ -171,3 +172,20 @@ FUNCTION(AclSketchOp, int32_t *, AclSketch, const char *, const int32_t *, size_
 FUNCTION(AclSketchOutput, int32_t *, AclSketch, int32_t, Descriptor);
 FUNCTION(AclGetSketchDescriptor, AclSketch, int32_t, AclTensorDescriptor *);
 FUNCTION(AclCompileSketch, AclOperator *, AclSketch);
+
+HANDLE(AclModel);
+IS(AclModelFloat16, 1); IS(AclExtInt64, 13); IS(AclExtUInt64, 14); IS(AclExtBool, 15);
+FIELD(AclModelInfo, struct_size, size_t, 0);
+FIELD(AclModelInfo, input_count, size_t, 8);
+FIELD(AclModelInfo, output_count, size_t, 16);
+FIELD(AclModelSlotInfo, struct_size, size_t, 0);
+FIELD(AclModelSlotInfo, name, const char *, 8);
+FIELD(AclModelSlotInfo, data_type, AclDataType, 16);
+FIELD(AclModelSlotInfo, ndims, int32_t, 20);
+FIELD(AclModelSlotInfo, shape[0], int32_t, 24);
+FUNCTION(AclLoadModel, AclModel *, AclContext, const char *, uint64_t);
+FUNCTION(AclDestroyModel, AclModel);
+FUNCTION(AclGetModelInfo, AclModel, AclModelInfo *);
+FUNCTION(AclGetModelSlotInfo, AclModel, int32_t, AclModelSlotInfo *);
+FUNCTION(AclGetModelSlot, AclModel, const char *, int32_t *);
+FUNCTION(AclCompileModel, AclOperator *, AclModel, const char *const *, Descriptor, size_t);

@@ -133,7 +133,7 @@ static AclStatus call(int which)
     AclKernelInfo kernel = ACL_KERNEL_INFO_INIT;
     AclQueueOptions options = {below(4) ? AclTuningModeNone : 4 + below(9), below(10) == 0};
     AclStatus status;
-    enum Kind kind = below(40) ? QUEUE + below(KINDS - 1) : CONTEXT;
+    enum Kind kind = below(40) ? QUEUE + below(OPERATOR - QUEUE + 1) : CONTEXT;
     switch (which) {
     case 0:
         if (below(20) && find(CONTEXT, known[CONTEXT][0].handle))

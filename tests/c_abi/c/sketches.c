@@ -100,8 +100,9 @@ CASE(a_diamond_with_two_outputs_is_one_kernel)
     int32_t above = apply("add", IDS(source, one), NULL), below = apply("subtract", IDS(source, one), NULL);
     int32_t product = apply("multiply", IDS(above, below), NULL), first = output(product, &turned);
     int32_t larger = apply("greater", IDS(product, source), NULL), second = 0;
-    INVALID(AclSketchOutput(&second, sketch, larger, NULL));
-    SAYS("bool has no AclDataType");
+    OK(AclGetSketchDescriptor(sketch, larger, &found));
+    CHECK(found.data_type == ACL_BOOL);
+    free(found.shape);
     second = output(apply("cast", IDS(larger), "dtype=uint8"), NULL);
     OK(AclGetSketchDescriptor(sketch, product, &found));
     CHECK(found.ndims == 2 && found.shape[0] == N && found.data_type == AclInt32 && !found.strides);

@@ -1,0 +1,90 @@
+/* ONNX models: load one, and compile it to an AclOperator for each set of input shapes.
+ * arm_compute/Acl.h gives the rules that all functions share.
+ *
+ * A model's inputs have the slots from 0 up, in its own order, and its outputs follow. As everywhere here,
+ * shapes list the fastest dimension first, so ONNX's (batch, 3, height, width) is {width, height, 3, batch}.
+ */
+#ifndef ACLCOMPUTE_MODEL_H
+#define ACLCOMPUTE_MODEL_H
+
+#include "aclcompute/AclExt.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct AclModel_ *AclModel;
+
+typedef enum AclModelFlags {
+    AclModelFloat16 = 0x1 /* convert a float32 model; its inputs and outputs keep their types */
+} AclModelFlags;
+
+/* Read and check an ONNX file. External data is read from the file's own folder only.
+ *
+ * Ownership: you destroy *model with AclDestroyModel. The files are not needed after the call.
+ * Threads:   safe.
+ * Statuses:  AclInvalidArgument for a bad handle, a null pointer, or a file that is missing, truncated or not
+ *            ONNX; AclUnsupportedConfig if the onnx package is not installed, or for unsupported operators,
+ *            all of which AclGetLastError lists; AclUnimplemented for `flags` that are not AclModelFlags. */
+AclStatus AclLoadModel(AclModel *model, AclContext ctx, const char *path, uint64_t flags);
+
+/* Ownership: the operators that were compiled from it go on working. Its weights leave host memory, except
+ *            those that a CPU device reads in place.
+ * Threads:   not while another thread uses this model.
+ * Statuses:  AclInvalidArgument for a bad handle. */
+AclStatus AclDestroyModel(AclModel model);
+
+typedef struct AclModelInfo {
+    size_t struct_size;
+    size_t input_count;
+    size_t output_count;
+} AclModelInfo;
+
+#define ACL_MODEL_INFO_INIT {sizeof(AclModelInfo), 0, 0}
+
+/* Ownership: nothing changes hands.
+ * Threads:   safe.
+ * Statuses:  AclInvalidArgument for a bad handle, or a null or badly sized `info`. */
+AclStatus AclGetModelInfo(AclModel model, AclModelInfo *info);
+
+typedef struct AclModelSlotInfo {
+    size_t struct_size;
+    const char *name;
+    AclDataType data_type;
+    int32_t ndims;    /* -1 if the model does not say */
+    int32_t shape[6]; /* -1 for an extent that the model leaves open */
+} AclModelSlotInfo;
+
+#define ACL_MODEL_SLOT_INFO_INIT {sizeof(AclModelSlotInfo), NULL, AclDataTypeUnknown, 0, {0}}
+
+/* Describe an input or an output as the model declares it. AclGetOutputDescriptor gives an output's shape in
+ * a compiled operator.
+ *
+ * Ownership: the name is lent until AclDestroyModel.
+ * Threads:   safe.
+ * Statuses:  AclInvalidArgument for a bad handle, a slot out of range, or a null or badly sized `info`. */
+AclStatus AclGetModelSlotInfo(AclModel model, int32_t slot_id, AclModelSlotInfo *info);
+
+/* The slot of the input with this name, or else of the output.
+ *
+ * Ownership: nothing changes hands.
+ * Threads:   safe.
+ * Statuses:  AclInvalidArgument for a bad handle, a null pointer, or a name that the model lacks. */
+AclStatus AclGetModelSlot(AclModel model, const char *name, int32_t *slot_id);
+
+/* Compile the model for `count` named inputs. Those with no open extent may be left out. A run takes a dense
+ * tensor in every slot. `op` may be ARM_COMPUTE_VALIDATE_OPERATOR_SUPPORT.
+ *
+ * Ownership: you destroy *op with AclDestroyOperator. The operators of one model share its weights.
+ * Threads:   safe.
+ * Statuses:  AclInvalidArgument for a bad handle, a null pointer or a malformed descriptor; also for a wrong,
+ *            missing or repeated name, a wrong type or shape, or strides (AclUnsupportedConfig when
+ *            validating); AclUnsupportedConfig if the contents of an input decide a shape. */
+AclStatus AclCompileModel(AclOperator *op, AclModel model, const char *const *names,
+                          const AclTensorDescriptor *inputs, size_t count);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

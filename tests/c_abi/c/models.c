@@ -1,0 +1,100 @@
+/* aclcompute/AclModel.h. Each case is given its files by test_models.py. */
+#include "check.h"
+
+/* lookup.onnx: rows = table[ids] * scale, and kept = ids > 0. Row i of the table is {i, i + 0.1, -i}. */
+static const char *const NAMES[] = {"ids", "scale"};
+
+static void run_lookup(uint64_t flags, float tolerance)
+{
+    AclModel model;
+    AclOperator op;
+    int32_t slots[4];
+    AclTensorDescriptor ids = SHAPE(ACL_INT64, 2), rows, kept;
+    open_fixture();
+    OK(AclLoadModel(&model, ctx, "lookup.onnx", flags));
+    OK(AclCompileModel(&op, model, NAMES, &ids, 1));
+    for (int i = 0; i < 4; i++)
+        OK(AclGetModelSlot(model, ((const char *[]){"scale", "ids", "rows", "kept"})[i], &slots[i]));
+    OK(AclDestroyModel(model));
+    OK(AclGetOutputDescriptor(op, slots[2], &rows));
+    OK(AclGetOutputDescriptor(op, slots[3], &kept));
+    CHECK(rows.ndims == 2 && rows.shape[0] == 3 && rows.shape[1] == 2 && kept.data_type == ACL_BOOL);
+
+    AclTensor tensors[] = {new_tensor(ctx, FLOATS(1), (float[]){2}), new_tensor(ctx, ids, (int64_t[]){3, 0}),
+                           new_tensor(ctx, rows, NULL), new_tensor(ctx, kept, NULL)};
+    OK(AclPackTensors(pack, tensors, slots, 3));
+    INVALID(AclRunOperator(op, queue, pack));
+    SAYS("the output 'kept'");
+    OK(AclPackTensors(pack, tensors, slots, 4));
+    OK(AclRunOperator(op, queue, pack));
+    float got[6], wanted[] = {6, 6.2f, -6, 0, 0.2f, 0};
+    uint8_t truths[2];
+    read_tensor(tensors[2], got);
+    read_tensor(tensors[3], truths);
+    for (int i = 0; i < 6; i++)
+        CHECK(fabsf(got[i] - wanted[i]) <= tolerance);
+    CHECK((got[1] == wanted[1]) == !flags && truths[0] == 1 && truths[1] == 0);
+    for (int i = 0; i < 4; i++)
+        OK(AclDestroyTensor(tensors[i]));
+    OK(AclDestroyOperator(op));
+    free(rows.shape);
+    free(kept.shape);
+    close_fixture();
+}
+
+ALONE(a_model_runs_by_name_after_it_is_destroyed)
+{
+    run_lookup(0, 0);
+    run_lookup(AclModelFloat16, 0.004f);
+}
+
+ALONE(a_model_describes_itself_and_refuses_misuse)
+{
+    open_fixture();
+    AclModel model = UNTOUCHED;
+    FOR_BAD(CONTEXT) INVALID(AclLoadModel(&model, bad, "lookup.onnx", 0));
+    INVALID(AclLoadModel(&model, ctx, NULL, 0));
+    INVALID(AclLoadModel(NULL, ctx, "lookup.onnx", 0));
+    INVALID(AclLoadModel(&model, ctx, "missing.onnx", 0));
+    INVALID(AclLoadModel(&model, ctx, write_file("text.onnx", "hello"), 0));
+    SAYS("not an ONNX model");
+    GIVES(AclUnsupportedConfig, AclLoadModel(&model, ctx, "odd.onnx", 0));
+    SAYS("the operator Det");
+    SAYS("the operator Tan");
+    GIVES(AclUnimplemented, AclLoadModel(&model, ctx, "lookup.onnx", 2));
+    CHECK(model == UNTOUCHED);
+
+    AclModelInfo info = ACL_MODEL_INFO_INIT;
+    AclModelSlotInfo slot = ACL_MODEL_SLOT_INFO_INIT;
+    int32_t id;
+    OK(AclLoadModel(&model, ctx, "lookup.onnx", 0));
+    OK(AclGetModelInfo(model, &info));
+    CHECK(info.input_count == 2 && info.output_count == 2);
+    OK(AclGetModelSlotInfo(model, 2, &slot));
+    CHECK(!strcmp(slot.name, "rows") && slot.data_type == AclFloat32);
+    CHECK(slot.ndims == 2 && slot.shape[0] == 3 && slot.shape[1] == -1);
+    INVALID(AclGetModelSlotInfo(model, 4, &slot));
+    INVALID(AclGetModelSlotInfo(model, -1, &slot));
+    INVALID(AclGetModelSlot(model, "row", &id));
+    SAYS("it has 'ids', 'scale', 'rows', 'kept'");
+
+    AclOperator op = UNTOUCHED, *validate = ARM_COMPUTE_VALIDATE_OPERATOR_SUPPORT;
+    const char *twice[] = {"ids", "ids"};
+    AclTensorDescriptor ids = SHAPE(ACL_INT64, 2);
+    INVALID(AclCompileModel(&op, model, NULL, NULL, 0));
+    SAYS("the input 'ids' is missing");
+    INVALID(AclCompileModel(&op, model, NAMES, &SHAPE(AclInt32, 2), 1));
+    SAYS("expected dense int64 (n)");
+    INVALID(AclCompileModel(&op, model, NAMES, ((AclTensorDescriptor[]){ids, FLOATS(2)}), 2));
+    INVALID(AclCompileModel(&op, model, twice, ((AclTensorDescriptor[]){ids, ids}), 2));
+    INVALID(AclCompileModel(&op, model, NAMES, NULL, 1));
+    INVALID(AclCompileModel(&op, model, NAMES, &ids, (size_t)-1));
+    CHECK(op == UNTOUCHED);
+    OK(AclCompileModel(validate, model, NAMES, &ids, 1));
+    GIVES(AclUnsupportedConfig, AclCompileModel(validate, model, NAMES, &FLOATS(2), 1));
+
+    OK(AclDestroyModel(model));
+    INVALID(AclDestroyModel(model));
+    INVALID(AclGetModelInfo((AclModel)ctx, &info));
+    close_fixture();
+}
