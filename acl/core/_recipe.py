@@ -3,6 +3,7 @@
 Buffers are named. A name is one of the operator's tensors, or is declared by the recipe itself.
 """
 
+from bisect import insort
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -76,15 +77,16 @@ def lay_out(recipe: Recipe) -> tuple[dict[str, int], int]:
         for argument in launch.arguments:
             if isinstance(argument, Pointer):
                 lives[argument.buffer] = range(lives.get(argument.buffer, (time,))[0], time + 1)
-    taken: list[list[tuple[int, int]]] = [[] for _ in recipe.launches]
+    taken: list[tuple[int, int, int, int]] = []  # start and end in memory, then in time; kept in order
     offsets, total = {}, 0
     for name, size in sorted(recipe.scratch, key=lambda each: -each[1]):
-        life, offset, size = lives.get(name, ()), 0, -(-size // 256) * 256
-        for start, end in sorted({span for time in life for span in taken[time]}):
+        life, offset, size = lives.get(name, range(0)), 0, -(-size // 256) * 256
+        born, gone = life.start, life.stop
+        for start, end, first, last in taken:
             if start >= offset + size:
                 break
-            offset = max(offset, end)
-        for time in life:
-            taken[time].append((offset, offset + size))
+            if end > offset and first < gone and born < last:
+                offset = end
+        insort(taken, (offset, offset + size, born, gone))
         offsets[name], total = offset, max(total, offset + size)
     return offsets, total
