@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import warnings
 from pathlib import Path
 
 from setuptools import Command, Distribution, find_namespace_packages, setup
@@ -9,6 +10,9 @@ from setuptools.command.build import build
 
 sys.path.insert(0, str(Path(__file__).resolve().parent))
 from bindings.builder import _library
+
+# Every editable install with a package_dir gets this caution, and pip shows it even when quiet.
+warnings.filterwarnings("ignore", "Editable installation")
 
 
 class BuildLibrary(Command):

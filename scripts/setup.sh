@@ -94,6 +94,8 @@ driver() {
         conda_driver || true
     device_works && return
     .venv/bin/acl devices || true
+    [ -z "${OCL_ICD_VENDORS:-}" ] ||
+        say "OCL_ICD_VENDORS is set, so the system's drivers are not looked at. Try without it"
     line="sudo apt-get install pocl-opencl-icd binutils"
     if have dnf; then line="sudo dnf install pocl binutils"; fi
     if have pacman; then line="sudo pacman -S pocl binutils"; fi
