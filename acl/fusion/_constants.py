@@ -1,6 +1,6 @@
 """Work on constants: done once, and shared by every program that needs the same result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
@@ -25,17 +25,22 @@ def evaluate(
     stream: Stream,
     steps: Sequence[Step],
     sizes: Mapping[str, int],
-    constants: Mapping[str, Body],
+    constants: Mapping[str, object],
+    fetch: Callable[[str], Body],
     wanted: Sequence[str],
 ) -> list[Body]:
-    """The buffers `wanted`, by running only those of the constant steps whose results nobody has."""
+    """The buffers `wanted`, by running only those of the constant steps whose results nobody has.
+
+    `constants` has for each a key that is equal only for equal contents. Each is fetched when first read.
+    """
     results = engine.service(_Results)
-    keys = {name: repr((identity(body), version(body))).encode() for name, body in constants.items()}
+    keys = {name: repr(key).encode() for name, key in constants.items()}
     for step in steps:
         key = digest([_description(step), *(keys[name] for name in step.reads)])
         keys |= {name: key + bytes([place]) for place, name in enumerate(step.writes)}
 
-    bodies, needed, due = dict(constants), set(wanted), []
+    bodies: dict[str, Body] = {}
+    needed, due = set(wanted), []
     for step in reversed(steps):
         for name in needed.intersection(step.writes):
             if (storage := results.get(keys[name])) is not None:
@@ -46,6 +51,7 @@ def evaluate(
 
     last_reader = {name: step for step in reversed(due) for name in step.reads}
     for step in reversed(due):
+        bodies |= {name: fetch(name) for name in step.reads if name not in bodies}
         bodies |= {name: engine.body(TensorDescriptor(sizes[name], "uint8")) for name in step.writes}
         run_step(engine, step).run(stream, [bodies[name] for name in (*step.reads, *step.writes)])
         results.update({keys[name]: bodies[name].storage for name in step.writes})

@@ -73,8 +73,9 @@ class Program:
         if any(body.alignment < 16 for body in constants.values()):
             alignments = {name: body.alignment for name, body in constants.items()}
             steps = [step for step in self.lowering.steps(alignments) if step.is_constant]
+        keys = dict(zip(constants, zip(key, versions, strict=True), strict=True))
         bodies = _constants.evaluate(
-            self.engine, stream, steps, self.lowering.sizes, constants, self.prepared
+            self.engine, stream, steps, self.lowering.sizes, keys, constants.__getitem__, self.prepared
         )
         forget = partial(_forget, weakref.ref(self), key)
         self._results[key] = (

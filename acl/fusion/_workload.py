@@ -7,6 +7,7 @@ from typing import Any, Self
 from weakref import WeakValueDictionary
 
 from acl.cl._compile import CompileContext
+from acl.cl._context import Context
 from acl.core._checks import flag
 from acl.core._descriptor import TensorDescriptor
 from acl.core._dtypes import DataType, DataTypeLike
@@ -31,7 +32,17 @@ class GpuWorkloadContext:
     language = "OpenCL C"
 
     def __init__(self, ctx: IContext) -> None:
-        self._context = open_context(ctx)
+        self._begin(open_context(ctx))
+
+    @classmethod
+    def _for_child(cls, context: Context) -> Self:
+        """For an object that goes on working after its context is closed."""
+        workload = cls.__new__(cls)
+        workload._begin(context)
+        return workload
+
+    def _begin(self, context: Context) -> None:
+        self._context = context
         self._ids = itertools.count(1)
         self._results: WeakValueDictionary[object, Node] = WeakValueDictionary()  # by operator and arguments
 

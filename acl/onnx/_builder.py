@@ -22,7 +22,7 @@ def store(x: Tensor, dtype: DataType) -> Tensor:
 class Builder:
     def __init__(self, context: Context) -> None:
         self.device = context.device
-        self.sketch = GpuWorkloadSketch(GpuWorkloadContext(context))
+        self.sketch = GpuWorkloadSketch(GpuWorkloadContext._for_child(context))
         self.constants: dict[int, tuple[Array, DataType]] = {}  # by tensor id
         self._infos: dict[object, TensorInfo] = {}
         self._copies: dict[tuple[int, str], TensorInfo] = {}

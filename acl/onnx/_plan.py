@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 from acl.cl._context import Context
 from acl.cl._storage import Body
 from acl.cl._stream import Stream
+from acl.core._descriptor import TensorDescriptor
 from acl.core._dtypes import Array, DataType
-from acl.fusion import ClWorkloadRuntime, _nodes
+from acl.fusion import _nodes
 from acl.fusion._explain import _operators
+from acl.fusion._program import Program
 from acl.onnx._builder import Builder
 from acl.onnx._graph import Node
 from acl.onnx._lowering import lower_graph
@@ -42,23 +44,22 @@ class ModelPlan:
         for name in outputs:
             if name in failures:
                 raise failures[name]
-        results = [
-            builder.sketch.output(values[name].stored_as(model.types[name]).tensor) for name in outputs
-        ]
-        self.outputs = [each.descriptor for each in results]
+        results = [values[name].stored_as(model.types[name]).tensor for name in outputs]
+        self.outputs = [TensorDescriptor(each.shape, each.dtype) for each in results]
 
-        with ClWorkloadRuntime(builder.sketch) as runtime:
-            self.program = runtime._program
-        program, names = self.program, {info.id: name for name, info in infos.items()}
-        ids = {buffer: node.id for buffer, node in program.inputs.items()}
-        self._weights = {id: weights.get(*builder.constants[id]) for id in ids.values() if id not in names}
-        bodies = [self._weights[id].body if id in self._weights else None for id in ids.values()]
-        prepared = program.prepare(self._engine.stream, bodies)  # type: ignore[arg-type]
-
-        read = [ids[buffer] for _, buffer in program._direct]
-        self.inputs = {names[id]: infos[names[id]].descriptor for id in read if id in names}  # those it reads
-        self._places = [place for place, id in enumerate(read) if id in names]
-        self._resident = [self._weights[id].body for id in read if id not in names] + prepared
+        nodes = _nodes.ancestry(each._node for each in results)
+        inputs = {f"tensor {node.id}": node for node in nodes if isinstance(node, _nodes.Input)}
+        ends = zip(results, self.outputs, strict=True)
+        self.program = program = Program(
+            self._engine, inputs, {f"output {place}": (x._node, each) for place, (x, each) in enumerate(ends)}
+        )
+        constants = {name: builder.constants[node.id] for name, node in inputs.items() if node.is_constant}
+        names = {f"tensor {info.id}": name for name, info in infos.items()}
+        read = [name for _, name in program._direct]
+        self.inputs = {names[name]: inputs[name].descriptor for name in read if name in names}
+        self._places = [place for place, name in enumerate(read) if name in names]
+        self._resident = [weights.upload(*constants[name]) for name in read if name in constants]
+        self._resident += weights.prepare(program, constants)
         self._staging: Staging | None = None
 
     def enqueue(self, stream: Stream, inputs: Sequence[Body], outputs: Sequence[Body]) -> None:

@@ -1,44 +1,74 @@
-"""Constants on the device: uploaded once, and shared by all the plans of a session."""
+"""Constants on the device: uploaded and packed once, and shared by all the plans of a session."""
 
-from dataclasses import dataclass
-from weakref import WeakValueDictionary
+import itertools
+from collections.abc import Mapping
+from weakref import WeakValueDictionary, ref
+
+import numpy as np
 
 from acl.cl import _exchange, _transfer
 from acl.cl._engine import Engine
-from acl.cl._storage import Body
+from acl.cl._storage import Body, Storage
 from acl.core._descriptor import TensorDescriptor
 from acl.core._dtypes import Array, DataType
 from acl.core._recipe import FULL_ALIGNMENT
+from acl.fusion._constants import evaluate
+from acl.fusion._program import Program
 
-
-@dataclass(eq=False)
-class Weight:
-    array: Array  # held so that no other array takes its address
-    body: Body
+_serials = itertools.count()
 
 
 def identity(array: Array, dtype: DataType) -> object:
-    """Equal for all the views that see the same memory in the same way."""
+    """Equal for all the views that see the same memory in the same way, for as long as that memory lasts."""
     return array.ctypes.data, array.shape, array.strides, array.dtype, dtype
 
 
 class Weights:
-    """Each lives as long as some plan holds it."""
+    """Each lives as long as some plan holds it. One that is only read packed goes once it is packed."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._known: WeakValueDictionary[object, Weight] = WeakValueDictionary()
+        self._uploaded: WeakValueDictionary[object, Storage] = WeakValueDictionary()
+        self._owners: dict[int, tuple[ref[Array], int]] = {}  # by id
 
     @property
     def shared_bytes(self) -> int:
-        return sum(each.array.nbytes for each in self._known.values() if each.body.storage.exposed)
+        return sum(each.block.size for each in self._uploaded.values() if each.exposed)
 
-    def get(self, array: Array, dtype: DataType) -> Weight:
-        key = identity(array, dtype)
-        if (weight := self._known.get(key)) is None:
-            weight = self._known[key] = Weight(array, self._upload(array, dtype))
-            weight.body.storage.read_only = weight.body.storage.is_constant = True
-        return weight
+    def upload(self, array: Array, dtype: DataType) -> Body:
+        key = self._key(array, dtype)
+        if (storage := self._uploaded.get(key)) is None:
+            storage = self._uploaded[key] = self._upload(array, dtype).storage
+            storage.read_only = storage.is_constant = True
+        return Body(TensorDescriptor(array.shape, dtype), storage)
+
+    def prepare(self, program: Program, constants: Mapping[str, tuple[Array, DataType]]) -> list[Body]:
+        """The results of the program's work on constants."""
+        engine, steps = self._engine, program.constant_steps
+        self._owners = {key: each for key, each in self._owners.items() if each[0]() is not None}
+        keys = {name: self._key(*each) for name, each in constants.items()}
+        idle = engine.pool.idle_bytes
+        bodies = evaluate(
+            engine,
+            engine.stream,
+            steps,
+            program.lowering.sizes,
+            keys,
+            fetch=lambda name: self.upload(*constants[name]),
+            wanted=program.prepared,
+        )
+        if engine.pool.idle_bytes > idle:  # with the sources, which nothing will ask for again
+            engine.pool.trim()
+        return bodies
+
+    def _key(self, array: Array, dtype: DataType) -> object:
+        """Never equal for other contents, even if another array comes to lie at the same address."""
+        owner = array
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        if (known := self._owners.get(id(owner))) is None or known[0]() is not owner:
+            known = self._owners[id(owner)] = ref(owner), next(_serials)
+        return "weight", known[1], identity(array, dtype)
 
     def _upload(self, array: Array, dtype: DataType) -> Body:
         engine, descriptor = self._engine, TensorDescriptor(array.shape, dtype)
