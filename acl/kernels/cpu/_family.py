@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
 from acl.core._device import DeviceInfo
@@ -81,15 +82,17 @@ class CpuFamily(Family[CpuConfig]):
         writer = GemmWriter(problem)
         writer.integers(task_rows=rows, task_columns=columns, step_depth=step_depth)
         tags: dict[str, str | int] = dict.fromkeys(
-            ("load_left", "load_right", "left_address", "panel_address"), ""
+            ("load_left", "load_right", "left_address", "panel_address", "fetch_left", "fetch_right"), ""
         )
         if in_place:
             tags["left_address"] = writer.address(problem.a, "row", "first_depth")
         else:
             tags["load_left"] = writer.load_left(width, "k")
         if problem.constant_rhs:
-            coordinates = (*writer.batch, "first_column / N0 + panel", "first_depth", "0")
-            tags["panel_address"] = writer.variables.address(_pack_panels(builder, n0), coordinates)
+            address = partial(writer.variables.address, _pack_panels(builder, n0))
+            tags["panel_address"] = address((*writer.batch, "first_column / N0 + panel", "first_depth", "0"))
+            ahead = address((*writer.batch, "next_column / N0 + panel", "depth", "0"))
+            tags["fetch_right"] = f"fetch({ahead}, share * N0 * 4);"
         else:
             tags["load_right"] = writer.load_right(width, "k" if transposed else "n")
         tags |= {
@@ -100,7 +103,6 @@ class CpuFamily(Family[CpuConfig]):
         }
         tags |= {"block_m": block_m, "block_n": block_n, "block_k": block_k, "left_in_place": in_place}
         tags |= {"right_prepacked": problem.constant_rhs, "right_transposed": transposed}
-        tags |= {"fetch_left": "", "fetch_right": ""}
         size = problem.dtype.itemsize
         if problem.window is None and problem.a.strides[-1] == 1:
             tags["fetch_left"] = f"fetch({writer.address(problem.a, 'row', 'depth')}, depths * {size});"

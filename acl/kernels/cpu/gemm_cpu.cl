@@ -150,9 +150,18 @@ void gemm_cpu(
 #endif
 
         // Each tile fetches a share of the right matrix's next block, and of the next strip.
+        const int strips = (rows + M0 - 1) / M0;
+#if RIGHT_PREPACKED
+        // After the last step that is the next task's, since a core mostly takes tasks in order. Few
+        // strips would only wait for it, and many hide the wait for memory without.
+        const int next_depth = last_step ? 0 : first_depth + step_depth;
+        const int next_column = last_step ? (task + 1) % tasks_n * task_columns : first_column;
+        const int share = strips > 4 && strips <= 40 ? step_depth / strips + 1 : 0;
+#else
         const int right_lines = last_step ? 0 : RIGHT_TRANSPOSED ? panel_count * N0 : step_depth;
-        const int share = right_lines / (panel_count * ((rows + M0 - 1) / M0)) + 1;
+        const int share = right_lines / (panel_count * strips) + 1;
         int fetched = 0;
+#endif
 
         for (int done = 0, height; done < rows; done += height) {
             height = rows - done > M0 - SHORT_M0 ? M0 : SHORT_M0;
@@ -175,14 +184,16 @@ void gemm_cpu(
             for (int panel = 0; panel < panel_count; panel++) {
 #if RIGHT_PREPACKED
                 const right_panel right = (right_panel)({{panel_address}});
+                const int depth = next_depth + done / M0 * share;
+                if (depth < next_depth + step_depth) {{fetch_right}}
 #else
                 const right_panel right = panels + panel * step_depth * VECTORS;
-#endif
                 for (const int end = min(fetched + share, right_lines); fetched < end; fetched++) {
                     const int depth = first_depth + step_depth + (RIGHT_TRANSPOSED ? 0 : fetched);
                     const int column = first_column + (RIGHT_TRANSPOSED ? fetched : 0);
                     {{fetch_right}}
                 }
+#endif
                 for (int i = panel; i < M0; i += panel_count) {
                     const bool wraps = done + height >= rows;
                     const int row = first_row + (wraps ? 0 : done + height) + i;
