@@ -36,6 +36,7 @@ from acl.operators._operator import KernelInfo
 if TYPE_CHECKING:
     from acl import fusion, onnx, ops, tuning, writer
     from acl.fusion import ClWorkloadRuntime, GpuWorkloadContext, GpuWorkloadSketch, constant, fuse
+    from acl.operators._kernel_operator import KernelOperator
 
 __version__ = "0.1.0"
 
@@ -69,6 +70,7 @@ __all__ = [
     "InvalidStateError",
     "InvalidTargetError",
     "KernelInfo",
+    "KernelOperator",
     "OutOfMemoryError",
     "Slot",
     "Status",
@@ -96,6 +98,8 @@ def __getattr__(name: str) -> Any:
     """The parts that are imported when they are first used."""
     if name in ("fusion", "onnx", "ops", "tuning", "writer"):
         return import_module(f"acl.{name}")
+    if name == "KernelOperator":
+        return import_module("acl.operators._kernel_operator").KernelOperator
     if name in __all__:
         return getattr(import_module("acl.fusion"), name)
     raise AttributeError(f"module 'acl' has no attribute {name!r}")

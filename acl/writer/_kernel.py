@@ -45,7 +45,7 @@ class KernelArgument:
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """What `emit_kernel` gives. `acl.operators.KernelOperator` runs it."""
+    """What `emit_kernel` gives. `acl.KernelOperator` runs it."""
 
     name: str
     tensors: tuple[TensorArgument, ...]  # in the order of their declaration

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from acl.operators import KernelOperator
+from acl import KernelOperator
 from acl.writer import KernelWriter
 
 

@@ -5,7 +5,7 @@ import pytest
 from reference import Guarded, small_integers
 
 import acl
-from acl.operators import KernelOperator
+from acl import KernelOperator
 from acl.writer import KernelWriter
 
 
