@@ -159,10 +159,10 @@ def _prepare_for_pocl() -> None:
         if linker := shutil.which("ld", path=folders):
             os.environ["PATH"] = os.pathsep.join(filter(None, [path, str(Path(linker).parent)]))
 
-    # With nowhere to write, PoCL lists no device.
+    # With nowhere to write, PoCL lists no device. With no HOME it uses /tmp/pocl, maybe another user's.
     home = os.environ.get("HOME")
-    root = os.environ.get("XDG_CACHE_HOME") or (home and os.path.join(home, ".cache"))
-    if "POCL_CACHE_DIR" not in os.environ and root and not _can_write(Path(root, "pocl")):
+    root = os.environ.get("XDG_CACHE_HOME") or (os.path.join(home, ".cache") if home else "/tmp")
+    if "POCL_CACHE_DIR" not in os.environ and not _can_write(Path(root, "pocl")):
         os.environ["POCL_CACHE_DIR"] = _process.temporary_folder("acl-pocl-")
 
 
