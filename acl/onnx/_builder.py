@@ -4,6 +4,7 @@ from acl.cl._context import Context
 from acl.core._descriptor import TensorDescriptor
 from acl.core._dtypes import Array, DataType, data_type
 from acl.fusion import GpuWorkloadContext, GpuWorkloadSketch, Operation, TensorInfo
+from acl.onnx._host import unrepeated
 from acl.onnx._weights import identity
 from acl.ops._build import Tensor, formula, full
 
@@ -35,6 +36,8 @@ class Builder:
         stored = data_type(dtype or array.dtype)
         if array.size <= 1:
             return _number.create_op(self.sketch, array.shape, array.item() if array.size else 0, stored)
+        if (distinct := unrepeated(array)).size < array.size:
+            return self.constant(distinct, dtype).broadcast_to(array.shape)
         order = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
         if not array.flags.c_contiguous and array.transpose(order).flags.c_contiguous:
             return self.constant(array.transpose(order), dtype).transpose(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from acl.core._dtypes import Array
 from acl.onnx._tensors import numpy_type
 
 _NAMESAKES = (
@@ -23,6 +24,11 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "index": lambda x, key: x[key],
     "gather": np.take,
 }
+
+
+def unrepeated(array: Array) -> Array:
+    """A view with length 1 along each axis that is broadcast."""
+    return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
 
 
 def result_size(name: str, shapes: Sequence[tuple[int, ...]]) -> int:

@@ -19,6 +19,7 @@ from acl.onnx._tensors import HOST_TYPES, read_tensor, type_name
 
 ModelLike: TypeAlias = str | os.PathLike[str] | bytes | Any  # or an onnx.ModelProto
 
+_MOST_BYTES = 1 << 31
 _DOMAINS = ("", "ai.onnx")
 _FLOAT, _INT, _STRING, _TENSOR, _FLOATS, _INTS = 1, 2, 3, 4, 6, 7
 _CONSTANT_TYPES = {
@@ -49,9 +50,13 @@ def read_model(model: ModelLike) -> Graph:
 
 def _contents(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+            if size < _MOST_BYTES and len(data := file.read(size or _MOST_BYTES)) < _MOST_BYTES:
+                return data
     except (OSError, ValueError) as error:
         raise ModelError(getattr(error, "strerror", None) or str(error)) from None
+    raise ModelError("it passes ONNX's limit of 2 GB; a larger model keeps its weights as external data")
 
 
 @cache

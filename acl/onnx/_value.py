@@ -60,7 +60,8 @@ class Value:
         """False for a known value that f16 would overflow, such as the fill of a mask."""
         if not (self.is_known and self.is_float and self.size):
             return True
-        return bool(self.array.min() >= -HALF_MAX and self.array.max() <= HALF_MAX)
+        values = _host.unrepeated(self.array)
+        return bool(values.min() >= -HALF_MAX and values.max() <= HALF_MAX)
 
     def known(self, array: Any, dtype: Any = None) -> "Value":
         """Another value for the same sketch."""

@@ -33,7 +33,8 @@ class Weights:
 
     @property
     def shared_bytes(self) -> int:
-        return sum(each.block.size for each in self._uploaded.values() if each.exposed)
+        storages = (each() for each in self._uploaded.valuerefs())  # a copy, which other threads leave alone
+        return sum(each.block.size for each in storages if each is not None and each.exposed)
 
     def upload(self, array: Array, dtype: DataType) -> Body:
         key = self._key(array, dtype)

@@ -114,6 +114,13 @@ def test_a_file_that_is_not_a_model(load, tmp_path, contents, message):
         load(tmp_path / "m.onnx")
 
 
+def test_a_file_past_the_limit_is_not_read(load, tmp_path):
+    with (tmp_path / "m.onnx").open("wb") as file:
+        file.truncate(1 << 31)
+    with pytest.raises(ModelError, match="limit of 2 GB"):
+        load(tmp_path / "m.onnx")
+
+
 def test_a_file_cut_anywhere_is_called_truncated():
     whole = adding().SerializeToString()
     for length in range(1, len(whole)):
