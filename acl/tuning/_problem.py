@@ -51,7 +51,7 @@ class Problem:
             if align not in (2, 4, 8, 16) or align < least:
                 raise InvalidArgumentError(f"align is {align}; expected a power of two from {least} to 16")
             assign(self, "align", None)
-            if features(self.lowered())["align"] != align:
+            if features(self._lowered())["align"] != align:
                 assign(self, "align", align)
 
     @classmethod
@@ -76,7 +76,7 @@ class Problem:
     @cached_property
     def query(self) -> dict[str, Any]:
         """The keywords with which the runtime asks a heuristics file about this product."""
-        return features(self.lowered())
+        return features(self._lowered())
 
     def descriptors(self) -> tuple[TensorDescriptor, TensorDescriptor, TensorDescriptor]:
         """Those of a, b and the output."""
@@ -87,7 +87,7 @@ class Problem:
             TensorDescriptor((*batch, self.m, self.n), self.dtype),
         )
 
-    def lowered(self) -> GemmProblem:
+    def _lowered(self) -> GemmProblem:
         a, b, out = self.descriptors()
         layouts = {"a": Layout(a), "b": Layout(b), "out": Layout(out)}
         return lower(ProductShape.of(a, b), layouts, constant_rhs=self.const_rhs)

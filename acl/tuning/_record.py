@@ -1,14 +1,13 @@
 """The record of measurements: JSON Lines, which docs/heuristics.md describes."""
 
 import json
-import math
 import os
 import re
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, fields
 from functools import cache, cached_property
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from acl.cl._cache import digest
 from acl.core._device import DeviceInfo
@@ -23,6 +22,7 @@ Failure = Literal["refused", "wrong", "crashed", "hung"]
 
 _FORMAT = "acl-tuning-record"
 _MAX_LINE = 1 << 20
+_LARGEST = 1e12  # of seconds, and of their inverse
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ def _read(path: str) -> Iterator[Board | Measurement]:
                 try:
                     if "info" in data:
                         info = data["info"] | {"extensions": frozenset(data["info"].get("extensions", ()))}
-                        yield Board(_make(DeviceInfo, info), bool(data.get("fast_math")))
+                        yield Board(_checked_device(_make(DeviceInfo, info)), bool(data.get("fast_math")))
                     else:
                         known = problem(tuple(data["problem"].items()))
                         yield _checked(_make(Measurement, data | {"problem": known}))
@@ -166,12 +166,27 @@ def _make(kind: type[T], data: dict[str, Any]) -> T:
     return kind(**{name: data[name] for name in vars(kind)["__dataclass_fields__"] if name in data})
 
 
+def _checked_device(info: DeviceInfo) -> DeviceInfo:
+    for each in fields(info):
+        value = getattr(info, each.name)
+        if type(value) is not (get_origin(each.type) or each.type):
+            raise TypeError
+        least = 0 if each.name in ("sm_version", "local_memory", "vector_width") else 1
+        if each.type is int and not least <= value < 1 << 63:
+            raise ValueError
+    if not all(isinstance(name, str) for name in info.extensions):
+        raise TypeError
+    return info
+
+
 def _checked(entry: Measurement) -> Measurement:
-    numbers = (entry.samples, entry.device_seconds or 1, 1 if entry.failure else entry.seconds or 0)
+    times = [each for each in (entry.seconds, entry.device_seconds) if each is not None]
     if (
         not all(isinstance(text, str) for text in (entry.device, entry.config, entry.heat, entry.detail))
-        or not all(0 < number < math.inf for number in numbers)
+        or not all(1 / _LARGEST < number < _LARGEST for number in times)
+        or not 1 <= entry.samples < 1e6
         or entry.failure not in (None, *get_args(Failure))
+        or not (entry.failure or entry.seconds)
     ):
         raise ValueError
     return entry

@@ -126,7 +126,7 @@ class Rig:
         worker.close()
 
     def _request_builds(self, heat: Heat, deadline: float) -> dict[str, list[Future[None]]]:
-        problem, builds = heat.problem.lowered(), {}
+        problem, builds = heat.problem._lowered(), {}
         for config in heat.configs:
             launches: tuple[Launch, ...] = ()
             with suppress(AclError):  # the worker will report it

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import pytest
@@ -59,13 +60,25 @@ def test_a_line_cut_short_costs_only_itself(tmp_path):
         assert Record(path).measurements() == first[:1] + second
 
 
-@pytest.mark.parametrize("seconds", ["0", "-1", "NaN", '"fast"', "null", "[]"])
+@pytest.mark.parametrize("seconds", ["0", "-1", "NaN", '"fast"', "null", "[]", "1e308", "9" * 20])
 def test_a_time_that_cannot_be_is_skipped(tmp_path, seconds):
     path = tmp_path / "r"
     written(path, {"tiled []": 1.25})
     path.write_text(path.read_text().replace("1.25", seconds))
     with pytest.warns(acl.AclWarning):
         assert len(Record(path)) == 1
+
+
+@pytest.mark.parametrize(
+    "fact", [{"name": 5}, {"is_cpu": "yes"}, {"compute_units": 0}, {"local_memory": 0.5}, {"extensions": [1]}]
+)
+def test_a_device_that_cannot_be_is_skipped(tmp_path, fact):
+    path = tmp_path / "r"
+    written(path, {})
+    header, device, _ = path.read_text().splitlines()
+    path.write_text(f"{header}\n{json.dumps({'info': json.loads(device)['info'] | fact})}\n")
+    with pytest.warns(acl.AclWarning, match="r:2: skipped"):
+        assert Record(path).boards == ()
 
 
 @pytest.mark.parametrize(
