@@ -155,8 +155,10 @@ def test_f32_on_tensor_cores_is_about_as_accurate_as_plain_f32(ctx, kind, k):
         scale = np.float32(1e-36 if kind == "tiny" else 1e37)
         x, w = x * scale, w / scale
     a, b, exact = ctx.tensor(x), ctx.tensor(w), wide(x) @ wide(w)
+    # Each element's error counts against its own terms, or with wide ranges one rounding would decide.
+    sizes = abs(wide(x)) @ abs(wide(w))
     split, plain = (
-        np.linalg.norm(acl.gemm(a, b, config=each).numpy() - exact) / np.linalg.norm(exact)
+        np.linalg.norm((acl.gemm(a, b, config=each).numpy() - exact) / sizes)
         for each in (config, "tiled [split_k=1]")
     )
     assert split < 2 * plain
