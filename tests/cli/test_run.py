@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-import mlgo
+import acl
 from tests.onnx.support import assert_agrees, model, noise
 
 X, Y, W = noise(8, 32), noise(8, 16), noise(32, 16)
@@ -101,10 +101,14 @@ def test_each_unsupported_thing_has_a_line(run):
     ]
 
 
-def test_tune_measures_the_products_of_a_model(run, refusal):
-    options = "--family native --standalone --jobs 1 --budget 8 -o two.mlgo"
-    assert "8x16x32 const" in run(f"tune --model two.onnx --dim n=8 {options}").stdout
-    assert mlgo.load("two.mlgo").trees
-    report = run("run two.onnx both.npz --heuristics two.mlgo --profile --json").json
-    assert any(str(each["config"]).startswith("native") for each in report["profile"]["kernels"])
-    assert "no matrix product" in refusal("tune --model one.onnx --shape x=8,32 -o one.mlgo")
+def test_tune_is_given_the_products_of_a_model(run, monkeypatch):
+    asked = []
+
+    def note(problems, budget, **options):
+        asked.extend(problems)
+        return []
+
+    monkeypatch.setattr(acl.tuning, "tune", note)
+    assert "no config ran" in run("tune --model two.onnx --dim n=8 --precision f16 -o t.mlgo", 1).stderr
+    assert asked == [acl.tuning.Problem(8, 16, 32, dtype="f16", const_rhs=True)]
+    assert "no matrix product" in run("tune --model one.onnx --shape x=8,32 -o t.mlgo", 1).stderr

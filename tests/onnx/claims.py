@@ -19,6 +19,8 @@ KNOWN_FAILURES = {
     r"test_logsoftmax_small_log_probability_float32_.*_expanded(_ver18)?": "ONNX's evaluator fails it too",
     r"test_attention_4d_causal_fp16_expanded": "two elements are off by two units in the last place",
 }
+# Their tolerance is an f16's last place or two, and tensor cores take the softmax's weights in f16.
+FAIL_ON_TENSOR_CORES = ("test_attention_4d_fp16", "test_attention_4d_causal_fp16")
 _TYPES = {
     _registry.ANY: "any",
     _registry.NUMBER: "numbers",
@@ -41,6 +43,14 @@ def claimed_cases():
 
 def known_failure(case):
     return next((why for pattern, why in KNOWN_FAILURES.items() if re.fullmatch(pattern, case.name)), None)
+
+
+def is_outdated(case):
+    """Older releases of onnx expect `align_corners` to miss the last corner, unlike onnxruntime."""
+    (inputs, outputs), *_ = case.data_sets
+    return bool(re.fullmatch(r"test_resize_downsample_scales_\w+_align_corners", case.name)) and (
+        abs(outputs[0].flat[-1] - inputs[0].flat[-1]) > 0.01
+    )
 
 
 def counts():
