@@ -49,7 +49,7 @@ def is_outdated(case):
     """Older releases of onnx expect `align_corners` to miss the last corner, unlike onnxruntime."""
     (inputs, outputs), *_ = case.data_sets
     return bool(re.fullmatch(r"test_resize_downsample_scales_\w+_align_corners", case.name)) and (
-        abs(outputs[0].flat[-1] - inputs[0].flat[-1]) > 0.01
+        outputs[0].flat[-1] not in inputs[0]
     )
 
 
