@@ -26,7 +26,7 @@ import acl
 Timer = Callable[[int], float]  # the seconds that so many runs take
 
 SAMPLES, SAMPLE_SECONDS = 6, 0.03
-_KEPT_VARIABLES = ("ACL_", "OCL_ICD_", "POCL_", "LD_LIBRARY_PATH")
+_KEPT_VARIABLES = ("ACL_", "OCL_ICD_", "POCL_", "CUDA_", "LD_LIBRARY_PATH")
 
 
 def build(folder: Path) -> Path:

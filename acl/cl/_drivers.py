@@ -14,6 +14,7 @@ from typing import TypeAlias
 import pyopencl as cl
 
 from acl.cl import _process
+from acl.cl._cache import DiskCache
 from acl.core._device import DeviceInfo
 from acl.core._errors import ArgumentTypeError, InvalidArgumentError
 
@@ -131,6 +132,7 @@ def _each_device() -> Iterator[Device]:
 @cache
 def _platforms() -> list[cl.Platform]:
     _prepare_for_pocl()
+    _prepare_for_nvidia()
     _process.drivers_loaded = True
     try:
         listed = list(dict.fromkeys(cl.get_platforms()))  # a driver may be registered twice
@@ -164,6 +166,13 @@ def _prepare_for_pocl() -> None:
     root = os.environ.get("XDG_CACHE_HOME") or (os.path.join(home, ".cache") if home else "/tmp")
     if "POCL_CACHE_DIR" not in os.environ and not _can_write(Path(root, "pocl")):
         os.environ["POCL_CACHE_DIR"] = _process.temporary_folder("acl-pocl-")
+
+
+def _prepare_for_nvidia() -> None:
+    """Its program binaries are PTX, which it compiles at each load unless it has a cache, under HOME."""
+    home = os.environ.get("HOME")
+    if not (home and _can_write(Path(home, ".nv"))):
+        os.environ.setdefault("CUDA_CACHE_PATH", str(DiskCache().root / "nvidia"))
 
 
 def _can_write(folder: Path) -> bool:

@@ -43,6 +43,17 @@ def test_exit_waits_for_a_first_launch_and_needs_no_home_or_path(tmp_path):
     assert not list(tmp_path.glob("temporary/acl-*"))
 
 
+@pytest.mark.parametrize("has_home", [False, True])
+def test_nvidias_cache_is_given_a_folder_only_without_a_home(tmp_path, has_home):
+    script = """
+        import os
+        acl.devices()
+        print(os.environ.get("CUDA_CACHE_PATH"))
+    """
+    output = run(script, HOME=tmp_path if has_home else None, CUDA_CACHE_PATH=None, ACL_CACHE_DIR=tmp_path)
+    assert output.strip() == str(None if has_home else tmp_path / "nvidia")
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_gets_errors_that_name_fork_and_the_parent_goes_on():
     script = """
