@@ -135,6 +135,7 @@ def test_configs_from_the_search_space(ctx, family):
         "tiled [block_m=24, block_n=20, block_k=12, m0=12, n0=4, split_k=3]",
         "skinny [m0=4, n0=2, k0=2, lanes=2, slices=21]",
         "skinny [m0=2, n0=1, k0=1, lanes=3, slices=5, split_k=7]",
+        "skinny [m0=0, n0=8, k0=2, lanes=2, slices=4]",
     ],
 )
 def test_unusual_configs(ctx, text):

@@ -1,7 +1,7 @@
 """The `skinny` family."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 from acl.core._device import DeviceInfo
@@ -16,6 +16,7 @@ from acl.writer._values import register_type
 
 _ITEMS_PER_UNIT = 1024
 _SHARED_BYTES = 16384
+_MOST_SUMS = 64
 _ELEMENTS_IN_FLIGHT = 32  # for each work item, to hide the latency of memory
 
 
@@ -23,6 +24,7 @@ _ELEMENTS_IN_FLIGHT = 32  # for each work item, to hide the latency of memory
 class SkinnyConfig(GemmConfig):
     """m0 x n0 to a work item, k0 at a time; a work-group is `lanes` items along n by `slices` along k.
 
+    m0 = 0 means the power of two that covers m, as far as registers allow.
     k is shared among `split_k` work-groups; 0 means as many as it takes to fill the device.
     """
 
@@ -44,21 +46,22 @@ class SkinnyFamily(Family[SkinnyConfig]):
 
     def objections(self, config: SkinnyConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
         sizes, items = (1, 2, 4, 8, 16), range(1, 1025)
-        yield from one_of(config, m0=sizes, n0=sizes, k0=sizes, lanes=items, slices=items)
+        yield from one_of(config, m0=(0, *sizes), n0=sizes, k0=sizes, lanes=items, slices=items)
         yield from fits(device, config.lanes * config.slices, config._row_bytes)
 
     def search_space(self, device: DeviceInfo) -> Iterator[SkinnyConfig]:
         # Narrow tiles suit a right matrix that is transposed or unaligned, and wide ones any other.
         narrow = product([(1, 8), (2, 8)], [(4, 32), (32, 8), (32, 16), (64, 4)])
         wide = product([(4, 4), (4, 8), (8, 8)], [(2, 128), (4, 64), (8, 32), (8, 64), (32, 8)])
-        for m0, (tile, group), split_k in product((1, 4, 8, 16), (*narrow, *wide), (0, 1)):
-            if m0 * tile[0] <= 64:
-                yield SkinnyConfig(m0, *tile, *group, split_k)
+        for m0, (tile, group), split_k in product((0, 4, 8), (*narrow, *wide), (0, 1)):
+            yield SkinnyConfig(m0, *tile, *group, split_k)
 
     def tile(self, config: SkinnyConfig, device: DeviceInfo) -> tuple[int, int]:
-        return config.m0, config.lanes * config.n0
+        return config.m0 or 4, config.lanes * config.n0
 
     def build(self, builder: GemmBuilder, config: SkinnyConfig) -> None:
+        covering = 1 << (builder.problem.m - 1).bit_length()
+        config = replace(config, m0=config.m0 or min(covering, 16, _MOST_SUMS // config.n0))
         problem, items, step = builder.problem, config.lanes * config.slices, config.slices * config.k0
         blocks = (
             problem.batches * ceil_div(problem.m, config.m0) * ceil_div(problem.n, config.lanes * config.n0)
