@@ -19,8 +19,6 @@ KNOWN_FAILURES = {
     r"test_logsoftmax_small_log_probability_float32_.*_expanded(_ver18)?": "ONNX's evaluator fails it too",
     r"test_attention_4d_causal_fp16_expanded": "two elements are off by two units in the last place",
 }
-# Their tolerance is an f16's last place or two, and tensor cores take the softmax's weights in f16.
-FAIL_ON_TENSOR_CORES = ("test_attention_4d_fp16", "test_attention_4d_causal_fp16")
 _TYPES = {
     _registry.ANY: "any",
     _registry.NUMBER: "numbers",

@@ -37,8 +37,6 @@ def arrays(values):
 def test_node(request, ctx, case):
     if claims.is_outdated(case):
         request.applymarker(pytest.mark.xfail(reason="later releases of onnx correct this case"))
-    if ctx.device.sm_version >= 80 and case.name in claims.FAIL_ON_TENSOR_CORES:
-        request.applymarker(pytest.mark.xfail(reason="tensor cores round the weights to f16"))
     prepared = backend.prepare(case.model, context=ctx)
     for inputs, outputs in case.data_sets:
         Runner.assert_similar_outputs(arrays(outputs), prepared.run(arrays(inputs)), case.rtol, case.atol)

@@ -14,7 +14,8 @@ from acl.writer._values import Operand, Sampler, Tile, register_type
 from acl.writer._writer import KernelWriter, within
 
 MAX_SIZE = 512
-_MAX_MMA_SIZE = 128
+# Smaller heads would be mostly padding, which is not worth rounding the weights to 16 bits for.
+_MMA_SIZES = range(16, 129)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +40,7 @@ def suits_tensor_cores(problem: AttentionProblem, device: DeviceInfo) -> bool:
     return (
         device.sm_version >= 80
         and problem.q.dtype is not DataType.FLOAT32
-        and max(problem.size, problem.value_size) <= _MAX_MMA_SIZE
+        and max(problem.size, problem.value_size) in _MMA_SIZES
         and all(each.line_alignment(-1) == FULL_ALIGNMENT for each in (problem.q, problem.k, problem.v))
     )
 
