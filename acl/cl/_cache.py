@@ -39,6 +39,21 @@ def digest(parts: Sequence[str | bytes]) -> bytes:
     return state.digest()
 
 
+def write_by_rename(path: Path, data: bytes) -> None:
+    """By way of `<stem>.<random>.tmp` beside it, which only a killed process leaves behind."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handle, temporary = tempfile.mkstemp(".tmp", f"{path.stem}.", path.parent)
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(data)
+        os.chmod(temporary, 0o644)
+        os.replace(temporary, path)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(temporary)
+        raise
+
+
 class DiskCache:
     def __init__(self, root: str | os.PathLike[str] | None = None) -> None:
         root = root or os.environ.get("ACL_CACHE_DIR") or platformdirs.user_cache_dir("acl")
@@ -81,19 +96,11 @@ class DiskCache:
             path.unlink(missing_ok=True)
 
     def _write(self, key: bytes, suffix: str, data: bytes) -> Path | None:
-        path, temporary = self._folder / f"{key.hex()}.{suffix}", None
+        path = self._folder / f"{key.hex()}.{suffix}"
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            handle, temporary = tempfile.mkstemp(".tmp", f"{key.hex()}.", self._folder)
-            with os.fdopen(handle, "wb") as file:
-                file.write(data)
-            os.chmod(temporary, 0o644)
-            os.replace(temporary, path)
+            write_by_rename(path, data)
         except OSError as error:
             logger.info("cannot write to the cache in %s: %s", self.root, error)
-            with suppress(OSError):
-                if temporary:
-                    os.unlink(temporary)
             return None
         self._evict()
         return path

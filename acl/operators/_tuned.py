@@ -5,9 +5,7 @@ by rename. One that cannot be read, or is of another version, counts as missing.
 """
 
 import json
-import os
 import re
-import secrets
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from acl import configs
+from acl.cl._cache import write_by_rename
 from acl.cl._engine import Engine
 from acl.core._enums import TuningMode
 from acl.core._errors import AclError
@@ -67,17 +66,13 @@ def tuned_files(root: Path) -> list[Path]:
 
 def _remember(engine: Engine, dtype: str, query: Mapping[str, Any], tuned: Tuned) -> None:
     path = _path(engine, dtype, query)
-    temporary = path.with_suffix(f".{secrets.token_hex(8)}.tmp")
     data = {"version": _VERSION, "config": str(tuned.config), "mode": tuned.mode}
+    data |= {"device": engine.info.name, "dtype": dtype, **query}
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        temporary.write_text(json.dumps(data | {"device": engine.info.name, "dtype": dtype, **query}))
-        os.replace(temporary, path)
+        write_by_rename(path, json.dumps(data).encode())
     except OSError as error:
         logger.info("cannot save the result of tuning: %s", error)
         engine.unsaved_tuning[path.name] = tuned
-        with suppress(OSError):
-            temporary.unlink()
 
 
 def _path(engine: Engine, dtype: str, query: Mapping[str, Any]) -> Path:
