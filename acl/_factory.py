@@ -69,10 +69,12 @@ def create_context(
     kind = CpuContext if settings.target is Target.CPU else ClContext
     context = kind(open_engine(device, settings), _Arithmetic())
     targets, names = settings.heuristics.targets, lineage(context.ip_target)
-    if targets and not set(targets) & set(names):
+    if ip_target and not file:
+        warn(f"the ip target {ip_target!r} has no effect without a heuristics file to look it up in")
+    elif targets and not set(targets) & set(names):
         warn(
             f"{file} has trees for {', '.join(targets)}, but this device is {' or '.join(names)}; "
-            "using the built-in heuristics. Pass ip_target= to obey one of the file's targets"
+            "using the built-in heuristics. Pass ip_target= or --ip-target to obey one of the file's targets"
         )
     return context
 

@@ -127,6 +127,11 @@ def test_a_file_that_cannot_serve_costs_a_warning_at_the_callers_line(ctx, obeyi
     assert choice(mine) == choice(ctx)
 
 
+def test_an_ip_target_with_no_file_costs_a_warning():
+    with pytest.warns(acl.AclWarning, match="'g77' has no effect without a heuristics file"):
+        acl.create_context(ip_target="g77").close()
+
+
 def test_a_missing_file_costs_a_warning(ctx, tmp_path):
     with pytest.warns(acl.AclWarning, match=r"absent\.mlgo.*built-in"):
         mine = acl.create_context(kernel_config_file=tmp_path / "absent.mlgo")
