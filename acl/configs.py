@@ -1,6 +1,7 @@
 """GEMM configs: a frozen dataclass for each kernel family. Each prints as a leaf of a heuristics file."""
 
 import mlgo
+from acl.core._checks import instance as _instance
 from acl.core._errors import InvalidArgumentError
 from acl.kernels._registry import make_config as _make_config
 from acl.kernels.cpu._family import CpuConfig
@@ -31,7 +32,10 @@ __all__ = [
 def parse(text: str) -> GemmConfig:
     """The config that prints as `text`, such as "native [m0=4, n0=8]". Missing fields take their defaults."""
     try:
-        choice = mlgo.Choice.parse(text)
+        choice = mlgo.Choice.parse(_instance("text", text, str))
     except mlgo.MlgoError as error:
-        raise InvalidArgumentError(f"cannot read the config {text!r}: {error.cause}") from None
+        raise InvalidArgumentError(
+            f"cannot read the config {text!r}: {error.cause}. "
+            "Write it like 'native [m0=4, n0=8]', or 'native []' for a family's defaults"
+        ) from None
     return _make_config(choice.family, choice.fields)

@@ -61,7 +61,8 @@ class CompileContext:
 
     def set_context(self, context: cl.Context) -> None:
         """Build for the first device of `context` from now on. The built programs are forgotten."""
-        self._retarget(instance("context", context, cl.Context), context.devices[0])
+        instance("context", context, cl.Context, "pass a pyopencl context, such as ctx.cl_ctx")
+        self._retarget(context, context.devices[0])
 
     def set_device(self, device: cl.Device) -> None:
         """Build for another device of the same context. The built programs are forgotten."""

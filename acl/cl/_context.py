@@ -102,8 +102,8 @@ class Context(IContext):
     ) -> ClTensor:
         """A tensor with undefined contents. Its element 0 lies at least `offset` bytes into its memory."""
         self._open_engine()
-        itemsize = instance("descriptor", descriptor, TensorDescriptor).dtype.itemsize
-        offset = integer("offset", offset)
+        instance("descriptor", descriptor, TensorDescriptor, "acl.TensorDescriptor(shape, dtype) makes one")
+        itemsize, offset = descriptor.dtype.itemsize, integer("offset", offset)
         if offset < 0 or offset % itemsize:
             raise InvalidArgumentError(
                 f"the offset {offset} must be a multiple of {itemsize} bytes, from 0 up"
@@ -188,7 +188,7 @@ class ClContext(Context):
     def set_cl_ctx(self, context: cl.Context) -> bool:
         """Move to the first device of an OpenCL context. Returns False, and stays, unless `refcount` is 0."""
         old = self._open_engine()
-        instance("context", context, cl.Context)
+        instance("context", context, cl.Context, "pass a pyopencl context")
         if self.refcount:
             return False
         engine = Engine(context, self._settings)

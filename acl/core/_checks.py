@@ -22,7 +22,8 @@ _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
 def instance(name: str, value: object, kind: type[T], advice: str = "") -> T:
     if not isinstance(value, kind):
         given = "None" if value is None else type(value).__name__
-        raise ArgumentTypeError(f"{name} must be a {kind.__name__}, not {given}{advice and '; ' + advice}")
+        wanted = f"{'an' if kind.__name__[0] in 'AEIOU' else 'a'} {kind.__name__}"
+        raise ArgumentTypeError(f"{name} must be {wanted}, not {given}{advice and '; ' + advice}")
     return value
 
 

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import reprlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,7 +48,8 @@ def _pick(extent: int, item: Any) -> range | int:
         raise TensorIndexError(f"index {item} is out of range for an axis of length {extent}") from None
     except (TypeError, ValueError):
         pass
-    raise TensorIndexError(f"cannot index with {item!r}; use integers, slices that step, None and ...")
+    given = "an array" if getattr(item, "ndim", 0) else reprlib.repr(item)
+    raise TensorIndexError(f"cannot index with {given}; use integers, slices that step, None and ...")
 
 
 def permute(source: TensorDescriptor, axes: Sequence[int]) -> TensorDescriptor:

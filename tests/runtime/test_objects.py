@@ -198,3 +198,19 @@ def test_errors_carry_their_status_and_are_built_ins(error, built_in, status):
     assert isinstance(revived, acl.AclError)
     assert isinstance(revived, built_in)
     assert (revived.status, str(revived)) == (status, "why")
+
+
+@pytest.mark.parametrize(
+    ("mistake", "advice"),
+    [
+        (lambda ctx: ctx.create_tensor((2, 2), "float32"), r"acl\.TensorDescriptor\(shape, dtype\)"),
+        (lambda ctx: ctx.create_tensor_pack().add(0, 0), "must be an ITensor"),
+        (lambda ctx: ctx.set_cl_ctx(ctx), "pass a pyopencl context"),
+        (acl.CompileContext, r"ctx\.cl_ctx"),
+        (lambda ctx: acl.configs.parse("tiled"), r"'native \[\]'"),
+        (lambda ctx: acl.configs.parse(None), "must be a str"),
+    ],
+)
+def test_a_usual_mistake_is_told_what_to_do(ctx, mistake, advice):
+    with pytest.raises(acl.InvalidArgumentError, match=advice):
+        mistake(ctx)

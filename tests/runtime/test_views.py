@@ -88,6 +88,7 @@ def test_bad_views(ctx):
         (lambda: t.reshape(-1, -1), "cannot reshape"),
         (lambda: t.transpose(0, 0), "not an order"),
         (lambda: t.broadcast_to((8, 9)), "cannot broadcast"),
+        (lambda: t[square() > 0], "cannot index with an array; use"),
         (lambda: t[0].mT, "two dimensions"),
         (lambda: t[(None,) * 5], "at most 6"),
     ):
