@@ -10,7 +10,7 @@ import acl
 from acl.benchmark import PeerName, Result, Shape, measure, open_peers, read_shapes
 from acl.cli import _options
 from acl.cli._bench_report import print_report, report_json
-from acl.cli._files import replacing
+from acl.cli._files import refuse_overwriting, replacing
 from acl.cli._output import complain, json_text, print_json, printable
 from acl.core._dtypes import FLOATS
 
@@ -64,6 +64,8 @@ def bench(
         raise typer.BadParameter(f"it must be above 0 and at most {_MAX_SECONDS}", param_hint="--seconds")
     if peer and no_peers:
         raise typer.BadParameter("it cannot go with --peer", param_hint="--no-peers")
+    if output is not None:
+        refuse_overwriting(output, [shapes, heuristics])
     jobs = _jobs(_select(read_shapes(shapes), group or [], skip_group or []), dtype or ["f32"])
     forced = None if config is None else acl.configs.parse(config)
 

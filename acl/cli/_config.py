@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from acl.cli._options import Json
 from acl.cli._output import complain, fail, print_fields, print_json
 
 
@@ -20,7 +21,7 @@ def config(
         bool, typer.Option("--pkgconfig-dir", help="Print the folder for PKG_CONFIG_PATH.")
     ] = False,
     cmake_dir: Annotated[bool, typer.Option("--cmake-dir", help="Print CMake's AclCompute_DIR.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Print the flags and folders of the C library, as in: cc main.c $(acl config --cflags --libs)"""
     native = _native_folder()

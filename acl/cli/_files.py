@@ -4,10 +4,17 @@ import errno
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from acl.core._errors import InvalidArgumentError
+
+
+def refuse_overwriting(output: str, inputs: Iterable[str | None]) -> None:
+    if os.path.realpath(output) in map(os.path.realpath, filter(None, inputs)):
+        raise InvalidArgumentError(f"{output} is both read and written; choose another name")
 
 
 @contextmanager

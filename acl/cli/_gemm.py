@@ -9,12 +9,9 @@ import typer
 import acl
 from acl.cli import _options
 from acl.cli._files import replacing
-from acl.cli._npy import read_array, write_array
+from acl.cli._npy import SAVED_BFLOAT16, read_array, savable, write_array
 from acl.cli._output import complain, print_fields, print_json, size_text
 from acl.core._dtypes import FLOATS, Array
-
-# .npy has no name for bfloat16, so numpy.save writes it as two raw bytes.
-_SAVED_BFLOAT16 = np.dtype("V2")
 
 
 def gemm(
@@ -57,7 +54,7 @@ def gemm(
         descriptors = (operand.descriptor for operand in operands)
         operator = acl.Gemm(context, *descriptors, alpha=alpha, beta=beta, config=config)
         result = operator(*operands).numpy()
-        write_array(file, result.astype(np.float32) if element is acl.DataType.BFLOAT16 else result)
+        write_array(file, savable(result))
         report = _report(context, operator, output)
     if element is acl.DataType.FLOAT16 and (infinite := np.count_nonzero(np.isinf(result))):
         complain(f"acl: warning: {infinite:,} of the results are infinite in f16; --dtype f32 has more range")
@@ -69,7 +66,7 @@ def gemm(
 
 def _numbers(path: str, asked: acl.DataType | None) -> Array:
     array = read_array(path)
-    if array.dtype == _SAVED_BFLOAT16:
+    if array.dtype == SAVED_BFLOAT16:
         if asked is not acl.DataType.BFLOAT16:
             raise acl.InvalidArgumentError(
                 f"{path} holds 2-byte items of no stated type; if they are bfloat16, pass --dtype bf16"
@@ -129,13 +126,17 @@ def _report(context: acl.ClContext, operator: acl.Gemm, output: str) -> dict[str
 
 def _explain(report: Mapping[str, Any], heuristics: str | None) -> None:
     source = report["config_source"]
+    if source == "file":
+        source = f"file {heuristics}"
+    elif heuristics and source != "explicit":
+        source += f", since {heuristics} gives no config for this product"
     kernel = "{name} (work-groups: {work_groups}, items in each: {work_group_size})"
     print_fields(
         [
             ("Result", "{dtype} {shape} in {output}".format_map(report)),
             ("Device", "{device} ({ip_target})".format_map(report)),
             ("Config", report["config"]),
-            ("Source", f"file {heuristics}" if source == "file" else source),
+            ("Source", source),
             *(("Kernel", kernel.format_map(each)) for each in report["kernels"]),
             ("Scratch", size_text(report["scratch_bytes"])),
             *(("Note", note) for note in report["notes"]),

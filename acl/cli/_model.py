@@ -48,10 +48,10 @@ def input_shapes(
         if each.name in found:
             continue
         if each.shape is None or None in each.shape:
-            wanted.append(f"--shape {each.name}=N,...")
+            wanted.append(f"--shape {each.name}=SIZE,...")
             continue
         extents = [sizes.get(x, [x])[0] if isinstance(x, str) else x for x in each.shape]
-        wanted += [f"--dim {extent}=N" for extent in extents if isinstance(extent, str)]
+        wanted += [f"--dim {extent}=SIZE" for extent in extents if isinstance(extent, str)]
         found[each.name] = [extent for extent in extents if isinstance(extent, int)]
     if wanted:
         raise acl.InvalidArgumentError(f"the model leaves sizes open; give {' '.join(dict.fromkeys(wanted))}")

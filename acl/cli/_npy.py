@@ -16,6 +16,9 @@ from numpy.lib import format as npy
 from acl.core._dtypes import Array
 from acl.core._errors import InvalidArgumentError
 
+# .npy has no name for bfloat16, so numpy.save writes it as two raw bytes.
+SAVED_BFLOAT16 = np.dtype("V2")
+
 _HEADER_READERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
 
 
@@ -41,6 +44,11 @@ def read_archive(path: str) -> dict[str, Array]:
     except ValueError as error:
         raise InvalidArgumentError(f"{place}: {error}") from None
     return arrays
+
+
+def savable(array: Array) -> Array:
+    """bfloat16 as float32, which holds it exactly. Any other type stays."""
+    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
 
 
 def write_archive(file: IO[bytes], arrays: Mapping[str, Array]) -> None:

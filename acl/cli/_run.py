@@ -16,7 +16,7 @@ import typer
 import acl
 from acl.cli import _model, _options
 from acl.cli._files import replacing
-from acl.cli._npy import read_archive, read_array, write_archive, write_array
+from acl.cli._npy import SAVED_BFLOAT16, read_archive, read_array, savable, write_archive, write_array
 from acl.cli._output import print_fields, print_json, print_line, print_table, size_text
 from acl.core._dtypes import FLOATS, Array
 
@@ -65,7 +65,10 @@ def run(
     if not 0 <= seconds < math.inf:
         raise typer.BadParameter("it must be a number of seconds, from 0 up", param_hint="--seconds")
     if (dim or shape) and not made_up:
-        raise typer.BadParameter("it sizes made-up inputs, for --benchmark or --profile", param_hint="--dim")
+        raise typer.BadParameter(
+            "it sizes the inputs that --benchmark and --profile make up when no input file is given",
+            param_hint="--dim" if dim else "--shape",
+        )
     paths = [os.path.realpath(path) for path in (model, output, trace) if path]
     if len(set(paths)) < len(paths):
         raise acl.InvalidArgumentError("the model, the output and the trace must be different files")
@@ -81,7 +84,7 @@ def run(
             )
         feed = _invent(declared, dim, shape) if made_up else _read_inputs(declared, inputs or [])
         with _model.showing_builds(context):
-            results = dict(zip(names, map(_savable, session.run(names, feed)), strict=True))
+            results = dict(zip(names, map(savable, session.run(names, feed)), strict=True))
         if file is not None and str(output).endswith(".npz"):
             write_archive(file, results)
         elif file is not None:
@@ -116,8 +119,8 @@ def _read_inputs(declared: Sequence["ValueInfo"], arguments: Sequence[str]) -> d
         if twice := feed.keys() & arrays.keys():
             raise acl.InvalidArgumentError(f"the input {min(twice)!r} is given twice")
         feed |= arrays
-    for each in declared:  # .npy has no name for bfloat16, so numpy.save writes it as two raw bytes
-        if each.dtype == "bfloat16" and each.name in feed and feed[each.name].dtype == np.dtype("V2"):
+    for each in declared:
+        if each.dtype == "bfloat16" and each.name in feed and feed[each.name].dtype == SAVED_BFLOAT16:
             feed[each.name] = feed[each.name].view(acl.DataType.BFLOAT16.numpy)
     return feed
 
@@ -134,10 +137,6 @@ def _invent(
         values = random.standard_normal(size, np.float32) if dtype in FLOATS else np.ones(size, bool)
         feed[each.name] = np.asarray(values, dtype.numpy)
     return feed
-
-
-def _savable(array: Array) -> Array:
-    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
 
 
 def _summary(name: str, array: Array) -> dict[str, Any]:

@@ -14,7 +14,7 @@ import typer
 import acl
 import mlgo
 from acl.cli import _model, _options
-from acl.cli._files import replacing
+from acl.cli._files import refuse_overwriting, replacing
 from acl.cli._output import complain, print_json
 from acl.core._dtypes import FLOATS
 
@@ -125,6 +125,8 @@ def tune(
     else:
         problems = [each for each in problems if each.flops <= 1e9 * max_gflop]
         problems += tuning.spread(spread, dtypes, seed=seed, max_gflop=max_gflop)
+        if (shapes or model) and not problems:
+            raise acl.InvalidArgumentError(f"--max-gflop {max_gflop:g} leaves no problems to tune")
     goal = tuning.Goal(
         families=tuple(family or ()),
         upstream=upstream,
@@ -135,9 +137,7 @@ def tune(
         compare=None if compare is None else mlgo.load(compare),
     )
     record = record or f"{output.removesuffix('.mlgo')}.jsonl"
-    _check_outputs(
-        [output, *filter(None, [chart])], [record, *(merge or []), *(shapes or []), *filter(None, [model])]
-    )
+    _check_outputs([output, *filter(None, [chart])], [record, model, *(merge or []), *(shapes or [])])
     if budget or merge:
         _check_outputs([record], [])
     drawing = chart and chart_format(chart)
@@ -200,11 +200,10 @@ def _products_of(
     return problems
 
 
-def _check_outputs(outputs: Sequence[str], inputs: Sequence[str]) -> None:
+def _check_outputs(outputs: Sequence[str], inputs: Sequence[str | None]) -> None:
     """Before the search, so that a slip of the hand does not cost its budget."""
     for path in outputs:
-        if os.path.realpath(path) in map(os.path.realpath, inputs):
-            raise acl.InvalidArgumentError(f"{path} is both read and written; choose another name")
+        refuse_overwriting(path, inputs)
         if not path or path.endswith(os.sep) or (os.path.exists(path) and not os.path.isfile(path)):
             raise acl.InvalidArgumentError(f"cannot write {path!r}: expected the name of a regular file")
         if not os.access(folder := os.path.dirname(os.path.realpath(path)), os.W_OK | os.X_OK):

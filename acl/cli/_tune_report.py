@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 import mlgo
 from acl.cli._output import print_line, print_table
+from acl.operators._selection import BUILT_IN
 from acl.tuning import Outcome, Result, Timing, speed_ratio
 
 _MOST_FAILURES = 10
@@ -94,6 +95,8 @@ def _print_failures(result: Result) -> None:
 
 def _size(tree: mlgo.Tree) -> str:
     values = [node.value for node in tree.nodes if isinstance(node, mlgo.Leaf)]
+    if set(values) == {BUILT_IN}:
+        return f"{tree.dtype}: nothing clearly beat the built-in choice, so the file defers to it"
     return f"{tree.dtype} {tree.kind}: leaves {len(values)}, distinct {len(set(values))}"
 
 

@@ -71,3 +71,8 @@ def test_a_peer_that_was_asked_for_must_be_there(refusal, monkeypatch):
 @pytest.mark.parametrize("seconds", ["0", "-1", "nan", "inf"])
 def test_seconds_must_be_a_length_of_time(run, seconds):
     assert "--seconds" in run(f"bench --seconds {seconds}", status=2).stderr
+
+
+@pytest.mark.parametrize("options", ["-o ./shapes.csv", "--heuristics mine.mlgo -o mine.mlgo"])
+def test_the_report_never_replaces_an_input(refusal, options):
+    assert "both read and written" in refusal(f"{BENCH} {options}")

@@ -145,6 +145,12 @@ def test_explain_follows_the_heuristics_file(run):
     assert_close(np.load("out.npy"), PRODUCT)
 
 
+def test_explain_says_when_the_file_has_no_answer(run):
+    Path("mali.mlgo").write_text(VERSION_1)
+    lines = run(f"{GEMM} --dtype bf16 --heuristics mali.mlgo --ip-target g77 --explain").lines
+    assert "Source built-in, since mali.mlgo gives no config for this product" in lines
+
+
 def test_an_explicit_config_and_its_notes(run, refusal):
     command = f"{GEMM} --config 'reshaped-only-rhs [export_cl_image=1]'"
     report = run(f"{command} --json").json

@@ -71,8 +71,8 @@ def test_only_a_cold_start_shows_progress(run, monkeypatch, tmp_path):
         ("two.onnx both.npz -o out.npy", "only one of the outputs sum, negated"),
         ("two.onnx both.npz --select p", "no output 'p'"),
         ("two.onnx both.npz -o two.onnx", "must be different files"),
-        ("two.onnx --benchmark", "give --dim n=N"),
-        ("one.onnx --benchmark", "give --shape x=N,..."),
+        ("two.onnx --benchmark", "give --dim n=SIZE"),
+        ("one.onnx --benchmark", "give --shape x=SIZE,..."),
         ("two.onnx --benchmark --dim n=99999999999999", "would have"),
         ("one.onnx y.npy -o out.npy", "has the shape (8, 16); expected float32 (?, 32)"),
         ("x.npy x.npy", "cannot load x.npy: this is not an ONNX model"),
@@ -90,6 +90,10 @@ def test_refusals(refusal, arguments, message):
 @pytest.mark.parametrize("options", ["--benchmark --dim m=1", "--benchmark --dim n=-1", "both.npz --dim n=8"])
 def test_misuse(run, options):
     assert "--dim" in run(f"run two.onnx {options}", status=2).stderr
+
+
+def test_a_shape_beside_input_files_is_refused_by_its_own_name(run):
+    assert "for --shape:" in run("run two.onnx both.npz --shape x=1", status=2).stderr
 
 
 def test_each_unsupported_thing_has_a_line(run):
