@@ -211,6 +211,7 @@ CASE(a_queue_cannot_have_fewer_units_than_its_context)
     if (device.compute_units > 1) {
         GIVES(AclUnsupportedConfig, AclCreateQueue(&out, ctx, &(AclQueueOptions){AclTuningModeNone, 1}));
         SAYS("max_compute_units");
+        INVALID(AclCreateQueue(NULL, ctx, &(AclQueueOptions){AclTuningModeNone, 1}));
     }
 }
 
