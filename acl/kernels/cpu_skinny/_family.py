@@ -31,10 +31,10 @@ class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
 
     def objections(self, config: CpuSkinnyConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
         yield from one_of(config, m0=range(1, 17), streams=range(1, 17), block_n=range(16, 65537, 16))
-        yield from fits(device, 1, 4 * config.m0 * config.block_n)
+        yield from fits(device, 1, 4 * config.m0 * (config.block_n + 2 * cpu_vector_width(device)))
 
     def search_space(self, device: DeviceInfo) -> Iterator[CpuSkinnyConfig]:
-        for values in product((1, 2, 4, 8, 16), (2, 4, 8, 16), (512, 2048, 8192)):
+        for values in product((1, 2, 4, 8, 16), (4, 8), (2048, 8192)):
             yield CpuSkinnyConfig(*values)
 
     def tile(self, config: CpuSkinnyConfig, device: DeviceInfo) -> tuple[int, int]:
@@ -57,6 +57,8 @@ class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
             "right_transposed": transposed,
             "load_left": writer.load_left(width if transposed else 1, "k"),
             "load_right": writer.load_right(width, "k" if transposed else "n"),
+            "load_right_inside": writer.load_right(width, "n", inside=True),
+            "next_line": writer.address(problem.b, "(depth + STREAMS)", "column"),
             "epilogue": writer.epilogue(width),
         }
         tasks = row_tasks * ceil_div(problem.n, columns)

@@ -14,6 +14,7 @@
 #define STREAMS {{streams}}
 #define BLOCK_N {{block_n}}
 #define RIGHT_TRANSPOSED {{right_transposed}}
+#define PITCH (BLOCK_N / WIDTH + 2)  // keeps the rows of sums in different cache sets
 typedef float{{width}} floats;
 
 {{helpers}}
@@ -30,11 +31,22 @@ INLINE float add_lanes(const floats x)
     return four.x + four.y + (four.z + four.w);
 }
 
+INLINE void accumulate(local floats *sums, float factors[M0][STREAMS], const floats *lines)
+{
+    #pragma unroll
+    for (int i = 0; i < M0; i++) {
+        floats sum = factors[i][0] * lines[0];
+        #pragma unroll
+        for (int j = 1; j < STREAMS; j++) sum = fma((floats)factors[i][j], lines[j], sum);
+        sums[i * PITCH] += sum;
+    }
+}
+
 kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void gemm_cpu_skinny(
     {{parameters}})
 {
-    local floats sums[M0][BLOCK_N / WIDTH];
+    local floats sums[M0][PITCH];
 
     const int tasks_m = (m - 1) / M0 + 1, tasks_n = (n - 1) / task_columns + 1;
     const long task = get_group_id(0);
@@ -86,19 +98,31 @@ void gemm_cpu_skinny(
             factors[i / STREAMS][i % STREAMS] = left;
         }
 
-        for (int v = 0; v < vectors; v++) {
-            floats sum[M0];
+        // Whole vectors of whole steps need no checks. Each line's successor is fetched meanwhile,
+        // since the hardware takes a while to notice every new line.
+        const int whole = first_depth + STREAMS <= k ? columns / WIDTH : 0;
+        for (int v = 0; v < whole; v++) {
+            floats lines[STREAMS];
             #pragma unroll
-            for (int i = 0; i < M0; i++) sum[i] = 0;
+            for (int j = 0; j < STREAMS; j++) {
+                const int depth = first_depth + j, column = first_column + v * WIDTH;
+                {{load_right_inside}}
+                lines[j] = right;
+#if defined(__x86_64__) || defined(__aarch64__)
+                __builtin_prefetch((const void *)(size_t)({{next_line}}), 0, 3);
+#endif
+            }
+            accumulate(&sums[0][v], factors, lines);
+        }
+        for (int v = whole; v < vectors; v++) {
+            floats lines[STREAMS];
             #pragma unroll
             for (int j = 0; j < STREAMS; j++) {
                 const int depth = first_depth + j, column = first_column + v * WIDTH;
                 {{load_right}}
-                #pragma unroll
-                for (int i = 0; i < M0; i++) sum[i] = fma((floats)factors[i][j], right, sum[i]);
+                lines[j] = right;
             }
-            #pragma unroll
-            for (int i = 0; i < M0; i++) sums[i][v] += sum[i];
+            accumulate(&sums[0][v], factors, lines);
         }
     }
 #endif
