@@ -163,6 +163,13 @@ def test_a_huge_constant_is_refused_without_being_made(load, nodes):
         load(model(text, n=[1 << 40], zero=0.0, limit=1e12, one=1.0)).run(None, {"x": noise(1)})
 
 
+@pytest.mark.parametrize(("scale", "message"), [(-2.0, "each above 0"), (1e9, "the limit is")])
+def test_an_impossible_scale_is_refused(load, scale, message):
+    source = model("(float[2] x) => (float[?] y) { y = Resize(x, , scales) }", scales=[scale])
+    with pytest.raises(acl.AclError, match=message):
+        load(source).run(None, {"x": noise(2)})
+
+
 class TestExternalData:
     @pytest.fixture
     def path(self, tmp_path):

@@ -51,3 +51,11 @@ def test_it_agrees_with_onnxruntime(load, name):
         "depthwise",
     ):  # f16 lays these out its own way
         assert_agrees(load(source, precision="f16").run(None, feed), wanted, 2e-3)
+
+
+@pytest.mark.parametrize("way", ["", '<coordinate_transformation_mode="asymmetric", nearest_mode="floor">'])
+@pytest.mark.parametrize(("extent", "scale"), [(10, 0.7), (9, 1 / 3), (16, 1.3), (20, 0.1)])
+def test_a_scale_that_float32_cannot_hold_picks_the_same_pixels(load, extent, scale, way):
+    text = f"(float[1,1,1,{extent}] x) => (float[] y) {{ y = Resize{way}(x, , scales) }}"
+    source, feed = model(text, scales=[1, 1, 1, scale]), {"x": noise(1, 1, 1, extent)}
+    assert_agrees(load(source).run(None, feed), expected(source, feed), 0)

@@ -6,9 +6,11 @@ from typing import Literal
 import numpy as np
 
 from acl.core._dtypes import Array
-from acl.core._errors import InvalidArgumentError
+from acl.core._errors import InvalidArgumentError, UnsupportedConfigError
 from acl.onnx._operators._registry import FLOAT, Flag, Ints, Known, Site, axis_of, ints, operator
-from acl.onnx._value import TO_NCHW, Value, apply, from_nhwc
+from acl.onnx._value import MOST_FOLDED, TO_NCHW, Value, apply, from_nhwc
+
+_TIE = 1e-6  # a place this near to halfway counts as halfway
 
 
 @operator("Resize", FLOAT)
@@ -39,15 +41,24 @@ def resize(
         targets = [float(each) for each in ints(sizes)]
         factors = [target / x.shape[axis] for axis, target in zip(chosen, targets, strict=True)]
     elif scales is not None and scales.size:
+        if not scales.min() > 0:
+            raise InvalidArgumentError(f"its scales are {scales.tolist()}; expected each above 0")
         factors = scales.tolist()
-        targets = [factor * x.shape[axis] for axis, factor in zip(chosen, factors, strict=True)]
+        # In float32, as in shape inference: 0.7 is stored as a little less, but 0.7 of 10 must be 7.
+        targets = [
+            float(np.float32(factor * x.shape[axis])) for axis, factor in zip(chosen, factors, strict=True)
+        ]
     else:
         raise InvalidArgumentError("it has neither scales nor sizes")
     for axis, factor, target in zip(chosen, factors, targets, strict=True):
         if factor == 1:
             continue
+        if target > MOST_FOLDED:
+            raise UnsupportedConfigError(f"a side would be {target:,.0f}, and the limit is {MOST_FOLDED:,}")
         extent = x.shape[axis]
-        places = _places(extent, target, factor, coordinate_transformation_mode)
+        # Where a place lies on the edge of a pixel, rounding picks the side. onnxruntime's is float32's.
+        dtype = "float32" if mode == "nearest" else "float64"
+        places = _places(extent, target, factor, coordinate_transformation_mode, dtype).astype(np.float64)
         if mode == "nearest":
             rounding = nearest_mode if site.opset >= 11 else "floor" if factor > 1 else "ceil"
             x = _take(x, axis, _nearest(places, rounding))
@@ -72,22 +83,22 @@ def upsample(x: Value, /, scales: Known, *, mode: Literal["nearest", "linear"] =
     return resize(x, scales, site=Site(10, 1, x.dtype, False), mode=mode)
 
 
-def _places(extent: int, target: float, factor: float, mode: str) -> Array:
+def _places(extent: int, target: float, factor: float, mode: str, dtype: str) -> Array:
     """Where in the input each result lies. `target` is their number, before it is rounded down."""
     count = math.floor(target)
-    results = np.arange(count, dtype=np.float64)
+    results: Array = np.arange(count, dtype=dtype)
     if mode == "asymmetric":
         return results / factor
     if count == 1 and mode in ("align_corners", "pytorch_half_pixel"):
         return results
     if mode == "align_corners":
-        return results * (extent - 1) / (count - 1)
+        return np.asarray(results * (extent - 1) / (count - 1))
     shift = extent / 2 * (1 - count / target) if mode == "half_pixel_symmetric" else 0
     return shift + (results + 0.5) / factor - 0.5
 
 
 def _nearest(places: Array, rounding: str) -> Array:
-    shift = 0.5 * rounding.startswith("round")
+    shift = (0.5 + _TIE) * rounding.startswith("round")
     rounded: Array = (
         np.floor(places + shift) if rounding in ("floor", "round_prefer_ceil") else np.ceil(places - shift)
     )
