@@ -126,6 +126,17 @@ def test_projections_merge_unless_more_work_follows(check):
     check(source, x=noise(6, 16))
 
 
+def test_layers_that_share_their_weights_still_do(check):
+    text = """(float[6,32] x) => (float[6,32] y) {
+        q = MatMul(x, a) k = MatMul(x, b) t = Transpose(q) u = Transpose(k) s = Add(t, u) h = Transpose(s)
+        c = Identity(a) d = Identity(b) e = MatMul(h, c) f = MatMul(h, d) m = Transpose(e) n = Transpose(f)
+        o = Add(m, n) p = MatMul(w, o) also = Identity(w) r = MatMul(also, p) y = Transpose(r) }"""
+    source = model(text, **{name: noise(32, 32, seed=seed) for seed, name in enumerate("abw")})
+    weights = {id(each): each for each in rewritten(source, passes.optimise).constants.values()}
+    assert sorted(each.shape for each in weights.values() if each.ndim == 2) == [(32, 32), (32, 64)]
+    check(source, x=noise(6, 32))
+
+
 def test_filters_are_stored_channels_last():
     weight = rewritten(normalised_convolution(), passes.lay_out_weights).constants["w"]
     assert weight.transpose(0, 2, 3, 1).flags.c_contiguous

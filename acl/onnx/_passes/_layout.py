@@ -3,6 +3,8 @@
 Only strides change, so the graph keeps ONNX's shapes. Activations move to NHWC as they are lowered.
 """
 
+from collections import defaultdict
+
 import numpy as np
 
 from acl.onnx._graph import Graph
@@ -13,11 +15,15 @@ _LEAST_BYTES = 4096
 
 def lay_out_weights(graph: Graph) -> None:
     filters = {node.inputs[1]: node.attributes.get("group", 1) for node in graph.nodes if node.kind == "Conv"}
+    aliases: defaultdict[tuple[int, tuple[int, ...]], list[str]] = defaultdict(list)  # tied weights stay one
     for name, array in graph.constants.items():
-        order = list(range(array.ndim))
+        order = tuple(range(array.ndim))
         if name in filters and array.ndim > 2:
             depthwise = filters[name] != 1 and array.shape[1] == 1
-            order = [*order[1:], 0] if depthwise else [0, *order[2:], 1]
+            order = (*order[1:], 0) if depthwise else (0, *order[2:], 1)
         elif array.nbytes < _LEAST_BYTES or 0 in array.strides:
             continue
-        graph.constants[name] = aligned(array.transpose(order)).transpose(np.argsort(order))
+        aliases[id(array), order].append(name)
+    for (_, order), names in aliases.items():
+        array = aligned(graph.constants[names[0]].transpose(order)).transpose(np.argsort(order))
+        graph.constants |= dict.fromkeys(names, array)

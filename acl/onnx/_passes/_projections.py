@@ -32,10 +32,13 @@ def merge_projections(graph: Graph) -> None:
             siblings[node.inputs[0], found.weight.shape[0], found.weight.dtype].append(found)
 
     replacements: dict[Node, list[Node]] = {}
+    joined: dict[tuple[int, ...], str] = {}  # layers that share their weights share the merged one
     for parts in siblings.values():
         if len(parts) > 1:
+            if (key := tuple(id(part.weight) for part in parts)) not in joined:
+                joined[key] = graph.add_constant(np.concatenate([part.weight for part in parts], axis=1))
             replacements |= {node: [] for part in parts for node in part.nodes}
-            replacements[parts[0].nodes[0]] = _merged(parts, graph)
+            replacements[parts[0].nodes[0]] = _merged(parts, joined[key], graph)
     graph.nodes = [each for node in graph.nodes for each in replacements.get(node, [node])]
 
 
@@ -54,9 +57,8 @@ def _projection(product: Node, graph: Graph, users: dict[str, list[Node]]) -> _P
     return _Projection((product,), weight, np.zeros(weight.shape[1], weight.dtype))
 
 
-def _merged(parts: list[_Projection], graph: Graph) -> list[Node]:
+def _merged(parts: list[_Projection], weight: str, graph: Graph) -> list[Node]:
     first, product, total = parts[0].nodes[0], graph.new_name(), graph.new_name()
-    weight = graph.add_constant(np.concatenate([part.weight for part in parts], axis=1))
     bias = graph.add_constant(np.concatenate([part.bias for part in parts]))
     widths = graph.add_constant(np.array([part.bias.size for part in parts], np.int64))
     results = tuple(part.nodes[-1].outputs[0] for part in parts)
