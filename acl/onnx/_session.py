@@ -171,10 +171,14 @@ class Session(Child[Context]):
             engine.service(copier).run(stream, (body, copy := engine.body(dense)))
             return copy
         array, dtype = _transfer.numbers(value), self._dtypes[name]
-        is_plain = not hasattr(value, "dtype") and (
-            not array.size or np.can_cast(array.dtype, dtype, "same_kind")
-        )
-        if array.dtype.name != expected.dtype and not is_plain:
+        is_plain = not hasattr(value, "dtype")  # Python's numbers take the model's type, if they fit
+        if is_plain and array.size and array.dtype.kind in "iu" and dtype.kind in "iu":
+            for extreme in int(array.min()), int(array.max()):
+                if not np.iinfo(dtype).min <= extreme <= np.iinfo(dtype).max:
+                    raise InvalidArgumentError(f"{what} holds {extreme}; expected {expected}")
+        elif array.dtype.name != expected.dtype and not (
+            is_plain and (not array.size or np.can_cast(array.dtype, dtype, "same_kind"))
+        ):
             raise ArgumentTypeError(f"{what} is {array.dtype.name}; expected {expected}")
         return array.astype(dtype, copy=False)
 

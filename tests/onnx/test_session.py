@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import acl
+import mlgo
 from tests.onnx.support import assert_agrees, cosines, expected, model, noise, sentences
 
 WEIGHT = noise(256, 512) / 16
@@ -50,6 +51,14 @@ def test_f16_keeps_statistics_and_large_constants_from_overflowing(load):
     assert_agrees(load(source, precision="f16").run(None, feed), expected(source, feed), 2e-3)
 
 
+def test_f16_keeps_the_angles_of_rotary_embeddings(load):
+    text = """(float[1,n] places) => (float[8,n] y) {
+        angles = MatMul(frequencies, places) y = Cos(angles) }"""
+    source = model(text, frequencies=0.7 ** np.arange(8)[:, None])
+    feed = {"places": np.arange(4000, 4032, dtype=np.float32)[None]}
+    assert_agrees(load(source, precision="f16").run(None, feed), expected(source, feed), 2e-3)
+
+
 def test_chosen_outputs_come_in_the_order_asked(load):
     session, x = load(LAYER), noise(8, 256)
     assert_agrees(session.run(["z", "y", "z"], {"x": x}), [layer(x)[i] for i in (1, 0, 1)])
@@ -66,6 +75,14 @@ def test_any_memory_order_and_an_empty_batch(load):
     for each in (np.asfortranarray(x), x[::-1], np.broadcast_to(x[0], x.shape), x.astype(">f4"), x[:0]):
         assert_agrees(session.run(None, {"x": each}), layer(each))
     assert_agrees(session.run(None, {"x": x.tolist()}), layer(x))
+
+
+def test_a_list_of_integers_is_taken_only_if_they_fit(load):
+    for kind, fits, beyond in ("int8", [-128, 127], [0, 300]), ("uint8", [0, 255], [-1, 0]):
+        session = load(model(f"({kind}[2] x) => ({kind}[2] y) {{ y = Identity(x) }}"))
+        assert session.run(None, {"x": fits})[0].tolist() == fits
+        with pytest.raises(acl.InvalidArgumentError, match=f"holds {sum(beyond)}; expected {kind}"):
+            session.run(None, {"x": beyond})
 
 
 def test_results_are_not_overwritten_by_later_runs(load):
@@ -104,14 +121,19 @@ def test_a_shape_chooses_the_branch_of_an_if(load):
     assert_agrees(session.run(None, {"x": noise(3, 2)}), [-noise(3, 2)])
 
 
-def test_plans_are_bounded_and_share_their_weights(load, fresh):
-    session = load(LAYER, context=fresh, max_plans=3)
-    for rows in range(20, 30):
-        assert_agrees(session.run(None, {"x": noise(rows, 256)}), layer(noise(rows, 256)))
-    assert session.plan_count == 3
-    staged = 3 * 32 * (256 + 512 + 256) * 4
-    assert fresh.memory_used + session.memory_shared < 1.5 * WEIGHT.nbytes + staged
-    assert fresh.compile_context.programs_compiled < 8
+def test_plans_are_bounded_and_share_their_weights(load, ctx, tmp_path):
+    """Under one config, since another may pack a weight in another layout."""
+    config = load(LAYER).profile({"x": noise(20, 256)}, ["y"]).kernels[-1].config
+    tree = mlgo.Tree("gemm-config", ctx.ip_target, "f32", (mlgo.Leaf(0, mlgo.Choice.parse(str(config))),))
+    mlgo.dump(mlgo.Heuristics((tree,)), tmp_path / "one.mlgo")
+    with acl.create_context(kernel_config_file=tmp_path / "one.mlgo") as fresh:
+        session = load(LAYER, context=fresh, max_plans=3)
+        for rows in range(20, 30):
+            assert_agrees(session.run(None, {"x": noise(rows, 256)}), layer(noise(rows, 256)))
+        assert session.plan_count == 3
+        staged = 3 * 32 * (256 + 512 + 256) * 4
+        assert fresh.memory_used + session.memory_shared < 1.5 * WEIGHT.nbytes + staged
+        assert fresh.compile_context.programs_compiled < 8
 
 
 def test_closing_frees_everything_without_the_collector(load, fresh):

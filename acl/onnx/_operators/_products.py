@@ -11,7 +11,8 @@ from acl.onnx._value import Value, apply, reduce
 
 @operator("MatMul", FLOAT)
 def matmul(a: Value, b: Value, /, *, site: Site) -> Value:
-    dtype = site.product_type(a, b)
+    # Positions times frequencies, for rotary embeddings, need all their digits. There is no sum to speed up.
+    dtype = site.dtype if a.shape[-1:] == (1,) else site.product_type(a, b)
     return apply("matmul", a.operand(dtype), b.operand(dtype))
 
 
