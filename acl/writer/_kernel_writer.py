@@ -300,7 +300,7 @@ class KernelWriter:
         self._written.update([self._tensor(each) for each in writes])
         for line in text.splitlines():
             self._body.line(line)
-        self._body.changed(*re.findall(r"\w+", text))
+        self._body.changed(*re.findall(r"\w+", text), *(each.variable for each in writes))
 
     def emit_kernel(self, name: str) -> Kernel:
         """The kernel as written so far. Its function is `acl_` and the name, so that any name is free."""

@@ -73,6 +73,15 @@ def test_load_once_is_never_stale(ctx):
     assert result.tolist() == [4, 10, 100, 50000, 4 + 10 + 10 + 100 + 1000 + 50000]
 
 
+def test_load_once_reads_again_after_a_write_through_an_earlier_pointer(ctx):
+    w, x, _ = start()
+    w.op_write_raw_code("global int *first = {{x}};", {"x": x})
+    before = w.op_load_once(x, 0)
+    w.op_write_raw_code("*first = 20;", writes=[x])
+    w.op_store(x, before + w.op_load_once(x, 0), 1)
+    assert run(ctx, w, 1, np.array([1, 0], np.int32))[0].tolist() == [20, 21]
+
+
 def test_raw_code_and_awkward_text(ctx):
     w, x, i = start()
     bits = w.declare_tile("kernel", "int32")
