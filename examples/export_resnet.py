@@ -82,7 +82,9 @@ def main() -> None:
     parser.add_argument("output", type=Path, metavar="FILE.onnx")
     arguments = parser.parse_args()
     try:
-        arguments.output.write_bytes(export(download(arguments.network)).SerializeToString())
+        partial = Path(f"{arguments.output}.partial")
+        partial.write_bytes(export(download(arguments.network)).SerializeToString())
+        partial.replace(arguments.output)
     except ImportError as error:
         sys.exit(f"{error}; run: pip install '.[examples]'")
     except OSError as error:
