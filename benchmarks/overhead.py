@@ -9,6 +9,7 @@ import time
 from statistics import median
 
 import numpy as np
+import pyopencl as cl
 
 import acl
 from acl import tuning
@@ -29,24 +30,28 @@ def start_seconds() -> float:
         return time.perf_counter() - start
 
 
-def host_seconds(ctx: acl.ClContext | acl.CpuContext) -> float:
-    """To enqueue a configured product of one launch."""
+def host_seconds(ctx: acl.ClContext, held: bool) -> float:
+    """To enqueue a configured product of one launch. Unless `held`, a CPU's cores run kernels too."""
     a, b, out = (ctx.tensor(np.ones((32, 32), np.float32)) for _ in range(3))
     op, queue, pack = acl.Gemm(ctx, a.descriptor, b.descriptor), ctx.create_queue(), ctx.create_tensor_pack()
     pack.add_many([a, b, out], [acl.Slot.A, acl.Slot.B, acl.Slot.DST])
     assert len(op.kernels) == 1
     samples = []
     for _ in range(21):
+        gate = cl.UserEvent(ctx.cl_ctx)
+        if held:
+            cl.enqueue_barrier(queue.cl_queue, wait_for=[gate])
         start = time.perf_counter()
         for _ in range(RUNS):
             op.run(queue, pack)
         samples.append((time.perf_counter() - start) / RUNS)
+        gate.set_status(cl.command_execution_status.COMPLETE)
         queue.finish()
     assert (out.numpy() == 32).all()
     return median(samples)
 
 
-def scratch(ctx: acl.ClContext | acl.CpuContext) -> tuple[float, float]:
+def scratch(ctx: acl.ClContext) -> tuple[float, float]:
     """Over the benchmark's shapes in f32: the most bytes, and the most beyond the packed operands."""
     sizes = []
     for problem in tuning.read_problems():
@@ -61,9 +66,12 @@ def main() -> None:
     # Before this process opens the device, which would keep a GPU's driver warm. The first fills caches.
     starts = [start_seconds() for _ in range(4)][1:]
     with acl.create_context() as ctx:
+        assert isinstance(ctx, acl.ClContext)
         print(f"{ctx.device.name} ({ctx.ip_target})")
         print(f"process start to first result, warm cache: {median(starts):.2f} s")
-        print(f"host time for a run: {1e6 * host_seconds(ctx):.1f} us")
+        print(f"host time for a run: {1e6 * host_seconds(ctx, held=False):.1f} us")
+        if ctx.device.is_cpu:
+            print(f"the same with the kernels held back: {1e6 * host_seconds(ctx, held=True):.1f} us")
         most, beyond = scratch(ctx)
         print(f"scratch: up to {most / 1e6:.0f} MB, {max(0, beyond) / 1e6:.0f} MB past the packed operands")
 
