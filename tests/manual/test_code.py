@@ -19,7 +19,7 @@ TOKENS = """net (float[batch_size, sequence_length] x) => (float[batch_size, bat
 { t = Transpose(x) y = MatMul(x, t) }"""
 LEAF = mlgo.Leaf(0, mlgo.Choice("native"))
 # Another process or machine, or minutes of work. tests/tuning and tests/cli run these on small inputs.
-LEFT_OUT = re.compile("--scheduler|--standalone|--budget 0|--group|--skip-group")
+LEFT_OUT = re.compile("--scheduler|--standalone|--budget 0|--group|--skip-group|--seconds")
 
 
 @pytest.fixture(autouse=True)

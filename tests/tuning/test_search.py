@@ -33,7 +33,7 @@ def refitted(*heats, **goal):
 def searched():
     problems = tuning.spread(80, max_gflop=20)
     return problems, *simulation.search(
-        problems, Goal(families=FAMILIES, standalone=True, max_configs=10), 18
+        problems, Goal(families=FAMILIES, standalone=True, max_configs=10), 15
     )
 
 
