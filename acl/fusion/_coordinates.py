@@ -8,7 +8,7 @@ from acl.fusion._views import Broadcast, Chain, Permute, Reshape, Slice
 from acl.kernels.elementwise._arithmetic import wide_divide
 from acl.writer._values import Sampler
 from acl.writer._variables import grouped
-from acl.writer._writer import KernelWriter
+from acl.writer._writer import SourceWriter
 
 if TYPE_CHECKING:
     from acl.fusion._emitter import Emitter
@@ -98,7 +98,7 @@ def _reshape(emitter: "Emitter", view: Reshape, at: Sampler) -> Sampler | None:
         for source in reversed(sources[1:]):
             quotient, coordinates[source] = emitter.name("at"), emitter.name("at")
             if emitter.index == "int":
-                divide = wide_divide if emitter.device.is_cpu else KernelWriter.divide
+                divide = wide_divide if emitter.device.is_cpu else SourceWriter.divide
                 divide(
                     emitter.writer,
                     flat,

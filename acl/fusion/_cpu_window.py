@@ -12,7 +12,7 @@ from acl.fusion._formulas import keep_lanes
 from acl.kernels.elementwise._arithmetic import wide_divide
 from acl.kernels.gemm._window import Window
 from acl.writer._values import Operand, Sampler, Tile
-from acl.writer._writer import KernelWriter
+from acl.writer._writer import SourceWriter
 
 
 def window_for_cpu(window: Window, images: Operand) -> Window:
@@ -23,7 +23,7 @@ def window_for_cpu(window: Window, images: Operand) -> Window:
 
 @dataclass(frozen=True)
 class _RunWindow(Window):
-    def load(self, writer: KernelWriter, images: Operand, batch: Sequence[str], width: int) -> Tile:
+    def load(self, writer: SourceWriter, images: Operand, batch: Sequence[str], width: int) -> Tile:
         run = self.taps[1] * self.channels
         if width not in (4, 8, 16) or run < width:
             return super().load(writer, images, batch, width)

@@ -15,7 +15,7 @@ from acl.fusion._grouping import Group
 from acl.fusion._nodes import Elementwise, Node, Scalar, Viewed
 from acl.fusion._views import Memory, join
 from acl.writer._values import Operand, Sampler, Tile, register_type
-from acl.writer._writer import KernelWriter
+from acl.writer._writer import SourceWriter
 
 
 class Tensors:
@@ -47,7 +47,7 @@ class Tensors:
 class Emitter:
     """Each value is worked out once in each scope, so an input that is used twice is loaded once."""
 
-    def __init__(self, writer: KernelWriter, group: Group, tensors: Tensors, device: DeviceInfo) -> None:
+    def __init__(self, writer: SourceWriter, group: Group, tensors: Tensors, device: DeviceInfo) -> None:
         self.writer, self.group, self.tensors, self.device = writer, group, tensors, device
         self.bound: dict[Node, Tile] = {}  # sums and reductions, which the template has computed
         self.known: dict[object, Tile] = {}

@@ -12,7 +12,7 @@ from acl.kernels._activation import FORMULAS
 from acl.kernels.elementwise._arithmetic import falling_exp2
 from acl.writer._access import INLINE
 from acl.writer._values import Tile, register_type
-from acl.writer._writer import KernelWriter
+from acl.writer._writer import SourceWriter
 
 
 def _truth(condition: str) -> str:
@@ -76,7 +76,7 @@ _GELU_TERMS = (-7.5570395e-05, -3.94762115e-04, 7.37767993e-03, -5.26906513e-02,
 
 
 def write_formula(
-    writer: KernelWriter, name: str, formula: str, dtype: DataType, tiles: Sequence[Tile], device: DeviceInfo
+    writer: SourceWriter, name: str, formula: str, dtype: DataType, tiles: Sequence[Tile], device: DeviceInfo
 ) -> Tile:
     """Declare `name` as a formula of the tiles. A tile of one value serves for every lane."""
     width, first = max(tile.width for tile in tiles), tiles[0]

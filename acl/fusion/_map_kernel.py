@@ -13,7 +13,7 @@ from acl.fusion._nodes import Elementwise, Node, Reduce, Scalar, Viewed
 from acl.fusion._views import Chain, Permute, Reshape, Shape, join
 from acl.kernels.elementwise._map import for_each_element
 from acl.writer._values import Sampler
-from acl.writer._writer import KernelWriter
+from acl.writer._writer import SourceWriter
 
 CPU_SHORT = 4  # a CPU runs its vectors across lines no longer than this, even though that needs strides
 
@@ -30,7 +30,7 @@ def map_launch(group: Group, tensors: Tensors, device: DeviceInfo) -> Launch:
         turn = Permute(space, (*range(len(space) - 2), len(space) - 1, len(space) - 2))
         space, flatten = turn.shape, join(flatten, (turn,))
 
-    def body(writer: KernelWriter, at: Sampler) -> None:
+    def body(writer: SourceWriter, at: Sampler) -> None:
         emitter = Emitter(writer, group, tensors, device)
         places = [(node, Place(at, join(views, flatten))) for node, views in stores]
         for node, place in places:

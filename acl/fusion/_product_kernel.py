@@ -13,7 +13,7 @@ from acl.fusion._views import Chain, Reshape, inverse, join
 from acl.kernels.gemm._problem import GemmProblem
 from acl.operators._product import ProductShape, as_matrix, lower
 from acl.writer._values import Operand, Sampler, Tile
-from acl.writer._writer import KernelWriter
+from acl.writer._writer import SourceWriter
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class _Epilogue:
     device: DeviceInfo
     views: Chain  # from the group's space to the problem's
 
-    def write(self, writer: KernelWriter, value: Tile, at: Sampler) -> Tile:
+    def write(self, writer: SourceWriter, value: Tile, at: Sampler) -> Tile:
         group, emitter = self.group, Emitter(writer, self.group, self.tensors, self.device)
         assert group.product is not None
         emitter.bound[group.product] = replace(value, dtype=group.product.dtype)

@@ -17,7 +17,7 @@ from acl.kernels.elementwise._map import cpu_vector_width
 from acl.writer._access import INLINE
 from acl.writer._template import read_template
 from acl.writer._values import Sampler, Tile, register_type
-from acl.writer._writer import KernelWriter
+from acl.writer._writer import SourceWriter
 
 _COMBINE = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum", "peak": "fmax"}
 _CPU_KEPT, _GPU_KEPT = 512, 8
@@ -57,7 +57,7 @@ def _lean(strides: tuple[int, ...]) -> int:
 class _RowKernel:
     def __init__(self, group: Group, tensors: Tensors, device: DeviceInfo) -> None:
         assert group.rows is not None
-        self.group, self.writer = group, KernelWriter()
+        self.group, self.writer = group, SourceWriter()
         self.emitter = Emitter(self.writer, group, tensors, device)
         shape, axes = group.rows
         order = Permute(shape, (*(axis for axis in range(len(shape)) if axis not in axes), *axes))

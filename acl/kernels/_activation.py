@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from acl.core._dtypes import DataType
 from acl.core._enums import ActivationKind as Kind
 from acl.writer._values import Tile
-from acl.writer._writer import KernelWriter
+from acl.writer._writer import SourceWriter
 
 # Comparisons stand in for min and max, which would drop a NaN.
 FORMULAS = {
@@ -33,7 +33,7 @@ class ActivationFunction:
     a: float = 0.0
     b: float = 0.0
 
-    def write(self, writer: KernelWriter, x: Tile) -> Tile:
+    def write(self, writer: SourceWriter, x: Tile) -> Tile:
         formula = FORMULAS[self.kind]
         parameters = {
             name: writer.variables.scalar(f"activation_{name}", "float", value)

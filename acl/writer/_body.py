@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, TypeAlias
 from acl.core._checks import instance
 from acl.core._errors import InvalidArgumentError
 from acl.writer._values import Operand
-from acl.writer._writer import KernelWriter as Printer
+from acl.writer._writer import SourceWriter
 
 if TYPE_CHECKING:
     from acl.writer._tiles import Tile
 
 # Writes some lines, given each tensor's layout by its variable.
-Statement: TypeAlias = Callable[[Printer, Mapping[str, Operand]], object]
+Statement: TypeAlias = Callable[[SourceWriter, Mapping[str, Operand]], object]
 
 # Double underscores are left to the writer, so that no name of a user's can equal one that it makes.
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*")
@@ -92,7 +92,7 @@ class Body:
     def block(self, header: str, is_loop: bool = False) -> Iterator[None]:
         inner = Scope(self._new_id_space(), is_loop)
 
-        def write(printer: Printer, operands: Mapping[str, Operand]) -> None:
+        def write(printer: SourceWriter, operands: Mapping[str, Operand]) -> None:
             with printer.block(header):
                 for statement in inner.statements:
                     statement(printer, operands)

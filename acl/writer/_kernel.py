@@ -11,7 +11,7 @@ from acl.core._recipe import Argument, Launch
 from acl.writer._body import Statement
 from acl.writer._tensors import TensorArgument
 from acl.writer._values import Operand
-from acl.writer._writer import KernelWriter as Printer
+from acl.writer._writer import SourceWriter
 
 GLOBAL_IDS = ("global_id0", "global_id1", "global_id2")
 
@@ -92,7 +92,7 @@ class Kernel:
     def _write(
         self, layouts: Sequence[tuple[tuple[int, ...], tuple[int, ...]]], sizes: Sequence[int]
     ) -> tuple[str, dict[KernelArgument, Argument]]:
-        printer = Printer()
+        printer = SourceWriter()
         # A tile may start at any element, so no more than an element's alignment can be promised.
         operands = {
             tensor.variable: Operand(tensor.variable, tensor.dtype, strides, tensor.dtype.itemsize)

@@ -22,7 +22,7 @@ from acl.writer._tags import TagValue, comment_lines, expand, format_text
 from acl.writer._tensors import AddressMode, SamplerFormat, TensorArgument, TensorSampler
 from acl.writer._tiles import Row, Tile, Value, check_size, literal
 from acl.writer._values import register_type
-from acl.writer._writer import KernelWriter as Printer
+from acl.writer._writer import SourceWriter
 
 T = TypeVar("T")
 
@@ -110,7 +110,7 @@ class KernelWriter:
         width, ctype = source.width, register_type(dtype, source.width)
         names = _row_names(self._body.temporary(), source.height)
 
-        def write(printer: Printer, operands: object) -> None:
+        def write(printer: SourceWriter, operands: object) -> None:
             for index, name in enumerate(names):
                 row = _values.Tile(source._text(index), source.dtype, width)
                 if saturate:

@@ -11,7 +11,7 @@ from acl.writer._tensors import AddressMode, SamplerFormat, TensorArgument, Tens
 from acl.writer._tiles import Tile
 from acl.writer._values import Operand, Sampler
 from acl.writer._variables import grouped
-from acl.writer._writer import KernelWriter as Printer
+from acl.writer._writer import SourceWriter
 
 _CHECKS_MIN = (AddressMode.CLAMP_TO_BORDER, AddressMode.SKIP_LESS_THAN_ZERO)
 _CHECKS_MAX = (AddressMode.CLAMP_TO_BORDER, AddressMode.CLAMP_TO_BORDER_MAX_ONLY)
@@ -136,7 +136,7 @@ def _sampler(place: Place, row: int, x: Coordinate) -> Sampler:
 
 
 def _access(
-    tensor: str, value: str, at: Sampler, store: bool, printer: Printer, operands: Mapping[str, Operand]
+    tensor: str, value: str, at: Sampler, store: bool, printer: SourceWriter, operands: Mapping[str, Operand]
 ) -> None:
     if at.guards:
         printer.line(f"if ({' && '.join(at.guards)})")

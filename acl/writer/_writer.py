@@ -1,4 +1,4 @@
-"""KernelWriter: writes the fragments of one kernel, then fills its template with them."""
+"""SourceWriter: writes the fragments of one kernel, then fills its template with them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from acl.writer._values import Operand, Sampler, Tile
 from acl.writer._variables import VariableTable, grouped
 
 
-class KernelWriter:
+class SourceWriter:
     """Statements gather until `fragment()` takes them; parameters and helpers gather for the whole kernel."""
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ from acl.kernels.elementwise._arithmetic import falling_exp2
 from acl.kernels.elementwise._map import cpu_vector_width
 from acl.writer._template import expand, read_template
 from acl.writer._values import Operand, Sampler, Tile, register_type
-from acl.writer._writer import KernelWriter, within
+from acl.writer._writer import SourceWriter, within
 
 MAX_SIZE = 512
 # Smaller heads would be mostly padding, which is not worth rounding the weights to 16 bits for.
@@ -45,7 +45,7 @@ def suits_tensor_cores(problem: AttentionProblem, device: DeviceInfo) -> bool:
     )
 
 
-class _Writer(KernelWriter):
+class _Writer(SourceWriter):
     def __init__(self, problem: AttentionProblem) -> None:
         super().__init__()
         self.problem = problem
@@ -115,7 +115,7 @@ def portable_launch(problem: AttentionProblem, device: DeviceInfo) -> Launch:
     return writer.finish("attention", ceil_div(items, group), group, across_queries("depth"))
 
 
-def _cpu_exp(writer: KernelWriter, width: int) -> str:
+def _cpu_exp(writer: SourceWriter, width: int) -> str:
     return writer.helper("weight_of", f"#define weight_of(x) {falling_exp2(writer, width)}((x) * M_LOG2E_F)")
 
 

@@ -16,7 +16,7 @@ from acl.kernels.gemm._family import Family, fits, one_of
 from acl.kernels.gemm._problem import GemmProblem, is_transposed
 from acl.kernels.gemm._writer import GemmWriter
 from acl.writer._values import Operand, Sampler
-from acl.writer._writer import KernelWriter
+from acl.writer._writer import SourceWriter
 
 # What packing one more row of a panel costs, counted in rows multiplied by it.
 _PACKING_ROWS = 12
@@ -148,7 +148,7 @@ def _pack_panels(builder: GemmBuilder, n0: int) -> Operand:
     batch, batch_strides = packed_batch(problem.batch, problem.b.strides, panels * problem.k * n0)
     packed = Operand(PACKED["b"], DataType.FLOAT32, (*batch_strides, problem.k * n0, n0, 1))
 
-    def body(writer: KernelWriter, at: Sampler) -> None:
+    def body(writer: SourceWriter, at: Sampler) -> None:
         *outer, panel, depth, lane = at.coordinates
         limit = writer.variables.scalar("n", "int", problem.n)
         source = Sampler((*outer, depth, f"{panel} * {n0} + {lane}"), at.width, limit=limit)

@@ -11,7 +11,7 @@ from acl.core._views import merge_axes
 from acl.kernels._sizes import ceil_div
 from acl.writer._template import read_template
 from acl.writer._values import Operand, Sampler, Tile
-from acl.writer._writer import KernelWriter
+from acl.writer._writer import SourceWriter
 
 _CPU_STEPS = 1024
 _MAX_WORK_GROUPS = 1 << 20
@@ -22,7 +22,7 @@ def for_each_element(
     shape: Sequence[int],
     itemsize: int,
     device: DeviceInfo,
-    body: Callable[[KernelWriter, Sampler], None],
+    body: Callable[[SourceWriter, Sampler], None],
     cpu_registers: int = 1,
 ) -> Launch:
     """A launch that runs `body` over a non-empty shape, in vectors suited to elements of `itemsize`."""
@@ -35,7 +35,7 @@ def for_each_element(
     items = math.prod(lines) * pieces
     index = "int" if max(items, columns) < 1 << 30 else "long"
 
-    writer = KernelWriter()
+    writer = SourceWriter()
     for parameter, value in (("items", items), ("pieces", pieces), ("columns", columns)):
         writer.variables.scalar(parameter, index, value)
     coordinates = writer.unravel("line", lines, "axis", index)
@@ -60,7 +60,7 @@ def transform(
     source: Operand,
     destination: Operand,
     device: DeviceInfo,
-    function: Callable[[KernelWriter, Tile], Tile],
+    function: Callable[[SourceWriter, Tile], Tile],
 ) -> Launch:
     """destination = function(source), walked in the order of the destination's memory."""
     order = sorted(range(len(shape)), key=lambda axis: -abs(destination.strides[axis]))
@@ -69,7 +69,7 @@ def transform(
     source = replace(source, strides=reading or (1,))
     destination = replace(destination, strides=writing or (1,))
 
-    def body(writer: KernelWriter, at: Sampler) -> None:
+    def body(writer: SourceWriter, at: Sampler) -> None:
         writer.store(function(writer, writer.load_once(source, at)), destination, at)
 
     itemsize = max(source.dtype.itemsize, destination.dtype.itemsize)

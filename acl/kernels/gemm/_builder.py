@@ -14,7 +14,7 @@ from acl.kernels.gemm._problem import GemmProblem, is_transposed
 from acl.kernels.gemm._window import Window
 from acl.kernels.gemm._writer import Split
 from acl.writer._values import Operand, Sampler, Tile
-from acl.writer._writer import KernelWriter
+from acl.writer._writer import SourceWriter
 
 PACKED = {"a": "packed_a", "b": "packed_b"}
 _MAX_SPLIT_BYTES = 32 << 20
@@ -75,7 +75,7 @@ class GemmBuilder:
         shape = (*problem.batch, problem.m, round_up(problem.k, 16))
         packed = Operand(PACKED["a"], problem.dtype, dense_strides(shape))
 
-        def body(writer: KernelWriter, at: Sampler) -> None:
+        def body(writer: SourceWriter, at: Sampler) -> None:
             writer.store(window.load_at(writer, problem.a, at, problem.m, problem.k), packed, at)
 
         self.pack(
@@ -115,7 +115,7 @@ class GemmBuilder:
 def add_parts(problem: GemmProblem, split: Split, device: DeviceInfo) -> Launch:
     """Sum the parts of a split product in a fixed order, and apply the epilogue. No parts sum to zero."""
 
-    def body(writer: KernelWriter, at: Sampler) -> None:
+    def body(writer: SourceWriter, at: Sampler) -> None:
         value = Tile("value", DataType.FLOAT32, at.width)
         writer.line(f"{value.type} value = 0;")
         if split.sums is not None:

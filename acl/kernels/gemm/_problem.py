@@ -8,7 +8,7 @@ from acl.core._dtypes import DataType
 from acl.kernels._activation import ActivationFunction
 from acl.kernels.gemm._window import Window
 from acl.writer._values import Operand, Sampler, Tile
-from acl.writer._writer import KernelWriter
+from acl.writer._writer import SourceWriter
 
 # Kernels count rows, columns and batches in `int`, with room to round up to a tile.
 MAX_EXTENT = 2**31 - 2**20
@@ -17,7 +17,7 @@ MAX_EXTENT = 2**31 - 2**20
 class Epilogue(Protocol):
     """What happens to the product between the accumulators and memory."""
 
-    def write(self, writer: KernelWriter, value: Tile, at: Sampler) -> Tile:
+    def write(self, writer: SourceWriter, value: Tile, at: Sampler) -> Tile:
         """Write the code that turns the float sums at `at` into the tile to store."""
 
 
@@ -31,7 +31,7 @@ class LinearEpilogue:
     bias: Operand | None = None
     activation: ActivationFunction | None = None
 
-    def write(self, writer: KernelWriter, value: Tile, at: Sampler) -> Tile:
+    def write(self, writer: SourceWriter, value: Tile, at: Sampler) -> Tile:
         scalar = writer.variables.scalar
         terms = [value.name if self.alpha == 1 else f"{scalar('alpha', 'float', self.alpha)} * {value.name}"]
         if self.c is not None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from acl.core._dtypes import DataType
 from acl.writer._values import Operand, Sampler, Tile, register_type
-from acl.writer._writer import KernelWriter
+from acl.writer._writer import SourceWriter
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Window:
     before: tuple[int, int]  # padding
     channels: int
 
-    def locate(self, writer: KernelWriter, images: Operand, batch: Sequence[str]) -> tuple[Operand, Sampler]:
+    def locate(self, writer: SourceWriter, images: Operand, batch: Sequence[str]) -> tuple[Operand, Sampler]:
         """Where [row, depth] lies. What depends on the row alone comes first, for compilers to hoist."""
 
         def parameter(name: str, pair: tuple[int, int], axis: int) -> str:
@@ -44,7 +44,7 @@ class Window:
         walked = replace(images, strides=(*outer, down, across, down, across, channel))
         return walked, Sampler(coordinates, guards=tuple(guards))
 
-    def load(self, writer: KernelWriter, images: Operand, batch: Sequence[str], width: int) -> Tile:
+    def load(self, writer: SourceWriter, images: Operand, batch: Sequence[str], width: int) -> Tile:
         """Declare `left`: `width` floats from [row, depth] on. A vector that spans taps is read by lane."""
         if self.channels % width == 0:
             operand, at = self.locate(writer, images, batch)
@@ -58,7 +58,7 @@ class Window:
             "left", images.dtype, width, f"({register_type(DataType.FLOAT32, width)})({values})"
         )
 
-    def load_at(self, writer: KernelWriter, images: Operand, at: Sampler, m: int, k: int) -> Tile:
+    def load_at(self, writer: SourceWriter, images: Operand, at: Sampler, m: int, k: int) -> Tile:
         """As `load`, in a kernel that only walks the left matrix, which is m by k."""
         *batch, row, depth = at.coordinates
         writer.variables.scalar("m", "int", m)

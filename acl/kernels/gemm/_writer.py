@@ -13,7 +13,7 @@ from acl.core._recipe import Launch
 from acl.kernels.gemm._problem import GemmProblem, is_transposed
 from acl.writer._template import read_template
 from acl.writer._values import Operand, Sampler, Tile
-from acl.writer._writer import KernelWriter, within
+from acl.writer._writer import SourceWriter, within
 
 Axis = Literal["m", "n", "k"]
 _COORDINATES = {"m": "row", "n": "column", "k": "depth"}
@@ -28,7 +28,7 @@ class Split:
     sums: Operand | None = None
 
 
-class GemmWriter(KernelWriter):
+class GemmWriter(SourceWriter):
     """Fragments for a template whose variables `row`, `column` and `depth` count along m, n and k."""
 
     def __init__(self, problem: GemmProblem, split: Split | None = None) -> None:

@@ -15,7 +15,7 @@ from acl.kernels.gemm._builder import PACKED, GemmBuilder
 from acl.kernels.gemm._problem import is_transposed
 from acl.writer._template import read_template
 from acl.writer._values import Operand, Sampler
-from acl.writer._writer import KernelWriter
+from acl.writer._writer import SourceWriter
 
 PLANES = 3
 
@@ -33,7 +33,7 @@ def split_into_planes(builder: GemmBuilder, side: Literal["a", "b"]) -> Operand:
     batch, batch_strides = packed_batch(problem.batch, source.strides, math.prod(shape))
     planes = Operand(PACKED[side], DataType.BFLOAT16, (*batch_strides, *dense_strides(shape)))
 
-    def body(writer: KernelWriter, at: Sampler) -> None:
+    def body(writer: SourceWriter, at: Sampler) -> None:
         *outer, line, column = at.coordinates
         if window is None:
             tile = writer.load("whole", source, at)

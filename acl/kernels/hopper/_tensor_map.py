@@ -9,7 +9,7 @@ from acl.kernels.gemm._problem import is_transposed, pitch_alignment
 from acl.kernels.gemm._writer import GemmWriter
 from acl.writer._template import read_template
 from acl.writer._values import Operand
-from acl.writer._writer import KernelWriter
+from acl.writer._writer import SourceWriter
 
 PTX_TARGET = "sm_90a"
 MAP_BYTES = 128
@@ -47,7 +47,7 @@ class TensorMap:
         x, y = (row, column) if is_transposed(self.matrix) else (column, row)
         return f"(int3)({x}, {y}, {' + '.join(terms) or 0})"
 
-    def write(self, writer: KernelWriter, index: int) -> None:
+    def write(self, writer: SourceWriter, index: int) -> None:
         length, lines = (self.rows, self.columns) if is_transposed(self.matrix) else (self.columns, self.rows)
         sizes = {"length": length, "lines": lines, "matrices": self._matrices}
         strides = {"line_stride": 2 * max(self.matrix.strides[-2:]), "matrix_stride": 2 * self._stride}
@@ -72,7 +72,7 @@ class TensorMap:
 
 def write_maps(maps: Sequence[TensorMap]) -> Launch:
     """The launch that fills the buffer `maps`, again whenever one of the matrices moves."""
-    writer = KernelWriter()
+    writer = SourceWriter()
     writer.variables.pointer("maps", "uint", written=True)
     for index, each in enumerate(maps):
         each.write(writer, index)

@@ -11,7 +11,7 @@ from acl.kernels.gemm._builder import PACKED, GemmBuilder
 from acl.kernels.gemm._window import Window
 from acl.writer._template import read_template
 from acl.writer._values import Operand, Sampler, Tile
-from acl.writer._writer import KernelWriter, within
+from acl.writer._writer import SourceWriter, within
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class BlockLayout:
     def run(self) -> int:
         return self.k0 if self.along_k else self.outer
 
-    def sampler(self, writer: KernelWriter, batch: tuple[str, ...], block: str) -> Sampler:
+    def sampler(self, writer: SourceWriter, batch: tuple[str, ...], block: str) -> Sampler:
         """The run `run` of the block `block` at the step `step`, in the reshaped operand."""
         group = writer.variables.scalar(f"{self.side}_group", "int", self.group)
         return Sampler((*batch, f"{block} / {group}", "step", f"{block} % {group}", "run", "0"), self.run)
@@ -46,7 +46,7 @@ def reshape(builder: GemmBuilder, layout: BlockLayout) -> Operand:
     strides = (*batch_strides, steps * size * layout.group, size * layout.group, *inner, 1)
     packed = Operand(PACKED[layout.side], source.dtype, strides)
 
-    writer = KernelWriter()
+    writer = SourceWriter()
     items = math.prod(batch) * blocks * steps
     writer.variables.scalar("items", "long", items)
     for name, value in (("blocks", blocks), ("steps", steps), ("extent", extent), ("k", problem.k)):
@@ -76,7 +76,7 @@ def reshape(builder: GemmBuilder, layout: BlockLayout) -> Operand:
 
 
 def _load_from_images(
-    writer: KernelWriter, window: Window, images: Operand, batch: tuple[str, ...], layout: BlockLayout
+    writer: SourceWriter, window: Window, images: Operand, batch: tuple[str, ...], layout: BlockLayout
 ) -> Tile:
     """One run of a convolution's left matrix."""
     if layout.along_k:
