@@ -52,7 +52,8 @@ class Storage:
         if data.size:
             with driver("copy to the device"):
                 self.usage.write(stream)
-                cl._cl._enqueue_write_buffer(stream.queue, self.block.buffer, data, start)
+                # A blocking write may return before it is done. Dropping its event would wait with the GIL.
+                cl._cl._enqueue_write_buffer(stream.queue, self.block.buffer, data, start).wait()
 
     def download(self, stream: Stream, data: Array, start: int) -> None:
         if data.size:
