@@ -29,6 +29,13 @@ NODE_CASES = [
 LIGHT_MODELS = sorted(Path(DATA_DIR, "light").glob("*.onnx"))
 
 
+@pytest.fixture(scope="module")
+def ctx(ctx):
+    """On a CPU, one config for every product: compiling the others takes minutes, and tests/gemm has them."""
+    with acl.create_context(mode="fast-start" if ctx.device.is_cpu else "fast-rerun") as context:
+        yield context
+
+
 def arrays(values):
     return [numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else np.asarray(x) for x in values]
 
