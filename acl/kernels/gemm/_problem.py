@@ -72,6 +72,11 @@ class GemmProblem:
         return math.gcd(self.a.line_alignment(-1), self.window.channels * self.a.dtype.itemsize)
 
     @property
+    def splits_pairs(self) -> bool:
+        """Whether the output has dense rows, but so unaligned that two neighbours need two stores."""
+        return self.out.strides[-1] == 1 and self.out.line_alignment(-1) == self.out.dtype.itemsize
+
+    @property
     def dtype(self) -> DataType:
         return self.a.dtype
 

@@ -149,6 +149,7 @@ def _multiply(builder: GemmBuilder, config: _Blocks, left: TensorMap | None, rig
     jobs *= split.parts
     slot_bytes = config.block_m * 128
     slots = min(config.block_n // 64, (_LOCAL_MEMORY - config._stage_bytes) // slot_bytes)
+    singly = slots > 0 and split.parts == 1 and problem.splits_pairs
     # The copy engine writes whole 16-byte pieces, so would overrun a row that ends inside one.
     if split.parts > 1 or not out.is_possible or is_transposed(problem.out) or n % 8:
         slots = 0
@@ -173,10 +174,11 @@ def _multiply(builder: GemmBuilder, config: _Blocks, left: TensorMap | None, rig
     tags: dict[str, str | int] = {
         **vars(config),
         **_wgmma_operands(config.block_n // 2),
-        "epilogue": writer.fragment() if slots else writer.epilogue(2),
+        "epilogue": writer.fragment() if slots else writer.epilogue(1 if singly else 2),
         "ptx": read_template(__package__, "ptx.cl"),
         "type": FLOATS[kind],
         "store_slots": slots,
+        "singly": singly,
         "left_along_k": not left_transposed,
         "right_along_k": is_transposed(right.matrix),
         "transposes": f"{left_transposed:d}, {not is_transposed(right.matrix):d}",
@@ -186,7 +188,8 @@ def _multiply(builder: GemmBuilder, config: _Blocks, left: TensorMap | None, rig
         "right_box": right.box(writer, "depth", "column"),
         "out_box": out.box(writer, "row", "column") if slots else "",
     }
-    resident = 2 if config._stage_bytes + slots * slot_bytes <= 112 * 1024 and config.block_n <= 128 else 1
+    local_bytes = config._stage_bytes + (slots + singly) * slot_bytes
+    resident = 2 if local_bytes <= 112 * 1024 and config.block_n <= 128 else 1
     groups = min(jobs, builder.device.compute_units * resident)
     launch = writer.launch(
         __package__,

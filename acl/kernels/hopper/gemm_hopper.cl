@@ -13,12 +13,14 @@
 // PLANES        1 for f16 and bf16. 3 for f32: high + middle / 2^8 + low / 2^16, each a matrix of bf16
 // GATHER        a convolution: the loading warp is a whole warpgroup, which gathers the left boxes itself
 // STORE_SLOTS   0 if the copy engine cannot write the result; then each work item stores its own
+// SINGLY        then, if rows are too unaligned for pairs, elements are dealt out again through one slot
 // part_depth    a multiple of 64; k is shared among `parts` blocks
 
 #define BLOCK_M {{block_m}}
 #define BLOCK_N {{block_n}}
 #define STAGES {{stages}}
 #define STORE_SLOTS {{store_slots}}
+#define SINGLY {{singly}}
 #define PLANES {{planes}}
 #define GATHER {{gather}}
 #define LEFT_ALONG_K {{left_along_k}}
@@ -32,7 +34,7 @@
 #define LEFT_BYTES (BLOCK_M / 64 * BOX_BYTES)
 #define PLANE_BYTES (LEFT_BYTES + BLOCK_N / 64 * BOX_BYTES)
 #define STAGE_BYTES (PLANES * PLANE_BYTES)
-#define STORE_BYTES (CONSUMERS / 32 * STORE_SLOTS * SLOT_BYTES)
+#define STORE_BYTES (CONSUMERS / 32 * (STORE_SLOTS + SINGLY) * SLOT_BYTES)
 
 {{helpers}}
 
@@ -246,6 +248,27 @@ void gemm_hopper(
                 sync_warp();
                 const int row = first_row, column = at.column + box * 64;
                 if (lane == 0) store_box(out_map, {{out_box}}, slot);
+            }
+#elif SINGLY
+            // 8 rows by 64 columns at a time. The exclusive or keeps the rows in different banks.
+            local float *slot = (local float *)(storage + (slots - (uint)(size_t)storage) + item / 32 * SLOT_BYTES);
+            #pragma unroll
+            for (int turn = 0; turn < BLOCK_N / 32; turn++) {
+                sync_warp();
+                #pragma unroll
+                for (int i = 0; i < 8; i++) {
+                    const int first = turn / 2 * 32 + 4 * i + turn % 2 * 2;
+                    *(local float2 *)(slot + lane / 4 * 64 + (i ^ lane / 4) * 8 + lane % 4 * 2) =
+                        (float2)(sums[first], sums[first + 1]);
+                }
+                sync_warp();
+                #pragma unroll 4
+                for (uint i = 0; i < 16; i++) {
+                    const uint down = i / 2, across = i % 2 * 32 + lane;
+                    const int row = first_row + turn % 2 * 8 + down, column = at.column + turn / 2 * 64 + across;
+                    const float value = slot[down * 64 + (across ^ down * 8)];
+                    {{epilogue}}
+                }
             }
 #else
             #pragma unroll

@@ -71,7 +71,7 @@ class MmaFamily(Family[MmaConfig]):
         small += [(16, 64, 64, 16, 16, 3), (16, 32, 128, 16, 16, 3)]
         for shape, split_k in product(shapes + small, (0, 1)):
             yield MmaConfig(*shape, split_k)
-        for shape in small:
+        for shape in (*shapes[1:], *small):
             yield MmaConfig(*shape, split_k=1, in_place=True)
 
     def tile(self, config: MmaConfig, device: DeviceInfo) -> tuple[int, int]:
@@ -89,6 +89,7 @@ class MmaFamily(Family[MmaConfig]):
         problem = builder.problem
         blocks = problem.batches * ceil_div(problem.m, config.block_m) * ceil_div(problem.n, config.block_n)
         split = builder.split(config.split_k or builder.parts_to_fill(blocks, 2, 256), config.block_k)
+        singly = split.parts == 1 and problem.splits_pairs
 
         writer = GemmWriter(problem, split)
         writer.line(_copy(problem.left_alignment, *writer.left_chunk()))
@@ -100,7 +101,8 @@ class MmaFamily(Family[MmaConfig]):
             "right_along_k": is_transposed(problem.b),
             "load_left": writer.fragment(),
             "load_right": _copy(pitch_alignment(problem.b), *writer.chunk(problem.b, "k", "n")),
-            "epilogue": writer.epilogue(2),
+            "singly": singly,
+            "epilogue": writer.epilogue(1 if singly else 2),
         }
         builder.launches.append(
             writer.launch(__package__, "gemm_mma", blocks * split.parts, config._items, tags)

@@ -18,6 +18,7 @@
 #define LEFT_ALONG_K {{left_along_k}}
 #define RIGHT_ALONG_K {{right_along_k}}
 #define AMPERE {{ampere}}  // has cp.async, and multiplies 16 of k at once
+#define SINGLY {{singly}}  // rows of the result are too unaligned to be stored in pairs
 
 #define ITEMS (BLOCK_M / M0 * (BLOCK_N / N0) * 32)
 #define BAND 8  // block rows walked together, so that the right matrix stays in L2
@@ -51,7 +52,10 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
 void gemm_mma(
     {{parameters}})
 {
-    local uint4 storage[STAGES * STAGE_BYTES / 16];
+    local union {
+        uint4 stages[STAGES * STAGE_BYTES / 16];
+        float rows[SINGLY ? ITEMS / 32 : 1][8][N0 + 8];
+    } storage;
 
     const uint item = get_local_id(0), lane = item % 32;
     const uint warp_row = item / 32 / (BLOCK_N / N0) * M0, warp_column = item / 32 % (BLOCK_N / N0) * N0;
@@ -74,7 +78,7 @@ void gemm_mma(
         if (step >= STAGES - 1) await_step();
 
         if (step < steps) {
-            local uchar *stage = (local uchar *)storage + step % STAGES * STAGE_BYTES;
+            local uchar *stage = (local uchar *)storage.stages + step % STAGES * STAGE_BYTES;
             #pragma unroll
             for (uint chunk = 0; chunk < BLOCK_M * BLOCK_K / 8; chunk += ITEMS) {
                 const uint line = (chunk + item) / (LINE(BLOCK_M, LEFT_ALONG_K) / 8);
@@ -97,7 +101,7 @@ void gemm_mma(
         commit_step();
         if (step < STAGES - 1) continue;
 
-        local const uchar *stage = (local uchar *)storage + (step + 1) % STAGES * STAGE_BYTES;
+        local const uchar *stage = (local uchar *)storage.stages + (step + 1) % STAGES * STAGE_BYTES;
         #pragma unroll
         for (int d = 0; d < BLOCK_K; d += 16) {
             uint4 lefts[M0 / 16];
@@ -120,12 +124,28 @@ void gemm_mma(
     // Of each 16 x 8 tile, a lane holds a pair of columns in two rows that are 8 apart.
     #pragma unroll
     for (int i = 0; i < M0 / 8; i++) {
+        const int top = first_row + warp_row + 8 * i, side = first_column + warp_column;
+        if (SINGLY) barrier(CLK_LOCAL_MEM_FENCE);
         #pragma unroll
         for (int j = 0; j < N0 / 8; j++) {
-            const int row = first_row + warp_row + 8 * i + lane / 4;
-            const int column = first_column + warp_column + 8 * j + lane % 4 * 2;
             const float2 value = (float2)(sums[i / 2][j][i % 2 * 2], sums[i / 2][j][i % 2 * 2 + 1]);
+#if SINGLY
+            *(local float2 *)&storage.rows[item / 32][lane / 4][8 * j + lane % 4 * 2] = value;
+#else
+            const int row = top + lane / 4, column = side + 8 * j + lane % 4 * 2;
+            {{epilogue}}
+#endif
+        }
+#if SINGLY
+        // Dealt out again along the rows, so that a warp's store touches few sectors of memory.
+        barrier(CLK_LOCAL_MEM_FENCE);
+        #pragma unroll
+        for (uint j = 0; j < 8 * N0; j += 32) {
+            const uint down = (j + lane) / N0, across = (j + lane) % N0;
+            const int row = top + down, column = side + across;
+            const float value = storage.rows[item / 32][down][across];
             {{epilogue}}
         }
+#endif
     }
 }

@@ -1,13 +1,19 @@
 // The instructions around mma.sync, each behind a name. AMPERE is 1 on sm_80 and later.
 
-// Copies 8 elements, of which `count` exist; zeros stand for the others.
+// Copies 8 elements, of which `count` exist; zeros stand for the others. It reads whole the one or two
+// aligned 16-byte pieces that hold them, which is safe because the driver allocates in larger units.
 INLINE void copy_unaligned(local uchar *target, global const ushort *source, const int count)
 {
-    uint bits[8];
-    #pragma unroll
-    for (int i = 0; i < 8; i++) bits[i] = i < count ? source[i] : 0;
-    *(local uint4 *)target = (uint4)(bits[0], bits[2], bits[4], bits[6])
-                           | (uint4)(bits[1], bits[3], bits[5], bits[7]) << 16;
+    const int skip = (size_t)source / 2 % 8;
+    global const uint4 *pieces = (global const uint4 *)(source - skip);
+    uint8 words = 0;
+    if (count > 0) words.lo = pieces[0];
+    if (skip + min(count, 8) > 8) words.hi = pieces[1];
+    if (skip & 4) words = words.s23456777;
+    if (skip & 2) words = words.s12345677;
+    const uint4 bits = skip & 1 ? words.s0123 >> 16 | words.s1234 << 16 : words.s0123;
+    const int4 left = count - (int4)(0, 2, 4, 6);
+    *(local uint4 *)target = bits & as_uint4((left > 1) | ((left > 0) & 0xffff));
 }
 
 // Starts the same, from an address that 16 divides.
