@@ -89,7 +89,10 @@ def write_formula(
             return writer.declare(name, dtype, width, writer.rounded(tile, dtype))
         return tile
     if formula in ("gelu", "weight"):
-        exp2 = falling_exp2(writer, width) if device.is_cpu else "exp2"
+        # NVIDIA states that its native one is within 2 ulp; others promise nothing.
+        exp2 = (
+            falling_exp2(writer, width) if device.is_cpu else "native_exp2" if device.sm_version else "exp2"
+        )
         if formula == "weight":
             # Half the work of exp. Its error grows with -x, where a softmax weight no longer counts.
             return writer.declare(name, dtype, width, f"{exp2}({first.name} * M_LOG2E_F)")

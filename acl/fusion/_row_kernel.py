@@ -12,6 +12,7 @@ from acl.fusion._grouping import Group
 from acl.fusion._map_kernel import CPU_SHORT, merged, strides_met, widest_item
 from acl.fusion._nodes import Reduce
 from acl.fusion._views import Chain, Permute, Reshape, Through, inverse, join
+from acl.kernels._prefetch import fetch_line
 from acl.kernels._sizes import ceil_div
 from acl.kernels.elementwise._map import cpu_vector_width
 from acl.writer._access import INLINE
@@ -23,14 +24,6 @@ _COMBINE = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"
 _CPU_KEPT, _GPU_KEPT = 512, 8
 _CPU_RUN = 256
 _ITEMS_PER_UNIT = 1024
-_FETCH = f"""\
-{INLINE}
-void fetch_line(global const void *address)
-{{
-#if defined(__x86_64__) || defined(__aarch64__)
-    __builtin_prefetch((const void *)(size_t)address, 0, 2);
-#endif
-}}"""
 
 
 @dataclass(frozen=True)
@@ -218,7 +211,7 @@ class _RowKernel:
             if (memory := tensors.homes[node].viewed(views)) is not None:
                 wanted.append(address(tensors.operand(memory, True), self.at.coordinates, written=True))
         for each in dict.fromkeys(wanted):
-            self.writer.line(f"{self.writer.helper('fetch_line', _FETCH)}({each});")
+            self.writer.line(f"{fetch_line(self.writer)}({each}, 2);")
 
     def _combiner(self, node: Reduce, width: int) -> str:
         ctype = register_type(node.dtype, width)

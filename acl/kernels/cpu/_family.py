@@ -8,6 +8,7 @@ from itertools import product
 
 from acl.core._device import DeviceInfo
 from acl.core._dtypes import DataType
+from acl.kernels._prefetch import fetch_line
 from acl.kernels._sizes import ceil_div, even_step, packed_batch, round_up
 from acl.kernels.elementwise._map import cpu_vector_width, for_each_element
 from acl.kernels.gemm._builder import PACKED, GemmBuilder
@@ -100,6 +101,7 @@ class CpuFamily(Family[CpuConfig]):
             "m0": config.m0,
             "vectors": config.vectors,
             "epilogue": writer.epilogue(width),
+            "fetch_line": fetch_line(writer),
         }
         tags |= {"block_m": block_m, "block_n": block_n, "block_k": block_k, "left_in_place": in_place}
         tags |= {"right_prepacked": problem.constant_rhs, "right_transposed": transposed}

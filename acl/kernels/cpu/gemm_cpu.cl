@@ -48,9 +48,7 @@ typedef local const floats *right_panel;
 // Asks for `count` bytes to be brought into L2. Hardware does not follow short runs that lie far apart.
 INLINE void fetch(global const void *start, const int count)
 {
-#if defined(__x86_64__) || defined(__aarch64__)
-    for (int i = 0; i < count; i += 64) __builtin_prefetch((const void *)((size_t)start + i), 0, 2);
-#endif
+    for (int i = 0; i < count; i += 64) {{fetch_line}}((size_t)start + i, 2);
 }
 
 // Adds `rows` rows times a panel to a tile of sums. `rows` is a constant at each call.

@@ -6,6 +6,7 @@ from itertools import product
 
 from acl.core._device import DeviceInfo
 from acl.core._dtypes import DataType
+from acl.kernels._prefetch import fetch_line
 from acl.kernels._sizes import ceil_div, round_up
 from acl.kernels.elementwise._map import cpu_vector_width
 from acl.kernels.gemm._builder import GemmBuilder
@@ -17,12 +18,16 @@ from acl.kernels.gemm._writer import GemmWriter
 
 @dataclass(frozen=True)
 class CpuSkinnyConfig(GemmConfig):
-    """m0 rows by at most block_n columns to a task, reading `streams` lines of the right matrix at once."""
+    """m0 rows by at most block_n columns to a task, reading `streams` lines of the right matrix at once.
+
+    `prefetch` asks for the next lines meanwhile, which helps some CPUs and slows others.
+    """
 
     family = "cpu-skinny"
     m0: int = 1
     streams: int = 8
     block_n: int = 2048
+    prefetch: bool = True
 
 
 class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
@@ -34,7 +39,7 @@ class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
         yield from fits(device, 1, 4 * config.m0 * (config.block_n + 2 * cpu_vector_width(device)))
 
     def search_space(self, device: DeviceInfo) -> Iterator[CpuSkinnyConfig]:
-        for values in product((1, 2, 4, 8, 16), (4, 8), (2048, 8192)):
+        for values in product((1, 2, 4, 8, 16), (4, 8), (2048, 8192), (False, True)):
             yield CpuSkinnyConfig(*values)
 
     def tile(self, config: CpuSkinnyConfig, device: DeviceInfo) -> tuple[int, int]:
@@ -51,6 +56,7 @@ class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
 
         writer = GemmWriter(problem)
         writer.integers(task_columns=columns)
+        ahead = writer.address(problem.b, "(depth + STREAMS)", "column")
         tags: dict[str, str | int] = {
             **vars(config),
             "width": width,
@@ -58,7 +64,7 @@ class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
             "load_left": writer.load_left(width if transposed else 1, "k"),
             "load_right": writer.load_right(width, "k" if transposed else "n"),
             "load_right_inside": writer.load_right(width, "n", inside=True),
-            "next_line": writer.address(problem.b, "(depth + STREAMS)", "column"),
+            "fetch_next": f"{fetch_line(writer)}({ahead}, 1);" if config.prefetch and not transposed else "",
             "epilogue": writer.epilogue(width),
         }
         tasks = row_tasks * ceil_div(problem.n, columns)

@@ -98,9 +98,10 @@ void gemm_cpu_skinny(
             factors[i / STREAMS][i % STREAMS] = left;
         }
 
-        // Whole vectors of whole steps need no checks. Each line's successor is fetched meanwhile,
-        // since the hardware takes a while to notice every new line.
+        // Whole vectors of whole steps need no checks. Each line's successor may be fetched meanwhile,
+        // for hardware that takes a while to notice every new line.
         const int whole = first_depth + STREAMS <= k ? columns / WIDTH : 0;
+        #pragma unroll 2
         for (int v = 0; v < whole; v++) {
             floats lines[STREAMS];
             #pragma unroll
@@ -108,9 +109,7 @@ void gemm_cpu_skinny(
                 const int depth = first_depth + j, column = first_column + v * WIDTH;
                 {{load_right_inside}}
                 lines[j] = right;
-#if defined(__x86_64__) || defined(__aarch64__)
-                __builtin_prefetch((const void *)(size_t)({{next_line}}), 0, 3);
-#endif
+                {{fetch_next}}
             }
             accumulate(&sums[0][v], factors, lines);
         }
