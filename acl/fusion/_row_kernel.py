@@ -13,7 +13,7 @@ from acl.fusion._map_kernel import CPU_SHORT, merged, strides_met, widest_item
 from acl.fusion._nodes import Reduce
 from acl.fusion._views import Chain, Permute, Reshape, Through, inverse, join
 from acl.kernels._prefetch import fetch_line
-from acl.kernels._sizes import ceil_div
+from acl.kernels._sizes import ceil_div, power_of_two
 from acl.kernels.elementwise._map import cpu_vector_width
 from acl.writer._access import INLINE
 from acl.writer._template import read_template
@@ -156,7 +156,7 @@ class _RowKernel:
         few = self._row_count(along_row, width) * positions < 4 * _ITEMS_PER_UNIT * device.compute_units
         share = 8 * (1 if along_row else width) * len(self.group.reductions)
         most = 1 << min(512, device.max_work_group_size, device.local_memory // (2 * share)).bit_length() - 1
-        items = min(1 << (ceil_div(positions, 1 if few else 4) - 1).bit_length(), most)
+        items = min(power_of_two(ceil_div(positions, 1 if few else 4)), most)
         if not along_row:
             items = min(items, max(1, most // 8), 32 if few else 8)
         steps = ceil_div(positions, items)

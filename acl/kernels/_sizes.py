@@ -13,6 +13,10 @@ def round_up(size: int, step: int) -> int:
     return ceil_div(size, step) * step
 
 
+def power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
 def even_step(size: int, most: int, multiple: int = 1) -> int:
     """The step, a multiple of `multiple`, that cuts `size` as evenly as steps of `most` cut it often."""
     return round_up(ceil_div(size, ceil_div(size, most)), multiple)

@@ -132,6 +132,7 @@ def test_configs_from_the_search_space(ctx, family):
         "reshaped [m0=5, n0=1, k0=3, v0=2, h0=5, interleave_rhs=1, transpose_rhs=1, export_cl_image=1]",
         "reshaped-only-rhs [m0=1, n0=3, k0=16, h0=3, interleave_rhs=1]",
         "cpu [m0=1, vectors=3, block_m=5, block_n=1, block_k=1]",
+        "cpu-skinny [m0=0, streams=3, block_n=48, prefetch=0]",
         "tiled [block_m=24, block_n=20, block_k=12, m0=12, n0=4, split_k=3]",
         "skinny [m0=4, n0=2, k0=2, lanes=2, slices=21]",
         "skinny [m0=2, n0=1, k0=1, lanes=3, slices=5, split_k=7]",
@@ -141,6 +142,14 @@ def test_configs_from_the_search_space(ctx, family):
 def test_unusual_configs(ctx, text):
     for shape in EDGES:
         check_exact(ctx, acl.configs.parse(text), "float32", shape, offset=3, padding=2)
+
+
+def test_few_rows_by_constant_panels_with_a_narrow_last_one(ctx):
+    for m, n, k in EDGES:
+        x, w = small_integers((m, k), "float32", 1), small_integers((k, n), "float32", 2)
+        a, b = ctx.tensor(x), ctx.tensor(w)
+        op = acl.Gemm(ctx, a.descriptor, b.descriptor, constant_rhs=True, config="cpu [m0=4, vectors=3]")
+        np.testing.assert_array_equal(op(a, b).numpy(), wide(x) @ wide(w))
 
 
 @pytest.mark.parametrize("k", [16, 128, 4096])

@@ -82,9 +82,8 @@ class CpuFamily(Family[CpuConfig]):
 
         writer = GemmWriter(problem)
         writer.integers(task_rows=rows, task_columns=columns, step_depth=step_depth)
-        tags: dict[str, str | int] = dict.fromkeys(
-            ("load_left", "load_right", "left_address", "panel_address", "fetch_left", "fetch_right"), ""
-        )
+        optional = "load_left load_right left_address panel_address panel_ahead fetch_left fetch_right"
+        tags: dict[str, str | int] = dict.fromkeys(optional.split(), "")
         if in_place:
             tags["left_address"] = writer.address(problem.a, "row", "first_depth")
         else:
@@ -92,8 +91,7 @@ class CpuFamily(Family[CpuConfig]):
         if problem.constant_rhs:
             address = partial(writer.variables.address, _pack_panels(builder, n0))
             tags["panel_address"] = address((*writer.batch, "first_column / N0 + panel", "first_depth", "0"))
-            ahead = address((*writer.batch, "next_column / N0 + panel", "depth", "0"))
-            tags["fetch_right"] = f"fetch({ahead}, share * N0 * 4);"
+            tags["panel_ahead"] = address((*writer.batch, "next_column / N0 + panel", "depth", "0"))
         else:
             tags["load_right"] = writer.load_right(width, "k" if transposed else "n")
         tags |= {

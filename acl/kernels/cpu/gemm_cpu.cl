@@ -30,6 +30,7 @@
 
 #define N0 (VECTORS * WIDTH)
 #define SHORT_M0 ((M0 + 2) / 3)  // rows of the tile that finishes a ragged edge
+#define FEW_STRIPS 6
 typedef float{{width}} floats;
 
 #if LEFT_IN_PLACE
@@ -51,9 +52,10 @@ INLINE void fetch(global const void *start, const int count)
     for (int i = 0; i < count; i += 64) {{fetch_line}}((size_t)start + i, 2);
 }
 
-// Adds `rows` rows times a panel to a tile of sums. `rows` is a constant at each call.
+// Adds `rows` rows times `vectors` vectors of a panel to a tile of sums. Both are constants at each call.
+// Unless `pace` is 0, it fetches from `ahead` on meanwhile, moving so many bytes for each step along k.
 INLINE void multiply(local floats *tile, const bool first_step, const left_row *left, right_panel right,
-                     const int depths, const int rows)
+                     const int depths, const int rows, const int vectors, const size_t ahead, const int pace)
 {
     floats sum[M0][VECTORS];
     #pragma unroll
@@ -61,12 +63,14 @@ INLINE void multiply(local floats *tile, const bool first_step, const left_row *
 
     #pragma unroll 2
     for (long depth = 0; depth < depths; depth++, right += VECTORS) {
+        if (pace) {{fetch_line}}(ahead + depth * pace, 2);
         #pragma unroll
         for (int i = 0; i < M0; i++) {
             if (i >= rows) break;
             const floats factor = left[i][depth];
             #pragma unroll
-            for (int j = 0; j < VECTORS; j++) sum[i][j] = fma(factor, right[j], sum[i][j]);
+            for (int j = 0; j < VECTORS; j++)
+                if (j < vectors) sum[i][j] = fma(factor, right[j], sum[i][j]);
         }
     }
 
@@ -150,14 +154,16 @@ void gemm_cpu(
         // Each tile fetches a share of the right matrix's next block, and of the next strip.
         const int strips = (rows + M0 - 1) / M0;
 #if RIGHT_PREPACKED
-        // After the last step that is the next task's, since a core mostly takes tasks in order. Few
-        // strips would only wait for it, and many hide the wait for memory without.
+        // After the last step that is the next task's, since a core mostly takes tasks in order. With few
+        // strips a share is too large to ask for at once, and many hide the wait for memory without.
         const int next_depth = last_step ? 0 : first_depth + step_depth;
         const int next_column = last_step ? (task + 1) % tasks_n * task_columns : first_column;
-        const int share = strips > 4 && strips <= 40 ? step_depth / strips + 1 : 0;
+        const int share = strips <= 40 ? step_depth / strips + 1 : 0;
+        const int pace = strips <= FEW_STRIPS ? (N0 * 4 - 1) / strips + 1 : 0;
 #else
         const int right_lines = last_step ? 0 : RIGHT_TRANSPOSED ? panel_count * N0 : step_depth;
         const int share = right_lines / (panel_count * strips) + 1;
+        const int pace = 0;
         int fetched = 0;
 #endif
 
@@ -183,9 +189,11 @@ void gemm_cpu(
 #if RIGHT_PREPACKED
                 const right_panel right = (right_panel)({{panel_address}});
                 const int depth = next_depth + done / M0 * share;
-                if (depth < next_depth + step_depth) {{fetch_right}}
+                global const void *ahead = {{panel_ahead}};
+                if (!pace && depth < next_depth + step_depth) fetch(ahead, share * N0 * 4);
 #else
                 const right_panel right = panels + panel * step_depth * VECTORS;
+                global const void *ahead = 0;
                 for (const int end = min(fetched + share, right_lines); fetched < end; fetched++) {
                     const int depth = first_depth + step_depth + (RIGHT_TRANSPOSED ? 0 : fetched);
                     const int column = first_column + (RIGHT_TRANSPOSED ? fetched : 0);
@@ -201,8 +209,11 @@ void gemm_cpu(
                 // With one step nothing waits in `sums`, so every tile can use the same, cached, place.
                 local floats *tile = sums;
                 if (!first_step || !last_step) tile += (done * panel_count + panel * height) * VECTORS;
-                if (height == M0) multiply(tile, first_step, left_rows, right, depths, M0);
-                else multiply(tile, first_step, left_rows, right, depths, SHORT_M0);
+                const bool narrow = VECTORS > 1 && n - first_column - panel * N0 <= N0 - WIDTH;
+                if (height < M0) multiply(tile, first_step, left_rows, right, depths, SHORT_M0, VECTORS, 0, 0);
+                else if (narrow) multiply(tile, first_step, left_rows, right, depths, M0, VECTORS - 1, 0, 0);
+                else if (!pace) multiply(tile, first_step, left_rows, right, depths, M0, VECTORS, 0, 0);
+                else multiply(tile, first_step, left_rows, right, depths, M0, VECTORS, (size_t)ahead, pace);
                 if (!last_step) continue;
 
                 for (int i = 0; i < min(height, rows - done); i++) {

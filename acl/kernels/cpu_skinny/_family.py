@@ -1,13 +1,13 @@
 """The `cpu-skinny` family."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 from acl.core._device import DeviceInfo
 from acl.core._dtypes import DataType
 from acl.kernels._prefetch import fetch_line
-from acl.kernels._sizes import ceil_div, round_up
+from acl.kernels._sizes import ceil_div, power_of_two, round_up
 from acl.kernels.elementwise._map import cpu_vector_width
 from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._config import GemmConfig
@@ -15,11 +15,14 @@ from acl.kernels.gemm._family import Family, fits, one_of
 from acl.kernels.gemm._problem import is_transposed
 from acl.kernels.gemm._writer import GemmWriter
 
+_MOST_ROWS = 16
+
 
 @dataclass(frozen=True)
 class CpuSkinnyConfig(GemmConfig):
     """m0 rows by at most block_n columns to a task, reading `streams` lines of the right matrix at once.
 
+    m0 = 0 means the power of two that covers m, as far as registers allow; its rows then share block_n.
     `prefetch` asks for the next lines meanwhile, which helps some CPUs and slows others.
     """
 
@@ -35,19 +38,22 @@ class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
     suits = "cpu"
 
     def objections(self, config: CpuSkinnyConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
-        yield from one_of(config, m0=range(1, 17), streams=range(1, 17), block_n=range(16, 65537, 16))
-        yield from fits(device, 1, 4 * config.m0 * (config.block_n + 2 * cpu_vector_width(device)))
+        yield from one_of(config, m0=range(17), streams=range(1, 17), block_n=range(16, 65537, 16))
+        tallest = _with_rows(config, _MOST_ROWS)
+        yield from fits(device, 1, 4 * tallest.m0 * (tallest.block_n + 2 * cpu_vector_width(device)))
 
     def search_space(self, device: DeviceInfo) -> Iterator[CpuSkinnyConfig]:
-        for values in product((1, 2, 4, 8, 16), (4, 8), (2048, 8192), (False, True)):
-            yield CpuSkinnyConfig(*values)
+        covering, fixed = product([0], (2, 4, 8), (2048, 8192, 32768)), product((2, 4, 8), [4], [2048])
+        for values, prefetch in product((*covering, *fixed), (False, True)):
+            yield CpuSkinnyConfig(*values, prefetch)
 
     def tile(self, config: CpuSkinnyConfig, device: DeviceInfo) -> tuple[int, int]:
-        return config.m0, cpu_vector_width(device)
+        return config.m0 or 2, cpu_vector_width(device)
 
     def build(self, builder: GemmBuilder, config: CpuSkinnyConfig) -> None:
         problem, width = builder.problem, cpu_vector_width(builder.device)
         transposed = is_transposed(problem.b)
+        config = _with_rows(config, min(power_of_two(problem.m), 4 if transposed else _MOST_ROWS))
         row_tasks = problem.batches * ceil_div(problem.m, config.m0)
         pieces = round_up(
             ceil_div(problem.n, config.block_n), ceil_div(builder.device.compute_units, row_tasks)
@@ -69,3 +75,8 @@ class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
         }
         tasks = row_tasks * ceil_div(problem.n, columns)
         builder.launches.append(writer.launch(__package__, "gemm_cpu_skinny", tasks, 1, tags))
+
+
+def _with_rows(config: CpuSkinnyConfig, rows: int) -> CpuSkinnyConfig:
+    """The config itself, unless it leaves m0 open."""
+    return config if config.m0 else replace(config, m0=rows, block_n=round_up(config.block_n // rows, 16))

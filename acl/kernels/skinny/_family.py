@@ -6,7 +6,7 @@ from itertools import product
 
 from acl.core._device import DeviceInfo
 from acl.core._dtypes import DataType
-from acl.kernels._sizes import ceil_div
+from acl.kernels._sizes import ceil_div, power_of_two
 from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._config import GemmConfig
 from acl.kernels.gemm._family import Family, fits, one_of
@@ -60,7 +60,7 @@ class SkinnyFamily(Family[SkinnyConfig]):
         return config.m0 or 4, config.lanes * config.n0
 
     def build(self, builder: GemmBuilder, config: SkinnyConfig) -> None:
-        covering = 1 << (builder.problem.m - 1).bit_length()
+        covering = power_of_two(builder.problem.m)
         config = replace(config, m0=config.m0 or min(covering, 16, _MOST_SUMS // config.n0))
         problem, items, step = builder.problem, config.lanes * config.slices, config.slices * config.k0
         blocks = (
