@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple
+from itertools import compress
 
 import numpy as np
 
@@ -55,6 +56,7 @@ class _Fitter:
         self._study, self._goal, self._dtype = study, goal, dtype
         best = study.best_costs()
         self._ran = np.isfinite(best)
+        self._measured = list(compress(study.problems, self._ran))
         self._baselines = np.array([study.baseline(row) for row in range(len(best))])
         wanted = (np.isfinite(study.costs) & (study.costs <= _NEAR_BEST * best[:, None])).any(axis=0)
         wanted[self._baselines] = goal.standalone or wanted[self._baselines]
@@ -94,10 +96,9 @@ class _Fitter:
 
     def _generalised(self, tree: mlgo.Tree) -> mlgo.Tree:
         """The same answers, fitted again with the model's guesses on problems near the measured ones."""
-        study = self._study
+        study, problems = self._study, self._measured
         answers = {node.value for node in tree.nodes if isinstance(node, mlgo.Leaf)}
         members = [at for at, value in enumerate(self._values) if value in answers]
-        problems = [each for each, has_run in zip(study.problems, self._ran, strict=True) if has_run]
         each = min(_NEIGHBOURS, _MOST_NEIGHBOURS // len(problems))
         if len(members) == 1 or not each:
             return tree
@@ -152,7 +153,7 @@ class _Fitter:
         study, ran = self._study, self._ran
         return fit_tree(
             *(kind, self._goal.target_of(study.device), self._dtype),
-            [each.query for each, has_run in zip(study.problems, ran, strict=True) if has_run],
+            [each.query for each in self._measured],
             values,
             costs[ran],
             allowed=(np.isfinite(costs) if allowed is None else allowed)[ran],

@@ -26,12 +26,19 @@ __all__ = [
     "expand",
 ]
 
+_HOMES = {
+    "_kernel": ("Kernel", "KernelArgument"),
+    "_kernel_writer": ("KernelWriter",),
+    "_operations": ("BinaryOp", "TernaryOp", "UnaryOp"),
+    "_tags": ("expand",),
+    "_tensors": ("AddressMode", "SamplerFormat", "TensorArgument", "TensorSampler"),
+    "_tiles": ("Tile",),
+}
+
 
 def __getattr__(name: str) -> Any:
     """Imported at first use, since acl's own kernels need only this package's private parts."""
-    if name in __all__:
-        for module in ("_kernel", "_kernel_writer", "_operations", "_tags", "_tensors", "_tiles"):
-            found = getattr(import_module(f"{__name__}.{module}"), name, None)
-            if found is not None and found.__module__ == f"{__name__}.{module}":
-                return found
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
