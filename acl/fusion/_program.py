@@ -1,5 +1,6 @@
 """Program: a graph, compiled. Sketches and fused functions both run through one."""
 
+import math
 import weakref
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -25,10 +26,11 @@ class Program:
         engine: Engine,
         inputs: Mapping[str, Input],
         outputs: Mapping[str, tuple[Node, TensorDescriptor]],
+        packing_room: float = math.inf,
     ) -> None:
         self.engine, self.inputs, self.outputs = engine, inputs, outputs
         self.grouping = group(inputs, outputs)
-        self.lowering = Lowering(engine, self.grouping)
+        self.lowering = Lowering(engine, self.grouping, packing_room)
         steps = self.lowering.steps({})
         self.steps = [step for step in steps if not step.is_constant]
         self.constant_steps = [step for step in steps if step.is_constant]

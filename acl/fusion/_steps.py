@@ -1,5 +1,6 @@
 """Turns groups into steps: launches over the graph's own buffer names."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -33,11 +34,18 @@ class Step:
     config_source: ConfigSource | None = None
 
 
-class Lowering:
-    """Generates steps for any alignment of the caller's tensors. The first time fixes each GEMM's config."""
+class _NoRoomError(Exception):
+    pass
 
-    def __init__(self, engine: Engine, grouping: Grouping) -> None:
-        self._engine, self._grouping = engine, grouping
+
+class Lowering:
+    """Generates steps for any alignment of the caller's tensors. The first time fixes each GEMM's config.
+
+    Packed weights may outgrow their sources by `room` bytes in all. Past that, one is read as it is.
+    """
+
+    def __init__(self, engine: Engine, grouping: Grouping, room: float = math.inf) -> None:
+        self._engine, self._grouping, self._room = engine, grouping, room
         self.sizes = {name: node.size * node.dtype.itemsize for name, node in grouping.buffers.items()}
         self._choices: dict[Group, tuple[GemmConfig, ConfigSource, bool]] = {}
 
@@ -63,18 +71,27 @@ class Lowering:
         return steps
 
     def _product(self, group: Group, tensors: Tensors) -> tuple[GemmConfig, ConfigSource, GemmRecipe]:
-        engine, problem = self._engine, product_problem(group, tensors, self._engine.info)
+        problem = product_problem(group, tensors, self._engine.info)
+        if group not in self._choices:
+            try:
+                self._choices[group] = self._choose(problem, tensors)
+            except _NoRoomError:
+                self._choices[group] = self._choose(replace(problem, constant_rhs=False), tensors)
+        config, source, packs = self._choices[group]
+        return config, source, generate(replace(problem, constant_rhs=packs), config, self._engine.info)
 
+    def _choose(self, problem: GemmProblem, tensors: Tensors) -> tuple[GemmConfig, ConfigSource, bool]:
         def build(config: GemmConfig) -> bool:
             packs = _packs(problem, config)
-            recipe = generate(replace(problem, constant_rhs=packs), config, engine.info).run
-            Plan(engine, recipe, [*tensors.named, PACKED["b"]])  # raises if the device cannot run it
+            recipes = generate(replace(problem, constant_rhs=packs), config, self._engine.info)
+            growth = max(0, recipes.packed_bytes - tensors.named["b"].descriptor.nbytes)
+            if growth > self._room:
+                raise _NoRoomError
+            Plan(self._engine, recipes.run, [*tensors.named, PACKED["b"]])  # raises if the device refuses it
+            self._room -= growth
             return packs
 
-        if group not in self._choices:
-            self._choices[group] = choose(engine, problem, build)
-        config, source, packs = self._choices[group]
-        return config, source, generate(replace(problem, constant_rhs=packs), config, engine.info)
+        return choose(self._engine, problem, build)
 
 
 def _packs(problem: GemmProblem, config: GemmConfig) -> bool:

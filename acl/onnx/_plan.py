@@ -20,6 +20,9 @@ from acl.onnx._staging import Staging
 from acl.onnx._value import Value
 from acl.onnx._weights import Weights
 
+# How far packing may enlarge the weights: a CPU widens f16, and tensor cores take f32 as three of bf16.
+_PACKING_SHARE, _LEAST_PACKING_ROOM = 1 / 6, 1 << 20
+
 
 class ModelPlan:
     """`known` holds the inputs that decide shapes, and `shapes` describes all the others."""
@@ -50,9 +53,10 @@ class ModelPlan:
         nodes = _nodes.ancestry(each._node for each in results)
         inputs = {f"tensor {node.id}": node for node in nodes if isinstance(node, _nodes.Input)}
         ends = zip(results, self.outputs, strict=True)
-        self.program = program = Program(
-            self._engine, inputs, {f"output {place}": (x._node, each) for place, (x, each) in enumerate(ends)}
-        )
+        stores = {f"output {place}": (x._node, each) for place, (x, each) in enumerate(ends)}
+        weight_bytes = sum(node.descriptor.nbytes for node in inputs.values() if node.is_constant)
+        room = max(_PACKING_SHARE * weight_bytes, _LEAST_PACKING_ROOM)
+        self.program = program = Program(self._engine, inputs, stores, room)
         constants = {name: builder.constants[node.id] for name, node in inputs.items() if node.is_constant}
         names = {f"tensor {info.id}": name for name, info in infos.items()}
         read = [name for _, name in program._direct]

@@ -136,6 +136,19 @@ def test_plans_are_bounded_and_share_their_weights(load, ctx, tmp_path):
         assert fresh.compile_context.programs_compiled < 8
 
 
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+def test_packing_enlarges_the_weights_only_so_far(load, fresh, precision):
+    weights = {f"w{i}": noise(768, 768, seed=i) / 28 for i in range(8)}
+    layers = " ".join(f"x{i + 1} = MatMul(x{i}, w{i})" for i in range(8))
+    source = model(f"(float[64,768] x0) => (float[64,768] x8) {{ {layers} }}", **weights)
+    feed = {"x0": noise(64, 768)}
+    with load(source, context=fresh, precision=precision) as session:
+        (result,), (reference,) = session.run(None, feed), expected(source, feed)
+        assert cosines(result, reference).min() > 0.9999
+        stored = sum(each.nbytes for each in weights.values()) / (2 if precision == "f16" else 1)
+        assert fresh.memory_used + session.memory_shared < 1.3 * stored + 4 * result.nbytes
+
+
 def test_closing_frees_everything_without_the_collector(load, fresh):
     gc.disable()
     try:
