@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from acl.core._dtypes import Array
 
-_ROUNDS = 5
+_ROUNDS, _MOST_ROUNDS = 5, 21
+_SAMPLE_SECONDS = 0.04  # a larger budget buys more samples before it buys longer ones
 _SLOW_ROUNDS = 3  # where one call takes longer than the whole budget
 _ONE_ROUND_SECONDS = 2.0
 _PAUSE_SECONDS = 0.004
@@ -28,13 +29,14 @@ def time_in_turn(contenders: Mapping[str, Contender], seconds: float) -> dict[st
     """The median seconds per product of each contender, given about `seconds` each."""
     calls, rounds = {}, {}
     samples: dict[str, list[float]] = {}
+    turns = min(max(_ROUNDS, round(seconds / _SAMPLE_SECONDS)), _MOST_ROUNDS)
     for name, contender in contenders.items():
-        each = _estimate(contender, seconds / _ROUNDS)
-        calls[name] = max(1, round(seconds / _ROUNDS / each))
-        rounds[name] = _ROUNDS if each <= seconds else _SLOW_ROUNDS if each < _ONE_ROUND_SECONDS else 0
+        each = _estimate(contender, seconds / turns)
+        calls[name] = max(1, round(seconds / turns / each))
+        rounds[name] = turns if each <= seconds else _SLOW_ROUNDS if each < _ONE_ROUND_SECONDS else 0
         samples[name] = [] if rounds[name] else [each]
         time.sleep(contender.pause)
-    for turn in range(_ROUNDS):
+    for turn in range(turns):
         for name, contender in contenders.items():
             if turn < rounds[name]:
                 if calls[name] > 1:

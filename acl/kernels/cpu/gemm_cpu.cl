@@ -61,7 +61,7 @@ INLINE void multiply(local floats *tile, const bool first_step, const left_row *
     #pragma unroll
     for (int i = 0; i < M0 * VECTORS; i++) sum[i / VECTORS][i % VECTORS] = 0;
 
-    #pragma unroll 2
+    #pragma unroll 4
     for (long depth = 0; depth < depths; depth++, right += VECTORS) {
         if (pace) {{fetch_line}}(ahead + depth * pace, 2);
         #pragma unroll
@@ -74,12 +74,14 @@ INLINE void multiply(local floats *tile, const bool first_step, const left_row *
         }
     }
 
-    #pragma unroll
-    for (int i = 0; i < M0 * VECTORS; i++) {
-        if (i >= rows * VECTORS) break;
-        const floats total = sum[i / VECTORS][i % VECTORS];
-        tile[i] = first_step ? total : tile[i] + total;
+    if (!first_step) {
+        #pragma unroll
+        for (int i = 0; i < M0 * VECTORS; i++)
+            if (i < rows * VECTORS) sum[i / VECTORS][i % VECTORS] += tile[i];
     }
+    #pragma unroll
+    for (int i = 0; i < M0 * VECTORS; i++)
+        if (i < rows * VECTORS) tile[i] = sum[i / VECTORS][i % VECTORS];
 }
 
 // Parting even lanes from odd ones log2(WIDTH) times transposes a square.
