@@ -84,7 +84,7 @@ def test_sides_take_turns_and_an_outlier_does_not_count(clock):
 
     times = time_in_turn({"a": contender("a", 0.25, 1), "b": contender("b", 0.5, 4)}, seconds=1)
     assert times == {"a": 0.25, "b": 0.125}
-    assert "".join(waits) == "aabb" + "ab" * 5
+    assert "".join(waits) == "aabb" + "ab" * 21
 
 
 def test_means_are_geometric_and_leave_out_wrong_results():
