@@ -67,7 +67,7 @@ def data_type(given: DataTypeLike) -> DataType:
         return _BY_NAME[given]
     try:
         name = "None" if given is None else np.dtype(given).name
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, SyntaxError):  # NumPy reads leading digits as Python
         name = repr(given)
     if name not in _BY_NAME:
         raise ArgumentTypeError(f"the element type {name} is not supported; use one of {', '.join(DataType)}")

@@ -51,6 +51,17 @@ def test_edges_are_exact_at_odd_offsets_with_padded_rows(ctx, family, transposes
         check_exact(ctx, config, dtype, shape, transposes, offset=3, padding=2)
 
 
+@pytest.mark.parametrize("width", [4, 8, 16])
+@pytest.mark.parametrize("family", ["cpu", "cpu-skinny"])
+def test_the_vector_widths_of_other_cpus_are_exact(ctx, family, width):
+    if not ctx.device.is_cpu or width == ctx.device.vector_width:
+        pytest.skip("it needs a CPU with another width")
+    with acl.create_context() as other:
+        other._engine.info = dataclasses.replace(other.device, vector_width=width)
+        for shape in EDGES:
+            check_exact(other, FAMILIES[family].config_type(), "float32", shape, (False, True), offset=3)
+
+
 @pytest.mark.parametrize("transposes", [(False, False), (True, True)])
 def test_aligned_operands_are_exact(ctx, family, transposes):
     dtype = "float32" if family == "hopper-f32" else "float16"

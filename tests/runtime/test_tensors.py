@@ -86,6 +86,12 @@ def test_float64_needs_a_dtype_and_other_things_are_refused(ctx):
             ctx.tensor(bad)
 
 
+@pytest.mark.parametrize("name", ["float", "f33", "02", "9" * 5000], ids=lambda name: name[:8])
+def test_an_unknown_type_is_refused(ctx, name):
+    with pytest.raises(acl.InvalidArgumentError, match="is not supported; use one of"):
+        ctx.tensor([0.5], name)
+
+
 @pytest.mark.parametrize(
     ("source", "target"),
     [("float32", "float16"), ("float32", "bfloat16"), ("bfloat16", "float16"), ("float16", "bool")],
