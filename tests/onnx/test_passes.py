@@ -144,10 +144,10 @@ def test_filters_are_stored_channels_last():
 
 
 def test_images_move_to_nhwc_once(load):
-    text = """(float[1,8,6,6] x) => (float[1,8,?,?] y) {
+    text = """(float[1,16,6,6] x) => (float[1,16,?,?] y) {
         a = Conv<pads=[1,1,1,1]>(x, w) b = Mul(a, gain) c = Conv<pads=[1,1,1,1]>(b, w) d = Add(c, b)
         y = MaxPool<kernel_shape=[2,2]>(d) }"""
-    source, feed = model(text, w=noise(8, 8, 3, 3), gain=noise(8, 1, 1)), {"x": noise(1, 8, 6, 6)}
+    source, feed = model(text, w=noise(16, 16, 3, 3), gain=noise(16, 1, 1)), {"x": noise(1, 16, 6, 6)}
     session = load(source)
     work = dict.fromkeys(kernel.operators for kernel in session.profile(feed).kernels)
     assert list(work) == [("copy",), ("conv2d", "multiply"), ("conv2d", "add"), ("max_pool2d",)]
