@@ -21,6 +21,8 @@ from acl.writer._writer import SourceWriter
 
 # What packing one more row of a panel costs, counted in rows multiplied by it.
 _PACKING_ROWS = 12
+# The core that ends one launch starts the next, and does so many vector FMAs (20 us) before others wake.
+_HEAD_START = 125_000
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class CpuFamily(Family[CpuConfig]):
             (96, 384),
             (128, 256),
             (128, 512),
+            (128, 1024),
             (256, 128),
             (256, 256),
             (256, 512),
@@ -78,7 +81,7 @@ class CpuFamily(Family[CpuConfig]):
 
         step_depth = even_step(problem.k, block_k, width)
         most_rows = block_m if step_depth < problem.k else round_up(min(problem.m, 1 << 20), config.m0)
-        rows, columns = _task_size(problem, config.m0, n0, most_rows, block_n, builder.device.compute_units)
+        rows, columns = _task_size(problem, config.m0, n0, most_rows, block_n, builder.device)
 
         writer = GemmWriter(problem)
         writer.integers(task_rows=rows, task_columns=columns, step_depth=step_depth)
@@ -99,6 +102,7 @@ class CpuFamily(Family[CpuConfig]):
             "m0": config.m0,
             "vectors": config.vectors,
             "epilogue": writer.epilogue(width),
+            "epilogue_inside": writer.epilogue_inside(width),
             "fetch_line": fetch_line(writer),
         }
         tags |= {"block_m": block_m, "block_n": block_n, "block_k": block_k, "left_in_place": in_place}
@@ -123,20 +127,23 @@ def _blocks(config: CpuConfig, width: int) -> tuple[int, int, int]:
 
 
 def _task_size(
-    problem: GemmProblem, m0: int, n0: int, rows: int, columns: int, cores: int
+    problem: GemmProblem, m0: int, n0: int, rows: int, columns: int, device: DeviceInfo
 ) -> tuple[int, int]:
     """The task, at most `rows` by `columns`, with which the busiest core finishes soonest."""
     packing = 0 if problem.constant_rhs else _PACKING_ROWS
+    cores, width = device.compute_units, cpu_vector_width(device)
+    head_start = _HEAD_START * width / problem.k if cores > 1 else 0
 
     def cost(size: tuple[int, int]) -> float:
         tasks = problem.batches * ceil_div(problem.m, size[0]) * ceil_div(problem.n, size[1])
-        return ceil_div(tasks, cores) * (size[0] + packing + 1) * (size[1] + n0 / 8)
+        each = (size[0] + packing + 1) * (min(size[1], round_up(problem.n, width)) + n0 / 8)
+        # Cores that are awake can make up for late ones only in whole tasks.
+        return ceil_div(tasks, cores) * each + min(each, head_start)
 
     def steps(size: int, most: int, multiple: int) -> list[int]:
         fewest = ceil_div(size, most)
-        return sorted(
-            {round_up(ceil_div(size, fewest + more), multiple) for more in range(2 * cores)}, reverse=True
-        )
+        counts = (fewest + more for more in (*range(2 * cores), 4 * cores - 1, 8 * cores - 1))
+        return sorted({round_up(ceil_div(size, count), multiple) for count in counts}, reverse=True)
 
     return min(product(steps(problem.m, rows, m0), steps(problem.n, columns, n0)), key=cost)
 

@@ -211,18 +211,29 @@ void gemm_cpu(
                 // With one step nothing waits in `sums`, so every tile can use the same, cached, place.
                 local floats *tile = sums;
                 if (!first_step || !last_step) tile += (done * panel_count + panel * height) * VECTORS;
-                const bool narrow = VECTORS > 1 && n - first_column - panel * N0 <= N0 - WIDTH;
+                const int panel_column = first_column + panel * N0, columns = n - panel_column;
+                const bool narrow = VECTORS > 1 && columns <= N0 - WIDTH;
+                const bool halved = VECTORS > 3 && columns <= VECTORS / 2 * WIDTH;
                 if (height < M0) multiply(tile, first_step, left_rows, right, depths, SHORT_M0, VECTORS, 0, 0);
+                else if (halved) multiply(tile, first_step, left_rows, right, depths, M0, VECTORS / 2, 0, 0);
                 else if (narrow) multiply(tile, first_step, left_rows, right, depths, M0, VECTORS - 1, 0, 0);
                 else if (!pace) multiply(tile, first_step, left_rows, right, depths, M0, VECTORS, 0, 0);
                 else multiply(tile, first_step, left_rows, right, depths, M0, VECTORS, (size_t)ahead, pace);
                 if (!last_step) continue;
 
+                const int whole = min(VECTORS, columns / WIDTH);
                 for (int i = 0; i < min(height, rows - done); i++) {
+                    const int row = first_row + done + i;
                     #pragma unroll
                     for (int j = 0; j < VECTORS; j++) {
-                        const int row = first_row + done + i, column = first_column + panel * N0 + j * WIDTH;
+                        if (j >= whole) break;
+                        const int column = panel_column + j * WIDTH;
                         const floats value = tile[i * VECTORS + j];
+                        {{epilogue_inside}}
+                    }
+                    if (whole < VECTORS) {
+                        const int column = panel_column + whole * WIDTH;
+                        const floats value = tile[i * VECTORS + whole];
                         {{epilogue}}
                     }
                 }

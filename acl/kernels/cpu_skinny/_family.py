@@ -12,10 +12,14 @@ from acl.kernels.elementwise._map import cpu_vector_width
 from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._config import GemmConfig
 from acl.kernels.gemm._family import Family, fits, one_of
-from acl.kernels.gemm._problem import is_transposed
+from acl.kernels.gemm._problem import GemmProblem, is_transposed
 from acl.kernels.gemm._writer import GemmWriter
 
 _MOST_ROWS = 16
+# With fewer multiplications for each core, waking it takes much of the launch. Smaller tasks then let the
+# core that is already awake do more, down to lines of so many columns.
+_BRIEF = 1_500_000
+_SHORTEST_LINE = 128
 
 
 @dataclass(frozen=True)
@@ -55,9 +59,7 @@ class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
         transposed = is_transposed(problem.b)
         config = _with_rows(config, min(power_of_two(problem.m), 4 if transposed else _MOST_ROWS))
         row_tasks = problem.batches * ceil_div(problem.m, config.m0)
-        pieces = round_up(
-            ceil_div(problem.n, config.block_n), ceil_div(builder.device.compute_units, row_tasks)
-        )
+        pieces = _pieces(problem, config, row_tasks, builder.device.compute_units)
         columns = round_up(ceil_div(problem.n, pieces), width)
 
         writer = GemmWriter(problem)
@@ -75,6 +77,14 @@ class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
         }
         tasks = row_tasks * ceil_div(problem.n, columns)
         builder.launches.append(writer.launch(__package__, "gemm_cpu_skinny", tasks, 1, tags))
+
+
+def _pieces(problem: GemmProblem, config: CpuSkinnyConfig, row_tasks: int, cores: int) -> int:
+    """Into how many tasks n is cut: as few as occupy the cores evenly, since long lines read fastest."""
+    pieces = round_up(ceil_div(problem.n, config.block_n), ceil_div(cores, row_tasks))
+    if cores == 1 or row_tasks * config.m0 * problem.n * problem.k > cores * _BRIEF:
+        return pieces
+    return max(pieces, min(ceil_div(4 * cores, row_tasks), ceil_div(problem.n, _SHORTEST_LINE)))
 
 
 def _with_rows(config: CpuSkinnyConfig, rows: int) -> CpuSkinnyConfig:

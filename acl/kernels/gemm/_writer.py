@@ -102,6 +102,13 @@ class GemmWriter(SourceWriter):
                 self.store(value, self._sums, Sampler(("part", *at.coordinates), width, limit=at.limit))
         return self.fragment()
 
+    def epilogue_inside(self, width: int) -> str:
+        """As `epilogue`, unchecked: the template promises that all of `value` is inside, and splits no k."""
+        at = Sampler((*self.batch, "row", "column"), width)
+        value = self.problem.epilogue.write(self, Tile("value", DataType.FLOAT32, width), at)
+        self.store(value, self.problem.out, at)
+        return self.fragment()
+
     def sampler(self, first: Axis, second: Axis, width: int, along: Axis) -> Sampler:
         """A bounded sampler over the matrix whose axes are `first` and `second`."""
         across = first if along == second else second
