@@ -13,7 +13,7 @@ from acl.core._dtypes import FLOATS
 from acl.core._enums import ExecutionMode
 from acl.core._errors import BuildError, InvalidArgumentError, UnsupportedConfigError
 from acl.core._log import logger, warn
-from acl.kernels._registry import make_config, objection
+from acl.kernels._registry import FAMILIES, make_config, objection
 from acl.kernels.gemm._config import GemmConfig
 from acl.kernels.gemm._problem import GemmProblem, is_transposed, pitch_alignment
 from acl.kernels.upstream._family import NativeConfig
@@ -101,7 +101,8 @@ def built_in(target: str) -> mlgo.Heuristics:
 def built_in_configs(device: DeviceInfo, dtype: str, asked: dict[str, Any]) -> Iterator[GemmConfig]:
     """From the most specific file's answer to one that runs anywhere."""
     for target in lineage(device.ip_target):
-        yield from file_configs(built_in(target), (target,), dtype, asked)
+        for config in file_configs(built_in(target), (target,), dtype, asked):
+            yield FAMILIES[config.family].fitted(config, device)
     yield NativeConfig()
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 
 import pytest
+from reference import small_integers
 from runtime.support import NATIVE, SQUARE, assert_equal, square, square_gemm
 
 import acl
@@ -162,6 +163,21 @@ def test_too_much_local_memory_is_caught_by_name(fresh):
     fresh._engine.info = dataclasses.replace(fresh.device, local_memory=1024)
     with pytest.raises(acl.UnsupportedConfigError, match=r"tiled .* local memory, and the device has 1024"):
         square_gemm(fresh, config="tiled []")
+
+
+def test_built_in_blocks_shrink_to_fit_a_cpu_with_less_cache(fresh):
+    if not fresh.ip_target.startswith("cpu-"):
+        pytest.skip("needs a CPU that has tuned trees")
+    a, b = small_integers((400, 1100), seed=1), small_integers((1100, 600), seed=2)
+    configs = []
+    for local_memory in (1 << 30, 1 << 17):
+        fresh._engine.info = dataclasses.replace(fresh.device, local_memory=local_memory)
+        op = acl.Gemm(fresh, *(acl.TensorDescriptor(each.shape, "float32") for each in (a, b)))
+        configs.append(op.config)
+    tuned, fitted = configs
+    assert (fitted.m0, fitted.vectors) == (tuned.m0, tuned.vectors)
+    assert fitted not in (tuned, acl.configs.CpuConfig())
+    assert_equal(op(fresh.tensor(a), fresh.tensor(b)), a @ b)
 
 
 def test_a_users_mistake_is_not_blamed_on_the_file(obeying):

@@ -23,6 +23,7 @@ from acl.writer._writer import SourceWriter
 _PACKING_ROWS = 12
 # The core that ends one launch starts the next, and does so many vector FMAs (20 us) before others wake.
 _HEAD_START = 125_000
+_SHORTEST_BLOCK = 64
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,16 @@ class CpuFamily(Family[CpuConfig]):
         yield from one_of(
             config, m0=range(1, 25), vectors=range(1, 9), block_m=sizes, block_n=sizes, block_k=sizes
         )
-        rows, columns, depth = _blocks(config, cpu_vector_width(device))
-        yield from fits(device, 1, 4 * ((rows + depth) * columns + config.m0 * depth))
+        yield from fits(device, 1, _local_memory(config, device))
+
+    def fitted(self, config: CpuConfig, device: DeviceInfo) -> CpuConfig:
+        # PoCL offers as much local memory as a core has L2, which varies eightfold within a vector width.
+        while _local_memory(config, device) > device.local_memory:
+            longest = max(("block_m", "block_k", "block_n"), key=partial(getattr, config))
+            if getattr(config, longest) <= _SHORTEST_BLOCK:
+                break
+            config = replace(config, **{longest: getattr(config, longest) // 2})
+        return config
 
     def search_space(self, device: DeviceInfo) -> Iterator[CpuConfig]:
         tiles = {16: [(6, 4), (12, 2), (8, 3)], 8: [(6, 2), (4, 3)]}.get(
@@ -124,6 +133,11 @@ def _blocks(config: CpuConfig, width: int) -> tuple[int, int, int]:
         round_up(config.block_n, config.vectors * width),
         round_up(config.block_k, width),
     )
+
+
+def _local_memory(config: CpuConfig, device: DeviceInfo) -> int:
+    rows, columns, depth = _blocks(config, cpu_vector_width(device))
+    return 4 * ((rows + depth) * columns + config.m0 * depth)
 
 
 def _task_size(

@@ -36,6 +36,10 @@ class Family(ABC, Generic[C]):
     def tile(self, config: C, device: DeviceInfo) -> tuple[int, int]:
         """The rows and columns that are computed together, and paid for even where the result is smaller."""
 
+    def fitted(self, config: C, device: DeviceInfo) -> C:
+        """What stands in for a config that was tuned on a larger device of the same kind."""
+        return config
+
     def notes(self, config: C) -> tuple[str, ...]:
         """Ways in which the kernel differs from what the config says."""
         return ()
