@@ -17,9 +17,9 @@ from acl.kernels.gemm._writer import GemmWriter
 
 _MOST_ROWS = 16
 # With fewer multiplications for each core, waking it takes much of the launch. Smaller tasks then let the
-# core that is already awake do more, down to lines of so many columns.
+# core that is already awake do more, down to lines of so many columns: shorter ones defeat prefetchers.
 _BRIEF = 1_500_000
-_SHORTEST_LINE = 128
+_SHORTEST_LINE = 256
 
 
 @dataclass(frozen=True)
