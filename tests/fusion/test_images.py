@@ -110,17 +110,25 @@ def test_convolution_at_odd_offsets(quick, case):
     check_convolution(quick, case, "float16", offset=3, padding=2)
 
 
-@pytest.mark.parametrize(
-    "case",
-    [
-        ((2, 9, 40, 3), (5, 7, 7), (2, 2), ((3, 3), (3, 3)), (1, 1), 1),
-        ((1, 7, 23, 5), (5, 3, 4), (1, 1), ((2, 3), (4, 0)), (2, 1), 1),
-        ((2, 5, 9, 21), (5, 2, 1), (1, 2), ((0, 1), (0, 0)), (1, 3), 1),
-        ((2, 5, 6, 16), (5, 3, 3), (2, 1), ((1, 2), (4, 1)), (2, 1), 1),
-    ],
-)
+DENSE = [
+    ((2, 9, 40, 3), (5, 7, 7), (2, 2), ((3, 3), (3, 3)), (1, 1), 1),
+    ((1, 7, 23, 5), (5, 3, 4), (1, 1), ((2, 3), (4, 0)), (2, 1), 1),
+    ((2, 5, 9, 21), (5, 2, 1), (1, 2), ((0, 1), (0, 0)), (1, 3), 1),
+    ((2, 5, 6, 16), (5, 3, 3), (2, 1), ((1, 2), (4, 1)), (2, 1), 1),
+    ((1, 4, 2, 1), (5, 3, 5), (1, 1), ((1, 1), (6, 7)), (1, 1), 1),
+]
+
+
+@pytest.mark.parametrize("case", DENSE)
 def test_convolution_of_dense_images(ctx, case):
     check_convolution(ctx, case, "float32", constant=True, offset=3)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_convolution_in_steps_that_cut_the_windows_lines(obeying, dtype):
+    with obeying("cpu [m0=3, vectors=1, block_k=1]") as context:
+        for case in DENSE:
+            check_convolution(context, case, dtype, offset=3)
 
 
 def test_a_nan_reaches_only_the_windows_that_hold_it(ctx):

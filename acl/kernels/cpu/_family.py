@@ -88,18 +88,19 @@ class CpuFamily(Family[CpuConfig]):
         in_place = problem.dtype is DataType.FLOAT32 and problem.a.strides[-1] == 1 and problem.window is None
         transposed = is_transposed(problem.b) and not problem.constant_rhs
 
-        step_depth = even_step(problem.k, block_k, width)
+        spill = width if problem.window and problem.window.channels % width else 0  # see `copy_left`
+        step_depth = even_step(problem.k, block_k - spill, width)
         most_rows = block_m if step_depth < problem.k else round_up(min(problem.m, 1 << 20), config.m0)
         rows, columns = _task_size(problem, config.m0, n0, most_rows, block_n, builder.device)
 
         writer = GemmWriter(problem)
         writer.integers(task_rows=rows, task_columns=columns, step_depth=step_depth)
-        optional = "load_left load_right left_address panel_address panel_ahead fetch_left fetch_right"
+        optional = "copy_left load_right left_address panel_address panel_ahead fetch_left fetch_right"
         tags: dict[str, str | int] = dict.fromkeys(optional.split(), "")
         if in_place:
             tags["left_address"] = writer.address(problem.a, "row", "first_depth")
         else:
-            tags["load_left"] = writer.load_left(width, "k")
+            tags["copy_left"] = writer.copy_left(width)
         if problem.constant_rhs:
             address = partial(writer.variables.address, _pack_panels(builder, n0))
             tags["panel_address"] = address((*writer.batch, "first_column / N0 + panel", "first_depth", "0"))
@@ -131,7 +132,7 @@ def _blocks(config: CpuConfig, width: int) -> tuple[int, int, int]:
     return (
         round_up(config.block_m, config.m0),
         round_up(config.block_n, config.vectors * width),
-        round_up(config.block_k, width),
+        max(round_up(config.block_k, width), 2 * width),
     )
 
 

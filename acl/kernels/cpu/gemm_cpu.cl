@@ -171,18 +171,20 @@ void gemm_cpu(
 
         for (int done = 0, height; done < rows; done += height) {
             height = rows - done > M0 - SHORT_M0 ? M0 : SHORT_M0;
+#if !LEFT_IN_PLACE
+            for (int i = 0; i < height; i++) {
+                const int row = min(first_row + done + i, m - 1);
+                local float *copy = (local float *)strip[i];
+                {{copy_left}}
+            }
+#endif
             left_row left_rows[M0];
             #pragma unroll
             for (int i = 0; i < M0; i++) {
-                const int row = min(first_row + done + i, m - 1);
 #if LEFT_IN_PLACE
+                const int row = min(first_row + done + i, m - 1);
                 left_rows[i] = {{left_address}};
 #else
-                for (int d = 0; d < depths && i < height; d += WIDTH) {
-                    const int depth = first_depth + d;
-                    {{load_left}}
-                    strip[i][d / WIDTH] = left;
-                }
                 left_rows[i] = (left_row)strip[i];
 #endif
             }

@@ -58,6 +58,10 @@ class Window:
             "left", images.dtype, width, f"({register_type(DataType.FLOAT32, width)})({values})"
         )
 
+    def copy(self, writer: SourceWriter, images: Operand, batch: Sequence[str], width: int) -> bool:
+        """Write the body of `GemmWriter.copy_left`, if there is a better way than a `load` of each vector."""
+        return False
+
     def load_at(self, writer: SourceWriter, images: Operand, at: Sampler, m: int, k: int) -> Tile:
         """As `load`, in a kernel that only walks the left matrix, which is m by k."""
         *batch, row, depth = at.coordinates

@@ -50,11 +50,27 @@ class GemmWriter(SourceWriter):
 
         With `inside`, the template promises that none is outside, and nothing is checked.
         """
+        self._declare_left(width, along, inside)
+        return self.fragment()
+
+    def copy_left(self, width: int) -> str:
+        """Copies `depths` floats from a[row, first_depth] on to `copy`, which is local and aligned.
+
+        Whole vectors are written. If `width` does not divide a window's channels, there may be one more.
+        """
+        window = self.problem.window
+        if window is None or not window.copy(self, self.problem.a, self.batch, width):
+            with self.block(f"for (int d = 0; d < depths; d += {width})"):
+                self.line("const int depth = first_depth + d;")
+                self._declare_left(width, "k", inside=False)
+                self.line(f"*(local float{width} *)(copy + d) = left;")
+        return self.fragment()
+
+    def _declare_left(self, width: int, along: Axis, inside: bool) -> None:
         if self.problem.window is None:
             self._load("left", self.problem.a, self.sampler("m", "k", width, along), inside)
         else:
             self.problem.window.load(self, self.problem.a, self.batch, width)
-        return self.fragment()
 
     def load_right(self, width: int, along: Axis, *, inside: bool = False) -> str:
         """Declares `right`, from b[depth, column] on, as `load_left` does."""
