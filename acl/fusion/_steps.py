@@ -72,24 +72,27 @@ class Lowering:
 
     def _product(self, group: Group, tensors: Tensors) -> tuple[GemmConfig, ConfigSource, GemmRecipe]:
         problem = product_problem(group, tensors, self._engine.info)
-        if group not in self._choices:
-            try:
-                self._choices[group] = self._choose(problem, tensors)
-            except _NoRoomError:
-                self._choices[group] = self._choose(replace(problem, constant_rhs=False), tensors)
-        config, source, packs = self._choices[group]
-        return config, source, generate(replace(problem, constant_rhs=packs), config, self._engine.info)
+        if group in self._choices:
+            config, source, packs = self._choices[group]
+            return config, source, generate(replace(problem, constant_rhs=packs), config, self._engine.info)
+        try:
+            config, source, recipes = self._choose(problem, tensors)
+        except _NoRoomError:
+            problem = replace(problem, constant_rhs=False)
+            config, source, recipes = self._choose(problem, tensors)
+        self._choices[group] = config, source, _packs(problem, config)
+        return config, source, recipes
 
-    def _choose(self, problem: GemmProblem, tensors: Tensors) -> tuple[GemmConfig, ConfigSource, bool]:
-        def build(config: GemmConfig) -> bool:
-            packs = _packs(problem, config)
-            recipes = generate(replace(problem, constant_rhs=packs), config, self._engine.info)
+    def _choose(self, problem: GemmProblem, tensors: Tensors) -> tuple[GemmConfig, ConfigSource, GemmRecipe]:
+        def build(config: GemmConfig) -> GemmRecipe:
+            packed = replace(problem, constant_rhs=_packs(problem, config))
+            recipes = generate(packed, config, self._engine.info)
             growth = max(0, recipes.packed_bytes - tensors.named["b"].descriptor.nbytes)
             if growth > self._room:
                 raise _NoRoomError
             Plan(self._engine, recipes.run, [*tensors.named, PACKED["b"]])  # raises if the device refuses it
             self._room -= growth
-            return packs
+            return recipes
 
         return choose(self._engine, problem, build)
 

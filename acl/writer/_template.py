@@ -20,6 +20,9 @@ def expand(template: str, tags: Mapping[str, str | int]) -> str:
     """
     lines = []
     for line in template.splitlines():
+        if "{{" not in line:
+            lines.append(line)
+            continue
         indent = line[: len(line) - len(line.lstrip())]
         pieces = _TAG.split(line)
         pieces[1::2] = [_text(name, tags).replace("\n", "\n" + indent) for name in pieces[1::2]]
