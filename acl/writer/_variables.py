@@ -55,6 +55,10 @@ class VariableTable:
         return ",\n".join(declaration for declaration, _ in self._parameters.values())
 
     @property
+    def names(self) -> str:
+        return ", ".join(self._parameters)
+
+    @property
     def arguments(self) -> tuple[Argument, ...]:
         return tuple(argument for _, argument in self._parameters.values())
 

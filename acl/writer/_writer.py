@@ -42,9 +42,10 @@ class SourceWriter:
         return "\n".join(lines)
 
     def source(self, template: str, tags: Mapping[str, str | int]) -> str:
-        """Fill a template. `{{helpers}}` and `{{parameters}}` come from what has been written."""
+        """Fill a template. `{{helpers}}`, `{{parameters}}` and their `{{names}}` come from what was written."""
         helpers = "\n\n".join([f"#define INLINE {INLINE}", *self._helpers.values()])
-        return expand(template, {**tags, "helpers": helpers, "parameters": self.variables.declarations})
+        written = {"parameters": self.variables.declarations, "names": self.variables.names}
+        return expand(template, {**tags, **written, "helpers": helpers})
 
     def declare(self, name: str, dtype: DataType, width: int, expression: str) -> Tile:
         tile = Tile(name, dtype, width)

@@ -100,20 +100,12 @@ INLINE void transpose(floats *square)
     }
 }
 
-kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gemm_cpu(
+// PoCL compiles a kernel's body three times over, and a function that it calls only once.
+__attribute__((noinline)) void run_task(
+    const long task, local floats *restrict sums, local floats *restrict panels, local floats *restrict strip,
     {{parameters}})
 {
-    local floats sums[BLOCK_M * BLOCK_N / WIDTH];
-#if !RIGHT_PREPACKED
-    local floats panels[BLOCK_K * BLOCK_N / WIDTH];
-#endif
-#if !LEFT_IN_PLACE
-    local floats strip[M0][BLOCK_K / WIDTH];
-#endif
-
     const int tasks_m = (m - 1) / task_rows + 1, tasks_n = (n - 1) / task_columns + 1;
-    const long task = get_group_id(0);
     const int batch = task / tasks_m / tasks_n;
     const int first_row = task / tasks_n % tasks_m * task_rows, rows = min(task_rows, m - first_row);
     const int first_column = task % tasks_n * task_columns;
@@ -174,7 +166,7 @@ void gemm_cpu(
 #if !LEFT_IN_PLACE
             for (int i = 0; i < height; i++) {
                 const int row = min(first_row + done + i, m - 1);
-                local float *copy = (local float *)strip[i];
+                local float *copy = (local float *)(strip + i * (BLOCK_K / WIDTH));
                 {{copy_left}}
             }
 #endif
@@ -185,7 +177,7 @@ void gemm_cpu(
                 const int row = min(first_row + done + i, m - 1);
                 left_rows[i] = {{left_address}};
 #else
-                left_rows[i] = (left_row)strip[i];
+                left_rows[i] = (left_row)(strip + i * (BLOCK_K / WIDTH));
 #endif
             }
 
@@ -242,4 +234,14 @@ void gemm_cpu(
             }
         }
     }
+}
+
+kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void gemm_cpu(
+    {{parameters}})
+{
+    local floats sums[BLOCK_M * BLOCK_N / WIDTH];
+    local floats panels[RIGHT_PREPACKED ? 1 : BLOCK_K * BLOCK_N / WIDTH];
+    local floats strip[LEFT_IN_PLACE ? 1 : M0 * BLOCK_K / WIDTH];
+    run_task(get_group_id(0), sums, panels, strip, {{names}});
 }
