@@ -14,7 +14,7 @@ test: lint
 	@scripts/setup.sh driver
 	@scripts/setup.sh oclgrind
 	@scripts/setup.sh headers
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check

@@ -166,7 +166,7 @@ __attribute__((noinline)) void run_task(
 #if !LEFT_IN_PLACE
             for (int i = 0; i < height; i++) {
                 const int row = min(first_row + done + i, m - 1);
-                local float *copy = (local float *)(strip + i * (BLOCK_K / WIDTH));
+                local float *copy = (local float *)strip + i * BLOCK_K;
                 {{copy_left}}
             }
 #endif
@@ -177,7 +177,7 @@ __attribute__((noinline)) void run_task(
                 const int row = min(first_row + done + i, m - 1);
                 left_rows[i] = {{left_address}};
 #else
-                left_rows[i] = (left_row)(strip + i * (BLOCK_K / WIDTH));
+                left_rows[i] = (left_row)strip + i * BLOCK_K;
 #endif
             }
 

@@ -42,14 +42,12 @@ INLINE void accumulate(local floats *sums, float factors[M0][STREAMS], const flo
     }
 }
 
-kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gemm_cpu_skinny(
+// Apart from the kernel, so that PoCL compiles it only once.
+__attribute__((noinline)) void run_task(
+    const long task, local floats (*restrict sums)[PITCH],
     {{parameters}})
 {
-    local floats sums[M0][PITCH];
-
     const int tasks_m = (m - 1) / M0 + 1, tasks_n = (n - 1) / task_columns + 1;
-    const long task = get_group_id(0);
     const int batch = task / tasks_m / tasks_n;
     const int first_row = task % tasks_m * M0, first_column = task / tasks_m % tasks_n * task_columns;
     const int columns = min(task_columns, n - first_column), vectors = (columns + WIDTH - 1) / WIDTH;
@@ -133,4 +131,12 @@ void gemm_cpu_skinny(
             {{epilogue}}
         }
     }
+}
+
+kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void gemm_cpu_skinny(
+    {{parameters}})
+{
+    local floats sums[M0][PITCH];
+    run_task(get_group_id(0), sums, {{names}});
 }
