@@ -17,9 +17,9 @@ from acl.kernels.gemm._writer import GemmWriter
 
 _MOST_ROWS = 16
 # With fewer multiplications for each core, waking it takes much of the launch. Smaller tasks then let the
-# core that is already awake do more, down to lines of so many columns: shorter ones defeat prefetchers.
+# core that is already awake do more, down to lines of so many columns. Xeons read short lines slowly.
 _BRIEF = 1_500_000
-_SHORTEST_LINE = 256
+_SHORTEST_LINE, _SHORTEST_INTEL_LINE = 128, 512
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
         transposed = is_transposed(problem.b)
         config = _with_rows(config, min(power_of_two(problem.m), 4 if transposed else _MOST_ROWS))
         row_tasks = problem.batches * ceil_div(problem.m, config.m0)
-        pieces = _pieces(problem, config, row_tasks, builder.device.compute_units)
+        pieces = _pieces(problem, config, row_tasks, builder.device)
         columns = round_up(ceil_div(problem.n, pieces), width)
 
         writer = GemmWriter(problem)
@@ -79,12 +79,14 @@ class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
         builder.launches.append(writer.launch(__package__, "gemm_cpu_skinny", tasks, 1, tags))
 
 
-def _pieces(problem: GemmProblem, config: CpuSkinnyConfig, row_tasks: int, cores: int) -> int:
+def _pieces(problem: GemmProblem, config: CpuSkinnyConfig, row_tasks: int, device: DeviceInfo) -> int:
     """Into how many tasks n is cut: as few as occupy the cores evenly, since long lines read fastest."""
+    cores = device.compute_units
+    shortest = _SHORTEST_INTEL_LINE if "Intel" in device.name else _SHORTEST_LINE
     pieces = round_up(ceil_div(problem.n, config.block_n), ceil_div(cores, row_tasks))
     if cores == 1 or row_tasks * config.m0 * problem.n * problem.k > cores * _BRIEF:
         return pieces
-    return max(pieces, min(ceil_div(4 * cores, row_tasks), ceil_div(problem.n, _SHORTEST_LINE)))
+    return max(pieces, min(ceil_div(4 * cores, row_tasks), ceil_div(problem.n, shortest)))
 
 
 def _with_rows(config: CpuSkinnyConfig, rows: int) -> CpuSkinnyConfig:
