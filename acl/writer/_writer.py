@@ -42,7 +42,7 @@ class SourceWriter:
         return "\n".join(lines)
 
     def source(self, template: str, tags: Mapping[str, str | int]) -> str:
-        """Fill a template. `{{helpers}}`, `{{parameters}}` and their `{{names}}` come from what was written."""
+        """Fill a template. The writer supplies `{{helpers}}`, `{{parameters}}` and their `{{names}}`."""
         helpers = "\n\n".join([f"#define INLINE {INLINE}", *self._helpers.values()])
         written = {"parameters": self.variables.declarations, "names": self.variables.names}
         return expand(template, {**tags, **written, "helpers": helpers})
