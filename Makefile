@@ -10,11 +10,13 @@ BUILD_INPUTS := pyproject.toml constraints.txt \
 demo: setup
 	$(BIN)/acl bench --group model --group skinny --peer numpy --seconds 0.1
 
+# Tests start many processes, which need bytecode to start fast. Idle BLAS threads would spin on workers' cores.
 test: lint
 	@scripts/setup.sh driver
 	@scripts/setup.sh oclgrind
 	@scripts/setup.sh headers
-	$(BIN)/pytest -n auto --dist worksteal
+	@$(BIN)/python -m compileall -q acl mlgo
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check
