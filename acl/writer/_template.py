@@ -27,7 +27,7 @@ def expand(template: str, tags: Mapping[str, str | int]) -> str:
         pieces = _TAG.split(line)
         pieces[1::2] = [_text(name, tags).replace("\n", "\n" + indent) for name in pieces[1::2]]
         filled = "".join(pieces)
-        if filled.strip() or len(pieces) == 1:
+        if filled.strip():
             lines.append(filled)
     return "\n".join(lines) + "\n"
 
