@@ -1,6 +1,8 @@
 """Runner: the one path by which work reaches a queue."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from acl.cl import _process
@@ -84,12 +86,8 @@ class Runner:
             plan, moved = last[2], last[0] != places
         else:
             plan, moved = self._plans.get(tuple(signatures)) or self._new_plan(bodies), True
-        if moved:
-            for position in self._outputs:
-                low, high = bodies[position].low, bodies[position].high
-                for other in bodies[:position]:
-                    if other.low < high and low < other.high and self._is_aliased(bodies, position):
-                        return self._run_by_copy(stream, bodies, position)
+        if moved and (aliased := self._aliased(bodies)):
+            return self._run_by_copy(stream, bodies, aliased)
         with engine.lock:
             if last is not None and last is self._last and last[2] is plan and last[3] is stream:
                 binding = last[4]
@@ -112,22 +110,35 @@ class Runner:
             body.require_memory(name)
         return self.plan([Layout(body.descriptor, body.alignment) for body in bodies])
 
-    def _is_aliased(self, bodies: Sequence[Body], position: int) -> bool:
-        output = bodies[position]
-        for index, other in enumerate(bodies[:position]):
-            if max(other.low, output.low) < min(other.high, output.high):
-                if index >= self._inputs:
-                    raise InvalidArgumentError(f"{self.names[index]} and {self.names[position]} overlap")
-                if not (self._in_place[index] and other.place == output.place):
-                    return True
-        return False
+    def _aliased(self, bodies: Sequence[Body]) -> set[int]:
+        """The outputs that would overwrite an input while it is needed. No two outputs may overlap."""
+        spans = []
+        for position in self._outputs:
+            if (body := bodies[position]).low < body.high:
+                spans.append((body.high, body.low, position))
+        if len(spans) > 1:
+            spans.sort()
+            for (high, _, one), (_, low, other) in pairwise(spans):
+                if low < high:
+                    first, second = sorted((one, other))
+                    raise InvalidArgumentError(f"{self.names[first]} and {self.names[second]} overlap")
+        aliased = set()
+        for index in range(self._inputs):
+            body = bodies[index]
+            at = bisect_left(spans, (body.low + 1,))  # the first output that ends after this input starts
+            while at < len(spans) and spans[at][1] < body.high and body.low < body.high:
+                position = spans[at][2]
+                if not (self._in_place[index] and body.place == bodies[position].place):
+                    aliased.add(position)
+                at += 1
+        return aliased
 
-    def _run_by_copy(self, stream: Stream, bodies: Sequence[Body], position: int) -> None:
-        """The output overlaps an input, so compute it elsewhere first."""
-        output = bodies[position]
-        spare = self.engine.body(output.descriptor)
-        self.run(stream, [*bodies[:position], spare, *bodies[position + 1 :]])
-        self.engine.service(copier).run(stream, (spare, output))
+    def _run_by_copy(self, stream: Stream, bodies: Sequence[Body], aliased: Collection[int]) -> None:
+        """Some outputs overlap inputs, so compute them elsewhere first."""
+        spares = {position: self.engine.body(bodies[position].descriptor) for position in aliased}
+        self.run(stream, [spares.get(position, body) for position, body in enumerate(bodies)])
+        for position, spare in spares.items():
+            self.engine.service(copier).run(stream, (spare, bodies[position]))
 
     def _enqueue(self, stream: Stream, bodies: Sequence[Body], binding: Binding) -> bool:
         """Returns whether the host can see one of the tensors, and so must wait for the work."""

@@ -119,6 +119,18 @@ def test_outputs_may_swap_the_inputs(ctx):
     assert (a.numpy().tolist(), b.numpy().tolist()) == ([29, 38], [31, 42])
 
 
+def test_a_thousand_outputs_may_each_overwrite_an_input(ctx):
+    tensors = [ctx.tensor(np.float32([i, -i])) for i in range(1000)]
+    acl.fuse(lambda *xs: tuple(x + 1 for x in reversed(xs)))(*tensors, out=tuple(tensors))
+    assert [each.numpy().tolist() for each in tensors] == [[i + 1, 1 - i] for i in reversed(range(1000))]
+
+
+def test_outputs_may_lie_side_by_side_within_an_input(ctx):
+    x = ctx.tensor(np.arange(6, dtype=np.float32))
+    acl.fuse(lambda x: (x[:2] * 2, x[4:] * 3, x[2:4] + x[:2]))(x, out=(x[4:], x[:2], x[2:4]))
+    assert x.numpy().tolist() == [12, 15, 2, 4, 0, 2]
+
+
 def test_outputs_may_not_overlap(ctx):
     x, out = ctx.tensor(random(4)), ctx.tensor(random(6))
     with pytest.raises(acl.InvalidArgumentError, match="result 0 and result 1 overlap"):
