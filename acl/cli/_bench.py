@@ -1,7 +1,7 @@
 """`acl bench`: time GEMM beside other libraries."""
 
 from collections.abc import Generator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from typing import Annotated
 
 import typer
@@ -10,7 +10,7 @@ import acl
 from acl.benchmark import PeerName, Result, Shape, measure, open_peers, read_shapes
 from acl.cli import _options
 from acl.cli._bench_report import print_report, report_json
-from acl.cli._files import refuse_overwriting, replacing
+from acl.cli._files import refuse_overwriting, replacing, require_writable
 from acl.cli._output import complain, json_text, print_json, printable
 from acl.core._dtypes import FLOATS
 
@@ -66,13 +66,12 @@ def bench(
         raise typer.BadParameter("it cannot go with --peer", param_hint="--no-peers")
     if output is not None:
         refuse_overwriting(output, [shapes, heuristics])
+        require_writable(output)
     jobs = _jobs(_select(read_shapes(shapes), group or [], skip_group or []), dtype or ["f32"])
     forced = None if config is None else acl.configs.parse(config)
 
     results: list[Result] = []
-    with ExitStack() as stack:
-        file = None if output is None else stack.enter_context(replacing(output))
-        context = stack.enter_context(_options.open_context(device, heuristics, ip_target))
+    with _options.open_context(device, heuristics, ip_target) as context:
         peers = open_peers(context.device, [] if no_peers else peer or None)
         try:
             with closing(_with_progress(jobs)) as pending:
@@ -85,7 +84,8 @@ def bench(
                 raise
             complain(f"acl: interrupted after {len(results)} of {len(jobs)} shapes")
         report = report_json(context, peers, results)
-        if file is not None:
+    if output is not None:
+        with replacing(output) as file:
             file.write(f"{json_text(report)}\n".encode())
     if as_json:
         print_json(report)

@@ -17,23 +17,44 @@ def refuse_overwriting(output: str, inputs: Iterable[str | None]) -> None:
         raise InvalidArgumentError(f"{output} is both read and written; choose another name")
 
 
+def require_writable(path: str) -> None:
+    """Fail now if `replacing` would, rather than after the work."""
+    if not _is_stream(path):
+        with _temporary_beside(path) as temporary:
+            temporary.touch(exist_ok=False)
+
+
 @contextmanager
 def replacing(path: str) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` if the block succeeds. A bad path fails before the block."""
-    if os.path.isdir(path) or path.endswith(os.sep) or not path:
-        raise IsADirectoryError(errno.EISDIR, "expected the name of a file, not of a folder", path)
-    if os.path.exists(path) and not os.path.isfile(path):  # renaming would destroy a device or a pipe
+    """A file that takes the place of `path` if the block succeeds.
+
+    Do only the writing in the block: a process that is killed there leaves the temporary file behind.
+    """
+    if _is_stream(path):
         with open(path, "wb") as file:
             yield file
         return
-    target = Path(os.path.realpath(path))
-    temporary = target.with_name(f".acl-{secrets.token_hex(8)}.tmp")
-    try:
+    with _temporary_beside(path) as temporary:
         with temporary.open("xb") as file:
             yield file
-        if target.exists():
-            shutil.copymode(target, temporary)
-        temporary.replace(target)
+        if os.path.exists(path):
+            shutil.copymode(path, temporary)
+        temporary.replace(os.path.realpath(path))
+
+
+def _is_stream(path: str) -> bool:
+    """Whether it is a device or a pipe, which renaming would destroy. A folder is refused."""
+    if os.path.isdir(path) or path.endswith(os.sep) or not path:
+        raise IsADirectoryError(errno.EISDIR, "expected the name of a file, not of a folder", path)
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
+@contextmanager
+def _temporary_beside(path: str) -> Iterator[Path]:
+    """An unused name, whose file is removed afterwards. Errors about it name `path`."""
+    temporary = Path(os.path.realpath(path)).with_name(f".acl-{secrets.token_hex(8)}.tmp")
+    try:
+        yield temporary
     except OSError as error:
         if error.filename in (None, str(temporary)):
             error.filename = path

@@ -8,7 +8,7 @@ import typer
 
 import acl
 from acl.cli import _options
-from acl.cli._files import replacing
+from acl.cli._files import replacing, require_writable
 from acl.cli._npy import SAVED_BFLOAT16, read_array, savable, write_array
 from acl.cli._output import complain, print_fields, print_json, size_text
 from acl.core._dtypes import FLOATS, Array
@@ -44,8 +44,9 @@ def gemm(
     paths = [a, b] if c is None else [a, b, c]
     arrays = {path: _numbers(path, asked) for path in dict.fromkeys(paths)}
     element = asked or _common_type(arrays)
+    require_writable(output)
 
-    with replacing(output) as file, _options.open_context(device, heuristics, ip_target) as context:
+    with _options.open_context(device, heuristics, ip_target) as context:
         tensors = {path: context.tensor(_convert(path, each, element)) for path, each in arrays.items()}
         operands = [
             tensors[path].mT if transposed and tensors[path].ndim > 1 else tensors[path]
@@ -54,8 +55,9 @@ def gemm(
         descriptors = (operand.descriptor for operand in operands)
         operator = acl.Gemm(context, *descriptors, alpha=alpha, beta=beta, config=config)
         result = operator(*operands).numpy()
-        write_array(file, savable(result))
         report = _report(context, operator, output)
+    with replacing(output) as file:
+        write_array(file, savable(result))
     if element is acl.DataType.FLOAT16 and (infinite := np.count_nonzero(np.isinf(result))):
         complain(f"acl: warning: {infinite:,} of the results are infinite in f16; --dtype f32 has more range")
     if as_json:

@@ -15,7 +15,7 @@ import typer
 
 import acl
 from acl.cli import _model, _options
-from acl.cli._files import replacing
+from acl.cli._files import replacing, require_writable
 from acl.cli._npy import SAVED_BFLOAT16, read_archive, read_array, savable, write_archive, write_array
 from acl.cli._output import print_fields, print_json, print_line, print_table, size_text
 from acl.core._dtypes import FLOATS, Array
@@ -72,9 +72,11 @@ def run(
     paths = [os.path.realpath(path) for path in (model, output, trace) if path]
     if len(set(paths)) < len(paths):
         raise acl.InvalidArgumentError("the model, the output and the trace must be different files")
+    for path in (output, trace):
+        if path is not None:
+            require_writable(path)
 
     with ExitStack() as stack:
-        file, trace_file = (None if x is None else stack.enter_context(replacing(x)) for x in (output, trace))
         context = stack.enter_context(_options.open_context(device, heuristics, ip_target))
         session = stack.enter_context(acl.onnx.Session(model, context=context, precision=precision.value))
         declared, names = session.get_inputs(), select or [each.name for each in session.get_outputs()]
@@ -85,18 +87,21 @@ def run(
         feed = _invent(declared, dim, shape) if made_up else _read_inputs(declared, inputs or [])
         with _model.showing_builds(context):
             results = dict(zip(names, map(savable, session.run(names, feed)), strict=True))
-        if file is not None and str(output).endswith(".npz"):
-            write_archive(file, results)
-        elif file is not None:
-            write_array(file, results[names[0]])
+        if output is not None:
+            with replacing(output) as file:
+                if output.endswith(".npz"):
+                    write_archive(file, results)
+                else:
+                    write_array(file, results[names[0]])
 
         report: dict[str, Any] = {"device": context.device.name, "precision": precision.value}
         report["outputs"] = [_summary(name, array) for name, array in results.items()]
         if benchmark:
             report["benchmark"] = _benchmark(session, names, feed, seconds)
-        if trace_file is not None:
+        if trace is not None:
             record = session.profile(feed, names)
-            trace_file.write(json.dumps(record.trace()).encode())
+            with replacing(trace) as file:
+                file.write(json.dumps(record.trace()).encode())
             report["profile"] = {"trace": trace, "seconds": record.seconds, "kernels": _kernels(record)}
     (print_json if as_json else _print_report)(report)
 

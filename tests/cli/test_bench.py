@@ -63,6 +63,23 @@ def test_an_interruption_keeps_what_was_measured(run, monkeypatch):
     assert ran(run(f"{BENCH} --no-peers --json", status=130).json) == [("[red]one", "f32")]
 
 
+def test_a_run_that_is_killed_leaves_no_file(run, monkeypatch):
+    seen = set()
+
+    def watched(*arguments, **options):
+        seen.update(path.name for path in Path().iterdir())
+        return measure(*arguments, **options)
+
+    monkeypatch.setattr("acl.cli._bench.measure", watched)
+    run(f"{BENCH} --no-peers -o report.json")
+    assert seen == {"shapes.csv"}
+
+
+def test_a_bad_output_path_is_refused_before_any_timing(refusal, monkeypatch):
+    monkeypatch.delattr("acl.cli._bench.measure")
+    assert refusal(f"{BENCH} -o absent/report.json") == "acl: absent/report.json: No such file or directory"
+
+
 def test_a_peer_that_was_asked_for_must_be_there(refusal, monkeypatch):
     monkeypatch.setattr("acl.benchmark._clblast._LIBRARY", "libabsent.so.1")
     assert refusal(f"{BENCH} --peer clblast").startswith("acl: cannot compare with clblast: libabsent.so.1")
