@@ -13,6 +13,8 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
 
+# Seconds. Each C case opens a context, which on an H100 takes far longer while other workers do the same.
+_HUNG = 900
 # Where a machine keeps its drivers, which is not ours to find out.
 _DRIVER_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES", "LD_LIBRARY_PATH")
 _FIND_LOADER = """
@@ -33,7 +35,7 @@ def tool(name):
 def run(*command, check=True, **options):
     """Fails, with all the output, unless the command succeeds."""
     result = subprocess.run(
-        list(map(str, command)), capture_output=True, text=True, errors="replace", timeout=300, **options
+        list(map(str, command)), capture_output=True, text=True, errors="replace", timeout=_HUNG, **options
     )
     assert not (check and result.returncode), f"status {result.returncode}\n{result.stdout}{result.stderr}"
     return result
