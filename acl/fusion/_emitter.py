@@ -12,7 +12,7 @@ from acl.fusion import _coordinates, _indexed
 from acl.fusion._coordinates import Place
 from acl.fusion._formulas import spread, write_formula
 from acl.fusion._grouping import Group
-from acl.fusion._nodes import Elementwise, Node, Scalar, Viewed
+from acl.fusion._nodes import Elementwise, Node, Reduce, Scalar, Viewed, unviewed
 from acl.fusion._views import Memory, join
 from acl.writer._values import Operand, Sampler, Tile, register_type
 from acl.writer._writer import SourceWriter
@@ -44,6 +44,20 @@ class Tensors:
         return Operand(self._names[memory], layout.dtype, element_strides(layout), self.alignment(memory))
 
 
+def _read_and_stored(group: Group) -> set[Node]:
+    """The 16-bit floats that this kernel must round before it reads them, to agree with later kernels.
+
+    A reduction's result is left out: a maximum must stay one of the elements that it was taken over.
+    """
+    read = {unviewed(each)[0] for node in group.members for each in node.inputs}
+    return {node for node in group.stored if node.is_half and node in read and not _narrows_reduction(node)}
+
+
+def _narrows_reduction(node: Node) -> bool:
+    is_copy = isinstance(node, Elementwise) and node.formula == "copy"
+    return is_copy and isinstance(unviewed(node.inputs[0])[0], Reduce)
+
+
 class Emitter:
     """Each value is worked out once in each scope, so an input that is used twice is loaded once."""
 
@@ -56,6 +70,7 @@ class Emitter:
         self.index = (
             "long" if any(each.size >> 30 for n in group.members for each in (n, *n.inputs)) else "int"
         )
+        self._rounded = _read_and_stored(group)
         self._counts: dict[str, int] = {}
         self._scalars: dict[Node, Tile] = {}
 
@@ -82,13 +97,13 @@ class Emitter:
         """A tile as wide as the sampler, or of one value if all lanes have the same."""
         while isinstance(node, Viewed) and (node in self.group.members or node not in self.tensors.homes):
             place, node = Place(place.at, join((node.view,), place.views)), node.inputs[0]
-        if node in self.bound:
+        if node in self.bound and node not in self._rounded:
             return self.bound[node]
         if isinstance(node, Scalar):
             return self._scalar(node)
         key = node, place
         if key not in self.known:
-            self.known[key] = self.recall(key) or self._compute(node, place)
+            self.known[key] = self.recall(key) or self._as_others_see(node, place)
         return self.known[key]
 
     def whole(self, node: Node, place: Place) -> Tile:
@@ -130,6 +145,12 @@ class Emitter:
             text = name if ctype == register_type(node.dtype) else f"({register_type(node.dtype)}){name}"
             self._scalars[node] = Tile(text, node.dtype, 1)
         return self._scalars[node]
+
+    def _as_others_see(self, node: Node, place: Place) -> Tile:
+        tile = self.bound.get(node) or self._compute(node, place)
+        if node not in self._rounded:
+            return tile
+        return self.writer.declare(self.name(), node.dtype, tile.width, self.writer.rounded(tile, node.dtype))
 
     def _compute(self, node: Node, place: Place) -> Tile:
         inside = node in self.group.members

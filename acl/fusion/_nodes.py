@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from acl.core._descriptor import TensorDescriptor
-from acl.core._dtypes import DataType
+from acl.core._dtypes import FLOATS, DataType
 from acl.fusion._views import Chain, Shape, View
 from acl.kernels.gemm._window import Window
 
@@ -29,6 +29,11 @@ class Node:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def is_half(self) -> bool:
+        """Whether it is a 16-bit float, which has more precision in a register than in memory."""
+        return self.dtype in FLOATS and self.dtype.itemsize == 2
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

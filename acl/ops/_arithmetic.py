@@ -18,6 +18,7 @@ from acl.ops._build import (
     formula,
     full,
     limits,
+    rounded,
     select,
     tensor,
 )
@@ -196,7 +197,7 @@ def where(condition: Tensor, x: Value, y: Value) -> Tensor:
 @Operation
 def cast(x: Tensor, dtype: DataTypeLike) -> Tensor:
     """x in another type. A float beyond an integer type saturates, and NaN becomes 0."""
-    return x if tensor("x", x).dtype is data_type(dtype) else formula("cast", data_type(dtype), x)
+    return rounded(x) if tensor("x", x).dtype is data_type(dtype) else formula("cast", data_type(dtype), x)
 
 
 @Operation

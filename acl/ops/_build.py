@@ -10,7 +10,7 @@ import numpy as np
 from acl.core._checks import integer, integers
 from acl.core._dtypes import FLOATS, DataType, data_type
 from acl.core._errors import ArgumentTypeError, InvalidArgumentError
-from acl.fusion._nodes import Elementwise, Node, Scalar, Viewed
+from acl.fusion._nodes import Elementwise, Input, Node, Scalar, Viewed, unviewed
 from acl.fusion._views import Broadcast, Permute, Reshape, Shape, View, is_identity, join
 
 # Callers pass a ClTensor or a TensorInfo; definitions are given its node.
@@ -164,9 +164,18 @@ def compare(name: str, x: Value, y: Value) -> Node:
     return formula(name, BOOL, _as_stored(x, dtype), _as_stored(y, dtype))
 
 
+def rounded(node: Node) -> Node:
+    """The value that the node would have in memory. Only a 16-bit float that is computed may differ."""
+    base, _ = unviewed(node)
+    exact = isinstance(base, Input) or (isinstance(base, Elementwise) and base.formula == "cast")
+    return node if exact or not node.is_half else formula("cast", node.dtype, node)
+
+
 def _as_stored(value: Value, dtype: DataType) -> Node:
+    if isinstance(value, Node):
+        return converted(rounded(value), dtype)
     node = converted(value, dtype)
-    if isinstance(value, Node) or dtype not in FLOATS:
+    if dtype not in FLOATS:
         return node
     assert isinstance(node, Scalar)
     with np.errstate(over="ignore"):
