@@ -19,7 +19,8 @@ from acl.core._enums import Slot
 from acl.core._errors import ArgumentTypeError, InvalidArgumentError, InvalidStateError
 from acl.core._syntax import tracing
 from acl.fusion._explain import Explanation, explain
-from acl.fusion._trace import Call, Traced, Traces, leaves
+from acl.fusion._nests import Keyed, keyed, leaves
+from acl.fusion._trace import Call, Traced, Traces
 from acl.fusion._workload import TensorInfo
 from acl.operators._operator import Operator, filled
 
@@ -72,12 +73,12 @@ class FusedFunction:
     def _symbolic(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
         return self._function(*arguments, **keywords)
 
-    def _take_own(self, keywords: dict[str, Any]) -> tuple[list[Any] | None, Any]:
+    def _take_own(self, keywords: dict[str, Any]) -> tuple[Keyed | None, Any]:
         out, queue = (keywords.pop(name, None) if name in self._own else None for name in ("out", "queue"))
-        return None if out is None else leaves(out), queue
+        return None if out is None else keyed(out), queue
 
     def _traced(
-        self, arguments: tuple[Any, ...], keywords: Mapping[str, Any], outs: list[Any] | None
+        self, arguments: tuple[Any, ...], keywords: Mapping[str, Any], outs: Keyed | None
     ) -> tuple[Context, Call, Traced]:
         call = Call(arguments, keywords)
         if call.context is None:

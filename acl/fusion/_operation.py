@@ -14,9 +14,9 @@ from acl.core._descriptor import MAX_DIMENSIONS
 from acl.core._errors import AclError, ArgumentTypeError, InvalidArgumentError, UnsupportedConfigError
 from acl.core._syntax import tracing
 from acl.fusion._fuse import FusedFunction
+from acl.fusion._nests import leaves, mapped
 from acl.fusion._nodes import Node
 from acl.fusion._sketch import GpuWorkloadSketch
-from acl.fusion._trace import leaves, mapped
 from acl.fusion._workload import GpuWorkloadContext, MemoryType, TensorInfo
 
 _MAX_ELEMENTS = 1 << 56

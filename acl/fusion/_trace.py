@@ -2,8 +2,11 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from enum import Enum
+from numbers import Number
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -15,37 +18,15 @@ from acl.cl._tensor import ClTensor, body_of
 from acl.core._descriptor import TensorDescriptor
 from acl.core._errors import ArgumentTypeError, InvalidArgumentError
 from acl.core._syntax import tracing
+from acl.fusion._nests import MAX_NESTING, NESTS, Keyed, arranged, keyed, mapped
 from acl.fusion._nodes import Input, Node
 from acl.fusion._program import Program
 from acl.fusion._workload import GpuWorkloadContext, MemoryType, TensorInfo, input_node
 from acl.operators._operator import new_body
 
-MAX_NESTING = 16
-_NESTS, _FLOATS = (tuple, list, dict), (float, np.floating)
-
-
-def mapped(value: Any, function: Callable[[Any], Any], depth: int = 0) -> Any:
-    """The same nest of tuples, lists and dicts, with `function` applied to all else in it."""
-    if not isinstance(value, _NESTS):
-        return function(value)
-    if depth >= MAX_NESTING:
-        raise InvalidArgumentError(f"arguments and results nest at most {MAX_NESTING} deep")
-    if isinstance(value, dict):
-        return {name: mapped(each, function, depth + 1) for name, each in value.items()}
-    items = [mapped(each, function, depth + 1) for each in value]
-    return (
-        type(value)(*items)
-        if hasattr(value, "_fields")
-        else items
-        if isinstance(value, list)
-        else tuple(items)
-    )
-
-
-def leaves(value: Any) -> list[Any]:
-    found: list[Any] = []
-    mapped(value, found.append)
-    return found
+_FLOATS = float, np.floating
+# What a function may return beside tensors. Any other object might hide a traced tensor.
+_PLAIN = NoneType, Number, str, bytes, Enum, slice, range, np.generic, np.dtype, np.ndarray, TensorDescriptor
 
 
 class Call:
@@ -67,7 +48,7 @@ class Call:
             if position == len(self.bodies):
                 self.bodies.append(body)
             return position, body.descriptor._key, body.place is not None and body.storage.is_constant
-        if isinstance(value, _NESTS):
+        if isinstance(value, NESTS):
             if depth >= MAX_NESTING:
                 raise InvalidArgumentError(f"arguments nest at most {MAX_NESTING} deep")
             items = value.items() if isinstance(value, dict) else value
@@ -116,9 +97,7 @@ class _Result:
 class Traced:
     """A function compiled for one signature. It refers to no context, so a context's cache can hold it."""
 
-    def __init__(
-        self, function: Callable[..., Any], call: Call, outs: Sequence[TensorDescriptor] | None
-    ) -> None:
+    def __init__(self, function: Callable[..., Any], call: Call, layouts: Keyed | None) -> None:
         assert call.context is not None
         trace = Trace(call.context)
         infos = [trace.add_input(f"tensor argument {place}", body) for place, body in enumerate(call.bodies)]
@@ -129,8 +108,12 @@ class Traced:
 
         def collect(value: Any) -> Any:
             value = trace.capture(value) if isinstance(value, ClTensor) else value
-            if not isinstance(value, TensorInfo):
+            if isinstance(value, _PLAIN):
                 return value
+            if not isinstance(value, TensorInfo):
+                raise ArgumentTypeError(
+                    f"a fused function cannot return a {type(value).__name__}; use a tuple, list or dict"
+                )
             if value._workload is not trace.workload:
                 raise InvalidArgumentError(
                     "the function returned a tensor that is left over from another trace"
@@ -149,26 +132,27 @@ class Traced:
                 "a fused function must return a tensor, or a tuple, list or dict of them"
             )
         self.outputs = [TensorDescriptor(node.shape, node.dtype) for node in nodes]
-        if outs is not None:
+        self._keys = [keys for keys, each in keyed(self._form) if each is _Result]
+        if layouts is not None:
+            outs = arranged(layouts, self._keys)
             if [(each.shape, each.dtype) for each in outs] != [(node.shape, node.dtype) for node in nodes]:
-                raise InvalidArgumentError(f"out is {list(outs)}, but the results are {self.outputs}")
-            self.outputs = list(outs)
+                raise InvalidArgumentError(f"out is {outs}, but the results are {self.outputs}")
+            self.outputs = outs
         outputs = {
             f"result {place}": pair for place, pair in enumerate(zip(nodes, self.outputs, strict=True))
         }
         self.captured = trace.captured
         self.program = Program(call.context._engine, trace.inputs, outputs)
 
-    def run(self, context: Context, bodies: list[Body], outs: Sequence[ClTensor] | None, queue: Any) -> Any:
+    def run(self, context: Context, bodies: list[Body], given: Keyed | None, queue: Any) -> Any:
         stream = stream_of(queue, context)
-        if outs is None:
+        if given is None:
             results = [new_body(context, descriptor) for descriptor in self.outputs]
-        elif len(outs) == len(self.outputs):
-            results = [body_of(each, "out", context) for each in outs]
         else:
-            raise InvalidArgumentError(f"out has {len(outs)} tensors, for {len(self.outputs)} results")
+            outs = arranged(given, self._keys)
+            results = [body_of(each, "out", context) for each in outs]
         self.program.run(stream, bodies + self.captured, results)
-        if outs is None:
+        if given is None:
             outs = [ClTensor(context, body) for body in results]
         if self._form is _Result:
             return outs[0]
@@ -183,11 +167,11 @@ class Traces:
         self._limit = limit
         self._known: OrderedDict[object, Traced] = OrderedDict()
 
-    def get(self, function: Callable[..., Any], call: Call, outs: Sequence[ClTensor] | None) -> Traced:
+    def get(self, function: Callable[..., Any], call: Call, outs: Keyed | None) -> Traced:
         assert call.context is not None
-        layouts = (
-            None if outs is None else tuple([body_of(each, "out", call.context).descriptor for each in outs])
-        )
+        layouts = None
+        if outs is not None:
+            layouts = tuple([(keys, body_of(each, "out", call.context).descriptor) for keys, each in outs])
         key = call.key, layouts
         try:
             traced = self._known[key]

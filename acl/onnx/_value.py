@@ -13,7 +13,7 @@ from acl import ops
 from acl.core._dtypes import Array
 from acl.core._errors import UnsupportedConfigError
 from acl.fusion import TensorInfo
-from acl.fusion._trace import leaves, mapped
+from acl.fusion._nests import leaves, mapped
 from acl.onnx import _host
 
 if TYPE_CHECKING:

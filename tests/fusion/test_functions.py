@@ -5,6 +5,7 @@ import dataclasses
 import gc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -37,6 +38,19 @@ def test_the_signature_used_longest_ago_is_dropped(ctx, monkeypatch):
     for scale in (1, 2, 1, 3, 1, 2):
         function(x, scale)
     assert traces == [1, 2, 3, 2]
+
+
+def test_out_is_matched_by_key(ctx):
+    function = acl.fuse(lambda x: {"p": x + 1, "rest": [x * 2, x * 3]})
+    x, p, q, r = (ctx.tensor(X) for _ in range(4))
+    for call in (function, function.compile(x)):
+        result = call(x, out={"rest": [q, r], "p": p})
+        assert result["p"] is p
+        for tensor, expected in ((p, X + 1), (q, X * 2), (r, X * 3)):
+            assert_matches(tensor, expected)
+        with pytest.raises(acl.InvalidArgumentError, match=r"out has the keys \['P', 'rest', 'rest'\]"):
+            call(x, out={"P": p, "rest": [q, r]})
+        p, q, r = q, r, p
 
 
 def test_nests_methods_and_inner_functions(ctx):
@@ -162,6 +176,7 @@ class Options:
         (lambda x: x if x.sum() > 0 else -x, (), "use acl.ops.where"),
         (lambda x: np.asarray(x), (), "has no contents"),
         (lambda x: 3, (), "must return a tensor"),
+        (lambda x: (x, SimpleNamespace(y=x * 2)), (), "cannot return a SimpleNamespace"),
         (lambda x: ops.relu(x, out=x), (), "out= and queue= have no meaning"),
         (lambda x, y: x + y, (X,), r"ctx.tensor\(\) makes a tensor"),
         (lambda x, y: x, (Options([]),), "hashable"),
