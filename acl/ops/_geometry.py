@@ -33,7 +33,7 @@ def window_of(
     spans = [(count - 1) * gap + 1 for count, gap in zip(taps, dilation, strict=True)]
     pads, result = _padding(padding, image, spans, stride), []
     for extent, span, step, (before, after) in zip(image, spans, stride, pads, strict=True):
-        if (room := extent + before + after - span) < 0:
+        if (room := extent + before + after - span) <= (-step if ceil_mode else -1):
             raise InvalidArgumentError(
                 f"a window that spans {span} does not fit in {room + span}, padding included"
             )
