@@ -121,7 +121,9 @@ class Runner:
             for (high, _, one), (_, low, other) in pairwise(spans):
                 if low < high:
                     first, second = sorted((one, other))
-                    raise InvalidArgumentError(f"{self.names[first]} and {self.names[second]} overlap")
+                    raise InvalidArgumentError(
+                        f"{self.names[first]} and {self.names[second]} overlap or interleave in memory"
+                    )
         aliased = set()
         for index in range(self._inputs):
             body = bodies[index]
