@@ -3,22 +3,23 @@
 import math
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 
 from acl.core._checks import instance, integer, real
 from acl.core._errors import DeviceError, InvalidArgumentError
-from acl.core._log import follow_environment
+from acl.core._log import follow_environment, warn
 from acl.tuning._goal import Goal
 from acl.tuning._lists import distinct
 from acl.tuning._messages import Setup
 from acl.tuning._problem import Problem
-from acl.tuning._record import Record
+from acl.tuning._record import Board, Record
 from acl.tuning._result import Result, conclude
 from acl.tuning._search import Search, studies_of
 from acl.tuning._session import Session
+from acl.tuning._study import Study
 
 RecordLike = Record | str | os.PathLike[str]
 
@@ -76,7 +77,7 @@ def tune(
         raise DeviceError(f"no task of the executor ended within the budget of {math.ceil(budget)} s")
     for search in session.searches.values():
         search.catch_up()
-    return [conclude(search.board, search.studies, goal) for search in session.searches.values()]
+    return [_result(search.board, search.studies, goal) for search in session.searches.values()]
 
 
 def refit(
@@ -92,10 +93,23 @@ def refit(
         own = distinct(each.problem for each in record.measurements() if each.device == board.key)
         own = [each for each in own if not (goal.upstream and each.dtype == "bf16")]
         if own and (wanted is None or set(wanted) & set(own)):
-            results.append(conclude(board, studies_of(wanted or own, board, goal, record), goal))
+            results.append(_result(board, studies_of(wanted or own, board, goal, record), goal))
     if not results:
         raise InvalidArgumentError(f"the record has no measurements{' of these shapes' * bool(wanted)}")
     return results
+
+
+def _result(board: Board, studies: Sequence[Study], goal: Goal) -> Result:
+    """With a warning for what the file cannot promise."""
+    result = conclude(board, studies, goal)
+    unproven = [o for o in result.outcomes if o.before.seconds is None and o.after.config != o.before.config]
+    if unproven and not (goal.standalone or goal.upstream):
+        first = unproven[0].problem
+        warn(
+            f"the built-in choice has no time on {len(unproven)} of {len(result.outcomes)} shapes, such as "
+            f"{first} {first.dtype}, so the file's configs may be slower there; a new record times it again"
+        )
+    return result
 
 
 def _checked(problems: Iterable[Problem], goal: Goal) -> list[Problem]:

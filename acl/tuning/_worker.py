@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -24,6 +25,8 @@ _DEFAULT_ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
 }
 _EXIT_SECONDS = 5
+_SLICE_SECONDS = 0.25
+_STOPPED_SECONDS = 1  # a slice that takes this long was interrupted
 
 
 class Worker:
@@ -61,10 +64,16 @@ class Worker:
             self._process.stdin.flush()
 
     def receive(self, seconds: float) -> Any:
-        try:
-            message = self._messages.get(timeout=min(max(seconds, 0), threading.TIMEOUT_MAX))
-        except queue.Empty:
-            raise TimeoutError from None
+        """Time for which this process was stopped, as by Ctrl-Z, is not held against the worker."""
+        while True:
+            started = time.monotonic()
+            with suppress(queue.Empty):
+                message = self._messages.get(timeout=min(max(seconds, 0), _SLICE_SECONDS))
+                break
+            if (waited := time.monotonic() - started) < _STOPPED_SECONDS:
+                seconds -= waited
+                if seconds <= 0:
+                    raise TimeoutError
         if isinstance(message, AclError):
             self._messages.put(message)
             raise message

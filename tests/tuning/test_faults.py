@@ -1,10 +1,12 @@
 """Candidates that hang, crash or are fast but wrong are dropped; the budget holds; Ctrl-C loses nothing."""
 
 import os
+import queue
 import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 from tuning import toy
@@ -12,7 +14,7 @@ from tuning import toy
 import acl
 import mlgo
 from acl import tuning
-from acl.tuning import Goal, Problem
+from acl.tuning import Goal, Problem, _worker
 
 PROBLEM = Problem(24, 20, 64)
 
@@ -34,6 +36,23 @@ def test_each_bad_candidate_costs_only_itself(toys):
     assert len(result.failures) == 6
     answer = result.heuristics.query("gemm-config", result.board.info.ip_target, "f32", **PROBLEM.query)
     assert behaviour(str(answer)) == toy.RIGHT
+
+
+def test_time_spent_stopped_is_not_taken_for_a_hang(monkeypatch):
+    clock, waits = [0.0], [60.0, 0.25]
+
+    def get(timeout):
+        if not waits:
+            return "answer"
+        clock[0] += waits.pop(0)
+        raise queue.Empty
+
+    monkeypatch.setattr(_worker, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    worker = SimpleNamespace(_messages=SimpleNamespace(get=get))
+    assert _worker.Worker.receive(worker, 5) == "answer"
+    waits += [0.25] * 20
+    with pytest.raises(TimeoutError):
+        _worker.Worker.receive(worker, 5)
 
 
 @pytest.mark.parametrize("family", ["endless", "stuck"])

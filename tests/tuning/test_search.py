@@ -7,6 +7,7 @@ import pytest
 from tuning import simulation
 from tuning.simulation import BOARD, built_in, choice, heat, parse, seconds
 
+import acl
 import mlgo
 from acl import tuning
 from acl.tuning import Goal, Problem
@@ -105,6 +106,12 @@ def test_a_config_that_was_wrong_once_is_used_nowhere():
     times = heat(SQUARE, {built_in(SQUARE): 3, ONE: 1, OTHER: 2})
     result = refitted(times, heat(Problem(9, 9, 9), {ONE: None}, failure="wrong"))
     assert choice(result.heuristics, SQUARE) == parse(OTHER)
+
+
+def test_replacing_a_built_in_choice_that_has_no_time_costs_a_warning():
+    with pytest.warns(acl.AclWarning, match="no time on 1 of 1 shapes, such as 512x512x512 f32"):
+        result = refitted(heat(SQUARE, {built_in(SQUARE): None}, failure="hung"), heat(SQUARE, {ONE: 1}))
+    assert choice(result.heuristics, SQUARE) == parse(ONE)
 
 
 def test_a_standalone_file_is_not_slower_in_the_mean():
