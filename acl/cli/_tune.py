@@ -108,6 +108,7 @@ def tune(
     from acl import tuning
     from acl.cli._tune_report import print_report, report_json
     from acl.tuning._chart import chart_format, draw_chart
+    from acl.tuning._tune import Interrupted
 
     if not 0 <= budget < math.inf:
         raise typer.BadParameter("it must be a number of seconds, from 0 up", param_hint="--budget")
@@ -161,11 +162,12 @@ def tune(
                     timeout=timeout,
                     progress=stack.enter_context(_progress(budget)),
                 )
-        except KeyboardInterrupt:
-            if not len(kept):
-                raise
-            complain(f"acl: interrupted; {record} has the measurements, and the same command resumes")
-            results, interrupted = tuning.refit(kept, problems, goal=goal), True
+        except Interrupted as interrupt:
+            complain("acl: interrupted; the same command resumes")
+            results, interrupted = interrupt.results(), True
+            if not _any_ran(results):
+                complain(f"acl: no config has run yet, so {output} was not written")
+                raise typer.Exit(130) from None
     else:
         results = tuning.refit(
             kept if len(kept) else record, problems if shapes or model or spread else None, goal=goal
@@ -212,9 +214,13 @@ def _check_outputs(outputs: Sequence[str], inputs: Sequence[str | None]) -> None
             )
 
 
+def _any_ran(results: Sequence["Result"]) -> bool:
+    return any(each.candidates for result in results for each in result.outcomes)
+
+
 def _save(results: Sequence["Result"], output: str, budget: float) -> list[str]:
     """Several devices get a file each, since two of them may share a target's name."""
-    if not any(each.candidates for result in results for each in result.outcomes):
+    if not _any_ran(results):
         failures = [each for result in results for each in result.failures]
         why = f"{failures[0].config}: {failures[0].detail}" if failures else f"{budget:g} s is too short"
         raise acl.DeviceError(f"no config ran, so {output} was not written; {why}")

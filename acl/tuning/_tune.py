@@ -33,6 +33,14 @@ class Progress:
     measurements: int  # in this run
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C in `tune`. `results` fits what the record has for the devices of that run, and no others."""
+
+    def __init__(self, results: Callable[[], list[Result]]) -> None:
+        super().__init__()
+        self.results = results
+
+
 def tune(
     problems: Iterable[Problem],
     budget: float = 60.0,
@@ -67,17 +75,24 @@ def tune(
         if progress is not None:
             progress(Progress(time.monotonic() - started, len(kept) - known))
 
+    def from_record() -> list[Result]:
+        boards = [search.board for search in session.searches.values()]
+        return [_result(board, studies_of(problems, board, goal, kept), goal) for board in boards]
+
     left = budget - (time.monotonic() - started)
     session = Session(partial(Search, problems, goal=goal, record=kept), kept, left, tick)
-    if executor is None:
-        session.run_locally(setup, timeout, jobs)
-    else:
-        session.run_through(executor, tasks, setup, timeout, jobs)
-    if not session.searches:
-        raise DeviceError(f"no task of the executor ended within the budget of {math.ceil(budget)} s")
-    for search in session.searches.values():
-        search.catch_up()
-    return [_result(search.board, search.studies, goal) for search in session.searches.values()]
+    try:
+        if executor is None:
+            session.run_locally(setup, timeout, jobs)
+        else:
+            session.run_through(executor, tasks, setup, timeout, jobs)
+        if not session.searches:
+            raise DeviceError(f"no task of the executor ended within the budget of {math.ceil(budget)} s")
+        for search in session.searches.values():
+            search.catch_up()
+        return [_result(search.board, search.studies, goal) for search in session.searches.values()]
+    except KeyboardInterrupt as interrupt:
+        raise Interrupted(from_record) from interrupt
 
 
 def refit(

@@ -7,6 +7,7 @@ from tuning.simulation import BOARD, built_in, heat
 import acl
 import mlgo
 from acl import tuning
+from acl.tuning._session import Session
 
 PROBLEM = tuning.Problem(64, 64, 64)
 
@@ -42,6 +43,20 @@ def test_a_budget_of_0_fits_merged_records_with_a_file_for_each_device(command):
         assert (
             mlgo.load(device["file"]).query("gemm-config", "gpu", "f32", **PROBLEM.query).family == "native"
         )
+
+
+@pytest.mark.parametrize(("row", "written"), [("64,64,64", ["f.mlgo"]), ("8,8,8", [])])
+def test_ctrl_c_fits_only_this_runs_device_and_shapes(command, tmp_path, monkeypatch, row, written):
+    def interrupted(session, *_):
+        session._search_on(BOARD)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Session, "run_locally", interrupted)
+    record_of("f.jsonl"), record_of("f.jsonl", replace(BOARD, fast_math=True))
+    (tmp_path / "s.csv").write_text(f"m,n,k\n{row}\n")
+    status, _, err = command("tune --shapes s.csv -o f.mlgo")
+    assert (status, "not written" in err) == (130, not written)
+    assert [each.name for each in tmp_path.glob("*.mlgo")] == written
 
 
 def test_a_chart_is_drawn(command, tmp_path):
