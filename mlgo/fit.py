@@ -30,8 +30,7 @@ _MAX_DEPTH = 200
 # What a leaf and a distinct answer must save, summed over 20 problems. With more problems, more leaves
 # fit noise by chance, so both grow with the square root of the count.
 _LEAF_COST, _VALUE_COST = 0.03, 0.03
-# Below and above these, a size changes which kernel is best.
-_SMALL_SIZE, _LARGE_SIZE = 64, 256
+_REACH = 2  # a leaf answers for sizes within this factor of those that it was fitted to
 
 
 @dataclass
@@ -62,7 +61,8 @@ def fit_tree(
     A query holds the keywords of `Heuristics.query`. An unknown time is NaN, and counts as slow. Query i
     is never answered j where `allowed[i][j]` is false, even if that takes more than `max_values` distinct
     answers, unless the features cannot tell it from a query that needs j. With `elsewhere`, that is the
-    answer for a problem unlike those that reach its leaf. A kind of version 1 gets only its features.
+    answer for a layout that no query has, and where m, n, k or b is under half the least or over twice the
+    greatest among the queries of its leaf. A kind of version 1 gets only its features.
     """
     losses = _losses(times, allowed, (len(queries), len(values)))
     rows = [_features(**query) for query in queries]
@@ -181,12 +181,12 @@ def _fence(root: _Draft, columns: Mapping[str, _Array], outside: int) -> _Draft:
             low, high = draft.children
             draft.children = visit(low, lows, highs | bound), visit(high, lows | bound, highs)
         elif draft.value != outside:
-            for name in "knm":
+            for name in "bknm":
                 sizes = columns[name][draft.rows]
-                least, most = min(sizes.min(), 2 * _SMALL_SIZE) // 2 - 1, 2 * sizes.max()
+                least, most = rounded(math.ceil(sizes.min() / _REACH) - 1), _REACH * sizes.max()
                 if least > lows.get(name, 0):
                     draft = above(name, least, draft)
-                if sizes.max() < _LARGE_SIZE and most < highs.get(name, math.inf):
+                if most < highs.get(name, math.inf):
                     draft = at_most(name, most, draft)
         return draft
 

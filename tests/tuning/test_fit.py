@@ -51,10 +51,16 @@ def test_distinct_answers_are_limited():
 
 def test_unlike_problems_get_the_answer_for_elsewhere():
     _, answer = fitted(of_m(1, 2, 2048), [[1, 2], [1, 2], [2, 1]], elsewhere=OTHER)
-    assert [answer(m=m) for m in (1, 4, 30, 500, 10**6)] == [A, A, OTHER, B, B]
+    assert [answer(m=m) for m in (1, 4, 5, 1023, 1024, 4096, 4097)] == [A, A, OTHER, OTHER, B, B, OTHER]
+    assert [answer(m=1, b=b) for b in (2, 3)] == [A, OTHER]
     assert {answer(m=1, **change) for change in ({"n": 2}, {"k": 4096}, {"trans_b": 1}, {"align": 4})} == {
         OTHER
     }
+
+
+def test_the_largest_sizes_are_fenced_too():
+    _, answer = fitted(of_m(2**31 - 2**20), [[1]], elsewhere=OTHER)
+    assert [answer(m=m) for m in (2**29, 2**31 - 2**20)] == [OTHER, A]
 
 
 def test_upstream_kinds_get_only_upstream_features():
