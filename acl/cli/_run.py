@@ -15,7 +15,7 @@ import typer
 
 import acl
 from acl.cli import _model, _options
-from acl.cli._files import replacing, require_writable
+from acl.cli._files import refuse_overwriting, replacing, require_writable
 from acl.cli._npy import SAVED_BFLOAT16, read_archive, read_array, savable, write_archive, write_array
 from acl.cli._output import print_fields, print_json, print_line, print_table, size_text
 from acl.core._dtypes import FLOATS, Array
@@ -74,6 +74,7 @@ def run(
         raise acl.InvalidArgumentError("the model, the output and the trace must be different files")
     for path in (output, trace):
         if path is not None:
+            refuse_overwriting(path, [heuristics, *(_named_file(each)[1] for each in inputs or [])])
             require_writable(path)
 
     with ExitStack() as stack:
@@ -106,11 +107,17 @@ def run(
     (print_json if as_json else _print_report)(report)
 
 
+def _named_file(argument: str) -> tuple[str | None, str]:
+    """The input's name, if the argument gives one, and the path."""
+    name, equals, path = argument.partition("=")
+    return (name, path) if equals and not os.path.exists(argument) else (None, argument)
+
+
 def _read_inputs(declared: Sequence["ValueInfo"], arguments: Sequence[str]) -> dict[str, Array]:
     feed: dict[str, Array] = {}
     for argument in arguments:
-        name, equals, path = argument.partition("=")
-        if equals and not os.path.exists(argument):
+        name, path = _named_file(argument)
+        if name is not None:
             arrays = {name: read_array(path)}
         elif argument.endswith(".npz"):
             arrays = read_archive(argument)

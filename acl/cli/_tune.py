@@ -138,7 +138,10 @@ def tune(
         compare=None if compare is None else mlgo.load(compare),
     )
     record = record or f"{output.removesuffix('.mlgo')}.jsonl"
-    _check_outputs([output, *filter(None, [chart])], [record, model, *(merge or []), *(shapes or [])])
+    if chart and os.path.realpath(chart) == os.path.realpath(output):
+        raise acl.InvalidArgumentError("the output and the chart must be different files")
+    inputs = [record, model, compare, *(merge or []), *(shapes or [])]
+    _check_outputs([output, *filter(None, [chart])], inputs)
     if budget or merge:
         _check_outputs([record], [])
     drawing = chart and chart_format(chart)

@@ -164,3 +164,7 @@ def test_a_bad_heuristics_file_costs_a_warning(run):
     (warning,) = run(f"{GEMM} --heuristics bad.mlgo").stderr.splitlines()
     assert warning.startswith("acl: warning: bad.mlgo:6:12:")
     assert_close(np.load("out.npy"), PRODUCT)
+
+
+def test_the_result_may_not_replace_the_heuristics_file(refusal):
+    assert "both read and written" in refusal(f"{GEMM} --heuristics h.mlgo -o h.mlgo")

@@ -59,6 +59,12 @@ def test_ctrl_c_fits_only_this_runs_device_and_shapes(command, tmp_path, monkeyp
     assert [each.name for each in tmp_path.glob("*.mlgo")] == written
 
 
+def test_the_compared_file_is_not_replaced(command):
+    record_of("f.jsonl")
+    assert command("tune -o f.mlgo --budget 0")[0] == 0
+    assert "both read and written" in command("tune -o f.mlgo --budget 0 --compare f.mlgo")[2]
+
+
 def test_a_chart_is_drawn(command, tmp_path):
     pytest.importorskip("matplotlib")
     record_of("f.jsonl")
@@ -82,6 +88,7 @@ def test_a_chart_is_drawn(command, tmp_path):
         ("-o f.mlgo --shapes s.csv --record none/r", 1, "folder"),
         ("-o f.mlgo --shapes s.csv --max-gflop 0.001", 1, "no problems"),
         ("-o s.csv --shapes s.csv", 1, "both read and written"),
+        ("-o c.png --shapes s.csv --chart c.png", 1, "different files"),
         ("-o none/f.mlgo --shapes s.csv", 1, "folder"),
         ("-o f.mlgo --budget 0", 1, "f.jsonl"),
     ],
