@@ -12,7 +12,7 @@ from acl.fusion import _coordinates, _indexed
 from acl.fusion._coordinates import Place
 from acl.fusion._formulas import spread, write_formula
 from acl.fusion._grouping import Group
-from acl.fusion._nodes import Elementwise, Node, Reduce, Scalar, Viewed, unviewed
+from acl.fusion._nodes import Elementwise, Node, Scalar, Viewed, unviewed
 from acl.fusion._views import Memory, join
 from acl.writer._values import Operand, Sampler, Tile, register_type
 from acl.writer._writer import SourceWriter
@@ -45,17 +45,9 @@ class Tensors:
 
 
 def _read_and_stored(group: Group) -> set[Node]:
-    """The 16-bit floats that this kernel must round before it reads them, to agree with later kernels.
-
-    A reduction's result is left out: a maximum must stay one of the elements that it was taken over.
-    """
+    """The 16-bit floats that this kernel must round before it reads them, to agree with later kernels."""
     read = {unviewed(each)[0] for node in group.members for each in node.inputs}
-    return {node for node in group.stored if node.is_half and node in read and not _narrows_reduction(node)}
-
-
-def _narrows_reduction(node: Node) -> bool:
-    is_copy = isinstance(node, Elementwise) and node.formula == "copy"
-    return is_copy and isinstance(unviewed(node.inputs[0])[0], Reduce)
+    return {node for node in group.stored if node.is_half and node in read}
 
 
 class Emitter:

@@ -19,16 +19,16 @@ def test_a_computed_value_equals_its_own_maximum(either, dtype):
         assert np.array_equal(result.numpy(), expected)
 
 
+@pytest.mark.parametrize("returned", [False, True], ids=["inside", "also-returned"])
 @pytest.mark.parametrize("shape", [(4, 50), (300, 200)])
-def test_no_element_is_below_the_minimum(either, shape):
+def test_no_element_is_below_the_minimum(either, shape, returned):
+    @acl.fuse
     def function(x):
         y = x * 0.37
-        least = y.min(keepdims=True)
-        return least, y - least
+        return y - y.min(), y.min() if returned else None
 
-    fused = acl.fuse(function)
     for seed in range(6):
-        assert fused(either.tensor(random(shape, "float16", seed)))[1].numpy().min() == 0
+        assert function(either.tensor(random(shape, "float16", seed)))[0].numpy().min() == 0
 
 
 def test_a_product_that_is_stored_is_read_as_stored(quick):
