@@ -12,7 +12,7 @@ from acl.onnx._graph import Graph, Node
 from acl.onnx._operators._normalization import softmax
 from acl.onnx._operators._products import matmul
 from acl.onnx._operators._registry import FLOAT, Flag, Site, operator
-from acl.onnx._value import Value, apply, concat, each, pad
+from acl.onnx._value import Value, apply, concat, each, pad, reduce
 
 
 @operator("acl.Attend", FLOAT)
@@ -42,7 +42,7 @@ def attend(
             operands[place] *= factor
     query, transposed_key = operands
     if hidden is not None:
-        mask = each("where", hidden, hidden.known(fill, np.float32), hidden.known(0, np.float32))
+        mask = each("logical_not", hidden)  # adding `fill` instead would let a hidden NaN through
     elif mask is not None and bias is not None:
         mask = mask.stored_as("float32") + bias
     last = (1 if site.opset < 13 else -1) if axis is None else axis
@@ -52,12 +52,29 @@ def attend(
         tensors = [None if x is None else x.tensor for x in (*fused, mask)]
         assert query.builder is not None
         if ops.attention.is_supported_op(query.builder.sketch.context, *tensors, scale=scale):
-            return apply("attention", *fused, mask, scale=scale)
+            y = apply("attention", *fused, mask, scale=scale)
+            if hidden is None or (guarded and fill == -math.inf):
+                return y
+            return _mend_hidden_rows(y, hidden, fused[2], fill)
     scores = matmul(query, transposed_key, site=site) * scale
-    weights = softmax(scores if mask is None else scores + mask, site=site, axis=axis)
+    if hidden is not None:
+        scores = each("where", hidden, hidden.known(fill, np.float32), scores)
+    elif mask is not None:
+        scores += mask
+    weights = softmax(scores, site=site, axis=axis)
     return matmul(
         each("where", each("isnan", weights), 0.0, weights) if guarded else weights, value, site=site
     )
+
+
+def _mend_hidden_rows(y: Value, hidden: Value, value: Value, fill: float) -> Value:
+    """The kernel gives 0 where all keys are hidden. Softmax weighs them alike, or gives NaN for -inf."""
+    if not (y.size and value.size):
+        return y
+    sees_none = reduce("min", hidden, [hidden.ndim - 1]) if hidden.ndim else hidden
+    if sees_none.is_known and not sees_none.array.any():
+        return y
+    return each("where", sees_none, math.nan if fill == -math.inf else reduce("mean", value, [y.ndim - 2]), y)
 
 
 def _is_regular(query: Value, transposed_key: Value, value: Value, mask: Value | None) -> bool:
