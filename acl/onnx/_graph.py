@@ -44,6 +44,14 @@ class Node:
         return f"{self.kind} node {self.name or next(iter(self.outputs), '')!r}"
 
 
+def release_inputs(node: Node, uses: Counter[str], values: dict[str, Any]) -> None:
+    """Count the node's uses as done, and drop the values that have none left."""
+    for name in node.inputs:
+        uses[name] -= 1
+        if not uses[name]:
+            values.pop(name, None)
+
+
 @dataclass
 class Graph:
     """Each node comes after those that it reads."""

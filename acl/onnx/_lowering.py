@@ -1,20 +1,29 @@
 """Lowers nodes to Values, and decides which of those are stored as f16."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from acl.core._errors import AclError, InvalidArgumentError
-from acl.onnx._graph import Node
+from acl.onnx._graph import Node, release_inputs
 from acl.onnx._operators import OPERATORS, Site
 from acl.onnx._value import Value
 
 
 def lower_graph(
-    nodes: Iterable[Node], values: dict[str, Value], types: Mapping[str, str], opset: int, half: bool
+    nodes: Iterable[Node],
+    values: dict[str, Value],
+    uses: Counter[str],
+    types: Mapping[str, str],
+    opset: int,
+    half: bool,
 ) -> dict[str, AclError]:
-    """Add to `values`, and return why each of the others failed. That is no fault in a branch not taken."""
+    """Add to `values`, and return why each of the others failed. That is no fault in a branch not taken.
+
+    A value is dropped after the last of its `uses`.
+    """
     failures: dict[str, AclError] = {}
     for node in nodes:
         names = node.inputs
@@ -28,6 +37,7 @@ def lower_graph(
                 error = type(raised)(str(raised))  # without its traceback, which would hold the sketch
         if error is not None:
             failures |= dict.fromkeys(filter(None, node.outputs), error)
+        release_inputs(node, uses, values)
     return failures
 
 

@@ -43,7 +43,8 @@ class ModelPlan:
         values |= {name: Value(info, builder) for name, info in infos.items()}
         self._nodes = graph.needed_for(outputs)[0]
         self._first_serials: list[int] = []
-        failures = lower_graph(map(self._begin, self._nodes), values, model.types, graph.opset, half)
+        uses = graph.use_counts()
+        failures = lower_graph(map(self._begin, self._nodes), values, uses, model.types, graph.opset, half)
         for name in outputs:
             if name in failures:
                 raise failures[name]

@@ -1,6 +1,7 @@
 """Each pass alone: what it rewrites, what it must leave, and that the result still means the same."""
 
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -25,6 +26,20 @@ def test_constants_fold_to_one_array():
     graph = supported_graph(model(text, w=noise(2, 3), two=2.0))
     assert (kinds(graph), list(graph.constants)) == (["Add"], ["s"])
     np.testing.assert_array_equal(graph.constants["s"], 2 * noise(2, 3).T)
+
+
+@pytest.mark.parametrize("shape", ["Identity(size)", "Shape(x)"], ids=["at load", "in a plan"])
+def test_folding_keeps_only_what_is_still_needed(load, shape):
+    chain = " ".join(f"v{i + 1} = Add(v{i}, one)" for i in range(60))
+    text = f"(float[n] x) => (float[n] y) {{ s = {shape} v0 = ConstantOfShape(s) {chain} y = Add(v60, x) }}"
+    source, x = model(text, size=[1 << 18], one=1.0), noise(1 << 18)
+    np.testing.assert_array_equal(load(source).run(None, {"x": x}), [x + 60])
+    tracemalloc.start()
+    try:
+        load(source).compile({"x": x.shape})
+        assert tracemalloc.get_traced_memory()[1] < 15 * x.nbytes
+    finally:
+        tracemalloc.stop()
 
 
 def test_shape_arithmetic_costs_no_kernel(load, check):

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from acl.onnx._graph import Graph
+from acl.onnx._graph import Graph, release_inputs
 from acl.onnx._lowering import lower_node
 from acl.onnx._support import node_problems, value_types
 from acl.onnx._tensors import HOST_TYPES
@@ -12,6 +12,7 @@ from acl.onnx._value import NeedsDeviceError, Value
 def fold_constants(graph: Graph) -> None:
     graph.prune()
     types, used, constants = value_types(graph), graph.use_counts(), graph.constants
+    folded = set()
     for node in graph.nodes:
         if (
             all(name in constants for name in node.inputs if name)
@@ -22,5 +23,7 @@ def fold_constants(graph: Graph) -> None:
             with suppress(NeedsDeviceError):  # the device then does it, once
                 results = lower_node(node, inputs, types, graph.opset)
                 constants |= {name: value.array for name, value in results.items()}
-    graph.nodes = [node for node in graph.nodes if not constants.keys() & node.outputs]
+                release_inputs(node, used, constants)
+                folded.add(node)
+    graph.nodes = [node for node in graph.nodes if node not in folded]
     graph.prune()
