@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -88,7 +88,7 @@ class Session(Child[Context]):
     def run(self, output_names: Sequence[str] | None, input_feed: Feed) -> list[Array]:
         """The named outputs, or all, as new arrays. Each input is an array or a tensor of the context."""
         feed = self._checked(input_feed, self.context._engine.stream)
-        return self._plan(output_names, feed).run(feed)
+        return self._plan(self._outputs(output_names), feed).run(feed)
 
     def run_on_device(
         self,
@@ -102,7 +102,8 @@ class Session(Child[Context]):
         context = self.context
         stream = stream_of(queue, context)
         feed = self._checked(input_feed, stream)
-        plan = self._plan(output_names, feed)
+        names = self._outputs(output_names)
+        plan = self._plan(names, feed)
         if out is None:
             bodies = [context._open_engine().body(each) for each in plan.outputs]
         elif isinstance(out, list | tuple) and len(out) == len(plan.outputs):
@@ -111,7 +112,7 @@ class Session(Child[Context]):
             raise InvalidArgumentError(
                 f"out must be a list of {len(plan.outputs)} tensors, one for each output"
             )
-        self._enqueue(stream, plan, output_names, feed, bodies)
+        self._enqueue(stream, plan, names, feed, bodies)
         return [ClTensor(context, body) for body in bodies] if out is None else list(out)
 
     def compile(self, shapes: Mapping[str, Sequence[int]] | None = None) -> ModelOperator:
@@ -126,13 +127,13 @@ class Session(Child[Context]):
         known = {**model.fixed_shapes(), **(shapes or {})}
         model.require_inputs(known)
         inputs = {name: TensorDescriptor(known[name], each.dtype) for name, each in model.inputs.items()}
-        plan = self._plan(None, {name: Body(each) for name, each in inputs.items()})
+        plan = self._plan(model.output_names, {name: Body(each) for name, each in inputs.items()})
         return ModelOperator(context, plan, inputs, model.output_names)
 
     def profile(self, input_feed: Feed, output_names: Sequence[str] | None = None) -> Profile:
         """Run the model a few times, and give the device's own record of one run."""
         feed = self._checked(input_feed, self.context._engine.stream)
-        return self._plan(output_names, feed).profile(feed)
+        return self._plan(self._outputs(output_names), feed).profile(feed)
 
     def _open_model(self) -> Model:
         self.context  # noqa: B018 (raises if closed)
@@ -182,11 +183,21 @@ class Session(Child[Context]):
             raise ArgumentTypeError(f"{what} is {array.dtype.name}; expected {expected}")
         return array.astype(dtype, copy=False)
 
-    def _plan(self, output_names: Sequence[str] | None, feed: Mapping[str, Array | Body]) -> ModelPlan:
+    def _outputs(self, given: Iterable[str] | None) -> tuple[str, ...]:
+        """The names of the outputs to compute. It reads `given` once, since that may be an iterator."""
+        every = self._model.output_names
+        if given is None:
+            return every
+        if not isinstance(given, str) and np.iterable(given):
+            names = tuple(given)
+            if all(isinstance(name, str) for name in names):
+                return names or every
+        raise ArgumentTypeError(
+            f"output_names must be a list of names, such as {list(every[:1])}, or None, not {given!r:.80}"
+        )
+
+    def _plan(self, outputs: tuple[str, ...], feed: Mapping[str, Array | Body]) -> ModelPlan:
         model = self._model
-        if isinstance(output_names, str):
-            raise ArgumentTypeError(f"output_names must be a list, such as [{output_names!r}], or None")
-        outputs = tuple(output_names or model.output_names)
         shapes = [each.descriptor.shape if isinstance(each, Body) else each.shape for each in feed.values()]
         key = outputs, *shapes, *[np.asarray(feed[name]).tobytes() for name in model.planned]
         try:
@@ -227,14 +238,12 @@ class Session(Child[Context]):
         self,
         stream: Stream,
         plan: ModelPlan,
-        output_names: Sequence[str] | None,
+        output_names: Sequence[str],
         feed: Mapping[str, Array | Body],
         outputs: Sequence[Body],
     ) -> None:
         engine = self.context._engine
-        for name, body, expected in zip(
-            output_names or self._model.output_names, outputs, plan.outputs, strict=True
-        ):
+        for name, body, expected in zip(output_names, outputs, plan.outputs, strict=True):
             body.require_memory(f"the tensor for the output {name!r}")
             if body.descriptor != expected:
                 raise InvalidArgumentError(

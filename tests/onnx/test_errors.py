@@ -85,6 +85,16 @@ def test_wrong_outputs_and_options(load, ctx, fresh):
             call()
 
 
+def test_output_names_are_any_iterable_of_strings(load):
+    session, feed = load(adding()), {"x": X, "y": X}
+    wanted = [2 * X * noise(4)]
+    assert_agrees(session.run(np.array(["z", "z"]), feed), 2 * wanted)
+    assert_agrees([each.numpy() for each in session.run_on_device(iter(["z"]), feed)], wanted)
+    for names in 0, 1, b"z", [["z"]], np.array("z"), session.get_outputs():
+        with pytest.raises(TypeError, match=r"list of names, such as \['z'\], or None, not"):
+            session.run(names, feed)
+
+
 def test_a_token_beyond_the_vocabulary(load, bert):
     feed = sentences(4)
     feed["input_ids"][0, 2] = 100
