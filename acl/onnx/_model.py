@@ -1,5 +1,6 @@
 """Model: a graph that is checked and optimised, and the rules for what may be fed to it."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -25,14 +26,29 @@ def supported_graph(source: ModelLike) -> Graph:
 
 
 def _index_limits(graph: Graph) -> dict[str, int]:
-    """For each input that picks from constant tables, as token ids do, the length of the shortest."""
-    limits: dict[str, int] = {}
-    inputs = {each.name for each in graph.inputs}
-    for node in graph.nodes:
-        if node.kind == "Gather" and node.inputs[0] in graph.constants and (name := node.inputs[1]) in inputs:
-            length = graph.constants[node.inputs[0]].shape[node.attributes.get("axis", 0)]
-            limits[name] = min(length, limits.get(name, length))
-    return limits
+    """For each input that picks from constant tables, as token ids do, the length of the shortest.
+
+    Either branch of an If may be the one taken, so the more lenient counts.
+    """
+    lookups = {
+        node: graph.constants[node.inputs[0]].shape[node.attributes.get("axis", 0)]
+        for node in graph.nodes
+        if node.kind == "Gather" and node.inputs[0] in graph.constants
+    }
+
+    def limit_of(ids: str) -> float:
+        limits: dict[str, float] = {}  # that computing each value sets
+        for node in graph.nodes:
+            found = [limits.get(name, math.inf) for name in node.inputs]
+            if node.kind == "If":
+                found = [found[0], max(found[1:])]
+            elif node in lookups and node.inputs[1] == ids:
+                found.append(lookups[node])
+            limits |= dict.fromkeys(filter(None, node.outputs), min(found, default=math.inf))
+        return min(limits.get(name, math.inf) for name in graph.output_names)
+
+    names = {node.inputs[1] for node in lookups} & {each.name for each in graph.inputs}
+    return {name: int(limit) for name in names if (limit := limit_of(name)) < math.inf}
 
 
 class Model:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import acl
 from acl.onnx import ModelError, UnsupportedModelError
 from acl.onnx._model import Model
-from tests.onnx.support import assert_agrees, model, noise, sentences
+from tests.onnx.support import assert_agrees, expected, model, noise, sentences
 
 ADD = "(float[n,4] x, float[n,4] y) => (float[n,4] z) { s = Add(x, y) z = Mul(s, w) }"
 X = noise(3, 4)
@@ -100,6 +100,17 @@ def test_a_token_beyond_the_vocabulary(load, bert):
     feed["input_ids"][0, 2] = 100
     with pytest.raises(acl.InvalidArgumentError, match=r"'input_ids' holds 100, .* last row is 99"):
         load(bert).run(None, feed)
+
+
+def test_ids_need_not_suit_a_branch_that_is_not_taken(load):
+    text = """(bool c, int64[1] i) => (float[1,2] y) {
+        y = If(c) <then_branch = a () => (float[1,2] t) { t = Gather(long, i) },
+            else_branch = b () => (float[1,2] t) { t = Gather(short, i) }> }"""
+    source = model(text, long=noise(10, 2), short=noise(4, 2))
+    session, feed = load(source), {"c": np.array(True), "i": np.array([7])}
+    assert_agrees(session.run(None, feed), expected(source, feed))
+    with pytest.raises(acl.InvalidArgumentError, match="last row is 9"):
+        session.run(None, {**feed, "i": [10]})
 
 
 def test_more_tokens_than_positions(load, bert):
