@@ -15,12 +15,21 @@ _NAMESAKES = (
     *("maximum", "minimum", "pow"),
     *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "where", "isnan"),
     *("logical_and", "logical_or", "logical_xor", "logical_not", "sum", "prod", "max", "min"),
+    *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "matmul"),
     *("reshape", "transpose", "broadcast_to", "concat"),
 )
+
+
+def _mean(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+    count = math.prod(x.shape[axis] for axis in axes)  # np.mean warns if this is 0
+    return (np.sum(x, axes, np.float64, keepdims=keepdims) / count).astype(x.dtype)
+
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in _NAMESAKES},
     "cast": lambda x, dtype: x.astype(numpy_type(dtype), copy=False),
+    "relu": lambda x: np.maximum(x, x.dtype.type(0)),
+    "mean": _mean,
     "index": lambda x, key: x[key],
     "gather": np.take,
 }
@@ -38,4 +47,6 @@ def result_size(name: str, shapes: Sequence[tuple[int, ...]]) -> int:
         return 0
     if name == "gather":
         return sizes[1] * sizes[0] // max(1, *shapes[0])
+    if name == "matmul":
+        return math.prod(sizes)
     return sum(sizes) if name == "concat" else math.prod(np.broadcast_shapes(*shapes))

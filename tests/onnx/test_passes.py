@@ -51,6 +51,20 @@ def test_shape_arithmetic_costs_no_kernel(load, check):
     check(source, x=noise(3, 4, 5))
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "i = Cast<to=6>(s) r = Relu(i) k = Cast<to=7>(r)",
+        "n = BitwiseNot(s) a = BitwiseAnd(n, six) o = BitwiseOr(a, s) k = BitwiseXor(o, six)",
+        "f = Cast<to=1>(s) m = ReduceMean(f) k = Cast<to=7>(m)",
+        "f = Cast<to=1>(s) m = MatMul(f, w) k = Cast<to=7>(m)",
+    ],
+)
+def test_less_usual_shape_arithmetic(check, nodes):
+    text = f"(float[a,b] x) => (float[] y) {{ s = Shape(x) {nodes} y = ConstantOfShape(k) }}"
+    check(model(text, 18, six=[6], w=[[1.0, 2], [0, 1]]), x=noise(2, 5))
+
+
 def normalised_convolution(outputs="float[?,?,?,?] y", bias=", b"):
     text = f"""(float[1,4,6,6] x) => ({outputs}) {{
         c = Conv(x, w{bias}) y = BatchNormalization<epsilon=0.25>(c, scale, shift, mean, variance) }}"""

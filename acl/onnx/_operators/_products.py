@@ -11,6 +11,8 @@ from acl.onnx._value import Value, apply, reduce
 
 @operator("MatMul", FLOAT)
 def matmul(a: Value, b: Value, /, *, site: Site) -> Value:
+    if all(x.is_known and x.size <= 64 for x in (a, b)):  # it may decide a shape
+        return apply("matmul", a, b)
     # Positions times frequencies, for rotary embeddings, need all their digits. There is no sum to speed up.
     dtype = site.dtype if a.shape[-1:] == (1,) else site.product_type(a, b)
     return apply("matmul", a.operand(dtype), b.operand(dtype))
