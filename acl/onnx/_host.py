@@ -20,6 +20,16 @@ _NAMESAKES = (
 )
 
 
+def _cast(x: Array, dtype: str) -> Array:
+    """As on the device, a float beyond an integer type saturates, and NaN becomes 0."""
+    target = numpy_type(dtype)
+    if target.kind not in "iu" or x.dtype.kind in "biu":
+        return x.astype(target, copy=False)
+    limits, wide = np.iinfo(target), np.nan_to_num(x.astype(np.float64))
+    # A float cannot hold the greatest 64-bit integer, so clipping to it would not do.
+    return np.where(wide >= limits.max, limits.max, np.maximum(wide, limits.min).astype(target))
+
+
 def _mean(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
     count = math.prod(x.shape[axis] for axis in axes)  # np.mean warns if this is 0
     return (np.sum(x, axes, np.float64, keepdims=keepdims) / count).astype(x.dtype)
@@ -27,7 +37,7 @@ def _mean(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in _NAMESAKES},
-    "cast": lambda x, dtype: x.astype(numpy_type(dtype), copy=False),
+    "cast": _cast,
     "relu": lambda x: np.maximum(x, x.dtype.type(0)),
     "mean": _mean,
     "index": lambda x, key: x[key],

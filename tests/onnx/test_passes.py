@@ -28,6 +28,14 @@ def test_constants_fold_to_one_array():
     np.testing.assert_array_equal(graph.constants["s"], 2 * noise(2, 3).T)
 
 
+@pytest.mark.parametrize(("code", "dtype"), [(2, "uint8"), (6, "int32"), (7, "int64"), (13, "uint64")])
+def test_a_folded_cast_saturates_as_the_device_does(code, dtype):
+    text = f"() => ({dtype}[5] y) {{ y = Cast<to={code}>(x) }}"
+    y = supported_graph(model(text, x=[np.nan, 1e30, -1e30, np.inf, 2.9])).constants["y"]
+    limits = np.iinfo(dtype)
+    assert (y.dtype, y.tolist()) == (dtype, [0, limits.max, limits.min, limits.max, 2])
+
+
 @pytest.mark.parametrize("shape", ["Identity(size)", "Shape(x)"], ids=["at load", "in a plan"])
 def test_folding_keeps_only_what_is_still_needed(load, shape):
     chain = " ".join(f"v{i + 1} = Add(v{i}, one)" for i in range(60))
