@@ -113,6 +113,12 @@ def test_ids_need_not_suit_a_branch_that_is_not_taken(load):
         session.run(None, {**feed, "i": [10]})
 
 
+@pytest.mark.parametrize("kind", ["Gather", "GatherElements", "GatherND"])
+def test_a_constant_index_beyond_a_constant_is_refused_at_load(load, kind):
+    with pytest.raises(ModelError, match=f"the {kind} node 'y' .*(index 5|an index) is out of bounds"):
+        load(model(f"() => (float[] y) {{ y = {kind}(x, i) }}", x=noise(3), i=[5]))
+
+
 def test_more_tokens_than_positions(load, bert):
     with pytest.raises(acl.InvalidArgumentError, match=r"Add node .*\(1, 33, 384\).*\(1, 32, 384\)"):
         load(bert).run(None, sentences(33))

@@ -9,7 +9,7 @@ from acl.core._errors import InvalidArgumentError
 from acl.onnx._operators._registry import NUMBER, Flag, Known, Site, axis_of, operator
 from acl.onnx._value import Value, apply, each, pad
 
-_OUT_OF_RANGE = "An index out of range gives 0"
+_OUT_OF_RANGE = "An index out of range gives 0, or an error if data and indices are both known when planning"
 _NOWHERE = 1 << 58
 
 
@@ -36,6 +36,12 @@ def _offset(indices: Value, shape: tuple[int, ...], axis: int) -> Value:
     return each("where", inside, wrapped * math.prod(shape[axis + 1 :]), _NOWHERE)
 
 
+def _rows(x: Value, offsets: Value) -> Value:
+    if x.is_known and offsets.is_known and (offsets.array >= _NOWHERE).any():
+        raise InvalidArgumentError("an index is out of bounds")
+    return apply("gather", x, offsets, 0)
+
+
 @operator("GatherElements", note=_OUT_OF_RANGE)
 def gather_elements(x: Value, indices: Value, /, *, axis: int = 0) -> Value:
     axis = axis_of(axis, x.ndim)
@@ -45,7 +51,7 @@ def gather_elements(x: Value, indices: Value, /, *, axis: int = 0) -> Value:
             raise InvalidArgumentError(f"the indices are longer than the data along axis {other}")
         if other != axis and wanted > 1:
             offsets += x.known(positions(indices.shape, other) * math.prod(x.shape[other + 1 :]))
-    return apply("gather", x.reshape((x.size,)), offsets, 0)
+    return _rows(x.reshape((x.size,)), offsets)
 
 
 @operator("GatherND", note=_OUT_OF_RANGE)
@@ -61,7 +67,7 @@ def gather_nd(x: Value, indices: Value, /, *, batch_dims: int = 0) -> Value:
     offsets = x.known(np.arange(math.prod(batches)).reshape(batches) * math.prod(x.shape[batch_dims:end]))
     for axis in range(batch_dims, end):
         offsets += _offset(apply("index", indices, (..., axis - batch_dims)), x.shape[:end], axis)
-    return apply("gather", x.reshape((math.prod(x.shape[:end]), *x.shape[end:])), offsets, 0)
+    return _rows(x.reshape((math.prod(x.shape[:end]), *x.shape[end:])), offsets)
 
 
 @operator("Trilu")
