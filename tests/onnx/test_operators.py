@@ -33,6 +33,7 @@ CASES = {
         {"scales": [1.0, 1, 2, 1.5]},
     ),
     "einsum": ('y = Einsum<equation="bhld,lrd->bhlr">(x, w)', IMAGES, {"w": noise(7, 5, 6)}),
+    "broadcast einsum": ('y = Einsum<equation="ijk,jkl->il">(x, w)', (2, 1, 3), {"w": noise(5, 3, 4)}),
     "implicit einsum": ('y = Einsum<equation="...ij,kj">(x, w)', IMAGES, {"w": noise(5, 6)}),
 }
 

@@ -77,7 +77,9 @@ def einsum(a: Value, b: Value | None = None, /, *, site: Site, equation: str) ->
     left, right = terms
     batch = [[label] for label in wanted if label in left and label in right]
     rows, columns = ([label for label in wanted if label not in other] for other in (right, left))
-    inner = [label for label in left if label in right and label not in wanted]
+    shared = [label for label in left if label in right and label not in wanted]
+    # Where one operand broadcasts along a label, the other is summed along it alone.
+    inner = [x for x in shared if (a.shape[left.index(x)] == 1) == (b.shape[right.index(x)] == 1)]
     y = matmul(arranged(0, *batch, rows, inner), arranged(1, *batch, inner, columns), site=site)
     extents = [a.shape[left.index(label)] for label in rows] + [
         b.shape[right.index(label)] for label in columns
