@@ -60,3 +60,12 @@ def test_a_scale_that_float32_cannot_hold_picks_the_same_pixels(load, extent, sc
     text = f"(float[1,1,1,{extent}] x) => (float[] y) {{ y = Resize{way}(x, , scales) }}"
     source, feed = model(text, scales=[1, 1, 1, scale]), {"x": noise(1, 1, 1, extent)}
     assert_agrees(load(source).run(None, feed), expected(source, feed), 0)
+
+
+@pytest.mark.parametrize(
+    "node", ["RotaryEmbedding<num_heads=2>(x, t, t)", "Attention<q_num_heads=4, kv_num_heads=2>(x, k, k)"]
+)
+def test_no_tokens_give_an_empty_result(load, node):
+    text = f"(float[1,n,8] x) => (float[] y) {{ y = {node} }}"
+    source = model(text, 23, t=noise(1, 0, 2), k=noise(1, 3, 4))
+    assert_agrees(load(source).run(None, {"x": noise(1, 0, 8)}), [noise(1, 0, 8)])

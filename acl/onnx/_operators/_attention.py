@@ -96,7 +96,8 @@ def _by_head(x: Value, heads: int) -> Value:
 
 
 def _like(given: Value, y: Value) -> Value:
-    return y if given.ndim == 4 else y.transpose((0, 2, 1, 3)).reshape((*given.shape[:2], -1))
+    batch, heads, tokens, size = y.shape
+    return y if given.ndim == 4 else y.transpose((0, 2, 1, 3)).reshape((batch, tokens, heads * size))
 
 
 def _capped(node: Node, graph: Graph) -> str | None:
@@ -150,10 +151,10 @@ def attention(
 
     operands = [x.operand(site.product_type(q, k, v)) for x in (q, k, v)]
     if shared != heads:  # an axis for the heads that share a key
-        operands = [x.reshape((batch, shared, -1, *x.shape[2:])) for x in operands]
+        operands = [x.reshape((batch, shared, x.shape[1] // shared, *x.shape[2:])) for x in operands]
         if mask is not None:
             mask = mask.broadcast_to((batch, heads, queries, keys)).reshape(
-                (batch, shared, -1, queries, keys)
+                (batch, shared, heads // shared, queries, keys)
             )
     y = apply("attention", *operands, mask, causal=causal, scale=scale)
     return [_like(query, y.reshape((batch, heads, queries, v.shape[3]))), k, v]
