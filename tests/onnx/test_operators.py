@@ -1,5 +1,6 @@
 """Uses of operators that ONNX's own tests leave out, against onnxruntime."""
 
+import numpy as np
 import pytest
 
 from tests.onnx.support import assert_agrees, expected, model, noise
@@ -69,3 +70,9 @@ def test_no_tokens_give_an_empty_result(load, node):
     text = f"(float[1,n,8] x) => (float[] y) {{ y = {node} }}"
     source = model(text, 23, t=noise(1, 0, 2), k=noise(1, 3, 4))
     assert_agrees(load(source).run(None, {"x": noise(1, 0, 8)}), [noise(1, 0, 8)])
+
+
+def test_a_power_of_a_half_is_not_quite_a_square_root(load):
+    source = model("(float[5] x) => (float[5] y) { y = Pow(x, half) }", half=0.5)
+    feed = {"x": np.array([-np.inf, np.inf, -4, 0, 4], np.float32)}
+    np.testing.assert_allclose(load(source).run(None, feed), expected(source, feed), 1e-6)

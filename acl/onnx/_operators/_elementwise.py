@@ -76,7 +76,9 @@ def modulo(x: Value, y: Value, /, *, fmod: Flag = 0) -> Value:
 @operator("Pow", FLOAT, wide=True)
 def power(x: Value, y: Value, /) -> Value:
     if y.is_known and y.size == 1 and y.ndim <= x.ndim:
-        return each("pow", x, float(y.array.item()))
+        if (exponent := float(y.array.item())) == 0.5:  # a square root, except that of -inf and -0
+            return each("abs", each("where", each("equal", x, -math.inf), x, each("sqrt", x)))
+        return each("pow", x, exponent)
     return each("pow", x, y)
 
 
