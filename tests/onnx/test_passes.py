@@ -109,6 +109,13 @@ def test_gelu(check, scaled, product, found):
     check(source, x=noise(40))
 
 
+@pytest.mark.parametrize("one", [1.0, [1.0]])
+def test_gelu_of_a_scalar_has_the_rank_of_its_constants(check, one):
+    text = """(float x) => (float[] y) {
+        s = Div(x, root) e = Erf(s) g = Add(e, one) p = Mul(x, g) y = Mul(p, half) }"""
+    check(model(text, **{**NUMBERS, "one": one}), x=np.array(0.7, np.float32))
+
+
 @pytest.mark.parametrize(
     ("square", "axis", "found"), [("Pow(c, two)", -1, True), ("Mul(c, c)", -1, True), ("Mul(c, c)", 0, False)]
 )

@@ -129,6 +129,12 @@ def gelu(x: Value, /, *, approximate: Literal["none", "tanh"] = "none") -> Value
     return each("gelu", x, approximate)
 
 
+@operator("acl.VectorGelu", FLOAT)
+def vector_gelu(x: Value, /) -> Value:
+    """GELU spelled out with constants of shape (1,), to which a scalar broadcasts."""
+    return gelu(x.reshape(x.shape or (1,)))
+
+
 @operator("LeakyRelu", FLOAT)
 def leaky_relu(x: Value, /, *, alpha: float = 0.01) -> Value:
     return each("leaky_relu", x, alpha)

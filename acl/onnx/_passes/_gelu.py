@@ -3,7 +3,7 @@
 import math
 
 from acl.onnx._graph import Graph, Node
-from acl.onnx._passes._patterns import Matcher, Op, Pattern
+from acl.onnx._passes._patterns import Match, Matcher, Op, Pattern
 
 _GATE = Op("Add", Op("Erf", [Op("Div", "x", math.sqrt(2)), Op("Mul", "x", math.sqrt(0.5))]), 1.0)
 _GELU: Pattern = [
@@ -14,6 +14,8 @@ _GELU: Pattern = [
 
 
 def recognise_gelu(graph: Graph) -> None:
-    Matcher(graph).rewrite(
-        _GELU, lambda node, match: Node("Gelu", (match["x"],), node.outputs, name=node.name)
-    )
+    def build(node: Node, match: Match) -> Node:
+        has_vector = any(graph.constants[value].ndim for name, value in match.items() if name != "x")
+        return Node("acl.VectorGelu" if has_vector else "Gelu", (match["x"],), node.outputs, name=node.name)
+
+    Matcher(graph).rewrite(_GELU, build)

@@ -1,7 +1,7 @@
 """Finding a small expression in a graph.
 
 In a pattern, a string names any value, and must mean the same one each time; a float is a constant near
-it; and a list offers alternatives.
+it, which the match lists under that number; and a list offers alternatives.
 """
 
 import math
@@ -46,7 +46,7 @@ class Matcher:
                 yield {**bound, pattern: value}
         elif not isinstance(pattern, Op):
             if (number := self.scalar(value)) is not None and math.isclose(number, pattern, rel_tol=1e-5):
-                yield bound
+                yield {**bound, str(pattern): value}
         elif (node := self.producers.get(value)) is not None and node.kind == pattern.kind:
             for named in self.matches(pattern.name, value, bound) if pattern.name else [bound]:
                 for inputs in (node.inputs, node.inputs[::-1])[: 1 + (node.kind in _COMMUTATIVE)]:
