@@ -2,6 +2,7 @@
 
 import io
 import sys
+import time
 import warnings
 from collections.abc import Sequence
 from typing import Annotated
@@ -49,13 +50,15 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 1 if it failed, and 2 if it was misused."""
+    # As a program, this thread has so far been starting Python and importing.
+    started = time.monotonic() - (time.thread_time() if arguments is None else 0)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale cannot spell
     with warnings.catch_warnings():
         warnings.simplefilter("default", acl.AclWarning)
         warnings.showwarning = lambda message, *_, **__: complain(f"acl: warning: {message}")
         try:
-            _app(arguments, prog_name="acl")
+            _app(arguments, prog_name="acl", obj=started)
         except (acl.AclError, mlgo.MlgoError, OSError, MemoryError) as error:
             for line in _describe(error):
                 complain(line)

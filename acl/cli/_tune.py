@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from acl.tuning import Problem, Progress, Result
 
 _CONNECT_SECONDS = 10
+# What follows the fit on a small CPU: seconds, and seconds more for each shape.
+_REPORT_COST, _CHART_COST = (0.3, 0.001), (1.2, 0.001)
 
 
 class Constant(StrEnum):
@@ -31,6 +34,7 @@ class Constant(StrEnum):
 
 
 def tune(
+    invocation: typer.Context,
     output: Annotated[str, typer.Option("-o", "--output", metavar="FILE", help="The .mlgo file to write.")],
     shapes: Annotated[
         list[str] | None,
@@ -150,12 +154,13 @@ def tune(
     for path in merge or []:
         kept.merge(path)
     if budget:
-        setup = tuning.Setup(device=device, enable_fast_math=fast_math)
+        setup, started = tuning.Setup(device=device, enable_fast_math=fast_math), invocation.obj
         try:
             with ExitStack() as stack:
                 executor, tasks = stack.enter_context(_cluster(scheduler)) if scheduler else (None, 1)
+                left = _tuning_seconds(budget, time.monotonic() - started, len(problems), bool(chart))
                 results = tuning.tune(
-                    *(problems, budget),
+                    *(problems, left),
                     goal=goal,
                     record=kept,
                     setup=setup,
@@ -163,7 +168,7 @@ def tune(
                     tasks=tasks,
                     jobs=jobs,
                     timeout=timeout,
-                    progress=stack.enter_context(_progress(budget)),
+                    progress=stack.enter_context(_progress(budget, started)),
                 )
         except Interrupted as interrupt:
             complain("acl: interrupted; the same command resumes")
@@ -217,6 +222,12 @@ def _check_outputs(outputs: Sequence[str], inputs: Sequence[str | None]) -> None
             )
 
 
+def _tuning_seconds(budget: float, spent: float, shapes: int, chart: bool) -> float:
+    """What the start, the report and the chart leave of the budget, but at least half."""
+    ending = sum(fixed + each * shapes for fixed, each in [_REPORT_COST, *[_CHART_COST] * chart])
+    return max(budget - spent - ending, budget / 2)
+
+
 def _any_ran(results: Sequence["Result"]) -> bool:
     return any(each.candidates for result in results for each in result.outcomes)
 
@@ -253,7 +264,7 @@ def _cluster(address: str) -> Iterator[tuple[Executor, int]]:
 
 
 @contextmanager
-def _progress(budget: float) -> Iterator[Callable[["Progress"], None]]:
+def _progress(budget: float, started: float) -> Iterator[Callable[["Progress"], None]]:
     """A bar on a terminal, and elsewhere a line for each tenth of a long budget."""
     from rich.console import Console
     from rich.progress import BarColumn, TextColumn
@@ -269,9 +280,10 @@ def _progress(budget: float) -> Iterator[Callable[["Progress"], None]]:
 
         def show(progress: "Progress") -> None:
             nonlocal due
-            text = f"{progress.seconds:.0f} of {budget:g} s, {progress.measurements:,} measurements"
-            bar.update(task, completed=progress.seconds, description=text, refresh=True)
-            if not console.is_terminal and progress.seconds >= due:
+            seconds = time.monotonic() - started
+            text = f"{seconds:.0f} of {budget:g} s, {progress.measurements:,} measurements"
+            bar.update(task, completed=seconds, description=text, refresh=True)
+            if not console.is_terminal and seconds >= due:
                 due += step
                 complain(f"acl: {text}")
 

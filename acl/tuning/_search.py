@@ -68,6 +68,11 @@ class Search:
         self._next_draft = 0.0
         self._pace = 1.0
 
+    def fitting_seconds(self) -> float:
+        """What to keep for the final trees: by the size of the table, or by the latest models if slower."""
+        by_size = sum(_trees.fitting_seconds(study, self._goal) for study in self.studies)
+        return max(by_size, self.thinking_seconds)
+
     def next_batch(self, seconds: float, final: bool) -> Batch:
         """About `seconds` of work. It is empty if there is nothing to do until other batches have ended."""
         self.catch_up()

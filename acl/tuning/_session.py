@@ -89,8 +89,8 @@ class Session:
 
     def _left(self) -> float:
         """The seconds until it is time to fit the trees."""
-        fitting = sum(search.thinking_seconds for search in self.searches.values())
-        return self._end - time.monotonic() - min(fitting, self._budget / 4)
+        fitting = sum(search.fitting_seconds() for search in self.searches.values())
+        return self._end - time.monotonic() - min(fitting, self._budget / 2)
 
     def _next(self, key: str, left: float) -> Batch:
         if self._spare.get(key):

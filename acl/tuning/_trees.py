@@ -20,6 +20,8 @@ _UNMEASURED_LOSS = 0.02
 _BUILT_IN_BONUS = 0.99  # a tie goes to the choice that others have tried
 _NEIGHBOURS, _MOST_NEIGHBOURS = 12, 4000
 _MEASURED_WEIGHT = 6  # in neighbours
+# What a fit takes on a small CPU, for each problem or neighbour and for each time in the table.
+_PROBLEM_SECONDS, _TIME_SECONDS = 5e-4, 5e-5
 
 
 def fit(study: Study, goal: Goal, *, dtype: str | None = None, draft: bool = False) -> list[mlgo.Tree]:
@@ -36,6 +38,15 @@ def fit(study: Study, goal: Goal, *, dtype: str | None = None, draft: bool = Fal
     if trees and not draft and not goal.families and fitter.is_slower(trees):
         return fitter.standalone(guarded=True)
     return trees
+
+
+def fitting_seconds(study: Study, goal: Goal) -> float:
+    """Roughly what `study.learn` and `fit` will take."""
+    count = len(study.problems)
+    seconds = _PROBLEM_SECONDS * count + _TIME_SECONDS * int(np.isfinite(study.costs).sum())
+    if goal.standalone:
+        return 2 * seconds + _PROBLEM_SECONDS * min(_NEIGHBOURS * count, _MOST_NEIGHBOURS)
+    return seconds
 
 
 def choices(study: Study, trees: Sequence[mlgo.Tree]) -> list[int]:

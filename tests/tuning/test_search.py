@@ -11,6 +11,7 @@ import acl
 import mlgo
 from acl import tuning
 from acl.tuning import Goal, Problem
+from acl.tuning._search import Search
 
 FAMILIES = ("tiled", "skinny")
 SQUARE = Problem(512, 512, 512)
@@ -61,6 +62,16 @@ def test_every_shape_is_timed_before_any_is_explored():
     _, record = simulation.search(problems, Goal(), 4)
     first = record.measurements()[:40]
     assert {(each.problem, parse(each.config)) for each in first} == {(p, built_in(p)) for p in problems}
+
+
+def test_time_is_kept_for_the_fit_by_its_size_before_any_model_is_made(searched):
+    problems, _, record = searched
+
+    def kept(problems, record, **goal):
+        return Search(problems, BOARD, Goal(families=FAMILIES, **goal), record).fitting_seconds()
+
+    few, many = (kept(each, tuning.Record()) for each in (problems[:2], problems))
+    assert 0 < few < many < kept(problems, record) < kept(problems, record, standalone=True)
 
 
 def test_a_file_for_upstream_is_of_version_1_and_under_its_name_for_the_device():
