@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import chain, islice, product
 
 from acl.core._errors import InvalidArgumentError
 
@@ -15,6 +16,7 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_ROWS = 100
 _END = "\ufeff"  # decoding leaves none in the text
 _COMMENT = re.compile(r"```|#(?!$|N/A$|\S+[!?]$|#+$)")  # not a heading "#", nor a spreadsheet's #REF!
+_NUMBERED = re.compile(r"#\d+\b")  # a label such as #1
 _MARKS = (  # UTF-32's little-endian mark starts with UTF-16's
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -35,9 +37,10 @@ class Row:
 def read_rows(data: bytes, file: str, columns: Mapping[str, str], required: Collection[str]) -> Iterator[Row]:
     """The rows below the header. `columns` maps each heading, as lower-case letters, to its column's name."""
     text = _decode(data, file)
-    for separator in _SEPARATORS:
+    for commented, separator in product((False, True), _SEPARATORS):  # numpy.savetxt writes "# m,n,k"
         records = _records(text, separator, file)
-        if header := _find_header(records, columns, required):
+        candidates = (each for each in records if _is_comment(each[1][0]) == commented)
+        if header := _find_header(candidates, columns, required):
             break
     else:
         raise InvalidArgumentError(f"{file}: found no header row with the columns {', '.join(required)}")
@@ -47,13 +50,18 @@ def read_rows(data: bytes, file: str, columns: Mapping[str, str], required: Coll
         if names.count(name) > 1:
             raise InvalidArgumentError(f"{file}:{line}: the header has two columns for {name}")
     for line, cells in records:
+        known = {name: cell for name, cell in zip(names, cells, strict=False) if name and cell}
+        if _is_comment(cells[0]):
+            # Under a column of sizes, "#64" is a row that was commented out.
+            labelled = names[0] in ("", "name", "group") and _NUMBERED.match(cells[0])
+            if not (labelled and all(known.get(name, "")[:1].isdigit() for name in required)):
+                continue
         if any(cells[len(names) :]):
             raise InvalidArgumentError(
                 f"{file}:{line}: {len(cells)} cells, but the header has {len(names)}; "
                 f"put quotes round a cell that contains {separator!r}"
             )
         if _names(cells, columns) != names:  # joined files repeat their header
-            known = {name: cell for name, cell in zip(names, cells, strict=False) if name and cell}
             yield Row(line, known, separator)
 
 
@@ -90,29 +98,35 @@ def _decode(data: bytes, file: str) -> str:
 
 
 def _records(text: str, separator: str, file: str) -> Iterator[tuple[int, list[str]]]:
-    """Each record that is neither blank nor a comment, with the line on which it starts."""
+    """Each record that is not blank, with the line on which it starts."""
     # A quote that is left open swallows the added last line, which gives it away.
     lines = io.StringIO(f"{text}\n{_END}", newline=None)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = 1
     try:
-        for record in reader:
-            cells = [cell.strip() for cell in record]
+        for first in lines:
+            # A comment ends with its line, whatever quotes it has.
+            source = [first] if _is_comment(first.split(separator)[0].strip()) else chain([first], lines)
+            reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
+            cells = [cell.strip() for cell in next(reader)]
             if cells == [_END]:
                 return
             if cells and cells[-1].endswith(_END):
                 raise InvalidArgumentError(f"{file}:{line}: a quote is never closed")
-            if any(cells) and not _COMMENT.match(cells[0]):
+            if any(cells):
                 yield line, cells
-            line = reader.line_num + 1
+            line += reader.line_num
     except csv.Error as error:
         raise InvalidArgumentError(f"{file}:{line}: cannot read this as CSV: {error}") from None
+
+
+def _is_comment(first_cell: str) -> bool:
+    return bool(_COMMENT.match(first_cell))
 
 
 def _find_header(
     records: Iterator[tuple[int, list[str]]], columns: Mapping[str, str], required: Collection[str]
 ) -> tuple[int, list[str]] | None:
-    for _, (line, cells) in zip(range(_HEADER_WITHIN_ROWS), records, strict=False):
+    for line, cells in islice(records, _HEADER_WITHIN_ROWS):
         if set(required) <= set(_names(cells, columns)):
             return line, cells
     return None

@@ -1,7 +1,7 @@
 """Lists of GEMM shapes."""
 
 import os
-import re
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import TypeVar
@@ -24,6 +24,7 @@ _COLUMNS = {
     **dict.fromkeys(("transb", "transposeb"), "trans_b"),
     **dict.fromkeys(("constrhs", "constantrhs"), "const_rhs"),
     "align": "align",
+    "transposes": "transposes",
 }
 _TYPES = {
     **{short: dtype for dtype, short in FLOATS.items()},
@@ -37,6 +38,7 @@ _TOTALS = {"total", "totals", "subtotal", "grand total"}  # rows that a spreadsh
 _FLAGS = dict.fromkeys(("1", "true", "yes", "y", "t"), True) | dict.fromkeys(
     ("0", "false", "no", "n", "f"), False
 )
+_TRANSPOSES = {a + b: (a == "t", b == "t") for a in "nt" for b in "nt"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,8 +70,8 @@ class Shape:
 def read_shapes(path: str | os.PathLike[str] | None = None) -> list[Shape]:
     """The shapes in a CSV file, or the built-in list of layers from real models.
 
-    The columns are m, n, k and optionally name, group, batch, type, trans_a, trans_b, const_rhs and align;
-    others are ignored. A bad file is an InvalidArgumentError that names the line.
+    The columns are m, n, k and optionally name, group, batch, type, trans_a, trans_b, transposes,
+    const_rhs and align; others are ignored. A bad file is an InvalidArgumentError that names the line.
     """
     if path is None:
         file, data = "gemm-shapes.csv", files(__package__).joinpath("gemm-shapes.csv").read_bytes()
@@ -102,11 +104,21 @@ def _shape(row: Row) -> Shape:
         name=" ".join(row.cells.get("name", "").split()),
         group=" ".join(row.cells.get("group", "").lower().split()),
         dtype=_word(row, "type", _TYPES, "f32, f16 or bf16"),
-        trans_a=bool(_word(row, "trans_a", _FLAGS, "true or false")),
-        trans_b=bool(_word(row, "trans_b", _FLAGS, "true or false")),
+        trans_a=_transposed(row, 0),
+        trans_b=_transposed(row, 1),
         const_rhs=_word(row, "const_rhs", _FLAGS, "true or false"),
         align=_word(row, "align", {str(size): size for size in (2, 4, 8, 16)}, "2, 4, 8 or 16"),
     )
+
+
+def _transposed(row: Row, side: int) -> bool:
+    column = ("trans_a", "trans_b")[side]
+    flag = _word(row, column, _FLAGS, "true or false")
+    if (both := _word(row, "transposes", _TRANSPOSES, "NN, NT, TN or TT")) is None:
+        return bool(flag)
+    if flag not in (None, both[side]):
+        raise ValueError(f"{column} is {row.cells[column]}, but transposes is {row.cells['transposes']}")
+    return both[side]
 
 
 def _size(row: Row, column: str) -> int:
@@ -125,7 +137,9 @@ def _size(row: Row, column: str) -> int:
 def _word(row: Row, column: str, meanings: dict[str, T], expected: str) -> T | None:
     if (cell := row.cells.get(column)) is None:
         return None
-    word = re.sub(r"(?<=\d)[.,]00?$", "", cell.lower())  # a column with gaps is often saved as 1.0
+    word = cell.lower()
+    with suppress(ValueError):  # pandas may write 1 as 1.0, and NumPy as 1.0e+00
+        word = str(int(whole_number(cell, row.separator)))
     if word not in meanings:
         raise ValueError(f"{column} is {cell[:40]!r}; expected {expected}")
     return meanings[word]

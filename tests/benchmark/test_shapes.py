@@ -1,5 +1,6 @@
 """Reading lists of shapes."""
 
+import numpy as np
 import pytest
 
 import acl
@@ -37,6 +38,8 @@ def test_encodings(read, encoding):
         PLAIN.replace("\n", "\r\n"),
         PLAIN.replace("\n", "\r"),
         PLAIN.replace(",", "\t"),
+        f'# the 12" model,"big\n{PLAIN}',
+        f"# k,n,m\n{PLAIN}#old,1,2,3\n#1 is the best\n",
         "sep=;\nname;m;n;k\ncafé;16,00;11.008;4.096,0",
         'name,m,n,k\ncafé,16.0,"11,008",4.096E+03',
         "name,m,n,k\ncafé,16,11\u202f008,4'096",
@@ -46,6 +49,21 @@ def test_encodings(read, encoding):
 )
 def test_ways_of_saving_one_list(read, text):
     assert read(text) == EXPECTED
+
+
+def test_a_numbered_name_is_not_a_comment_but_a_size_is(read):
+    assert [each.name for each in read("name,m,n,k\n#1,1,2,3\n#2 up,4,5,6\n")] == ["#1", "#2 up"]
+    assert read("m,n,k\n#64,2,3\n1,2,3\n") == [Shape(m=1, n=2, k=3)]
+
+
+def test_what_numpy_saves(read):
+    np.savetxt("n.csv", [[64, 11008, 1, 0, 1]], delimiter=",", header="m,n,k,trans_a,trans_b")
+    assert read_shapes("n.csv") == [Shape(m=64, n=11008, k=1, trans_b=True)]
+
+
+def test_both_transposes_in_one_column(read):
+    shapes = read("m,n,k,transposes\n1,2,3,NN\n1,2,3,nt\n1,2,3,TN\n1,2,3,TT\n1,2,3,")
+    assert [(each.trans_a, each.trans_b) for each in shapes] == [(0, 0), (0, 1), (1, 0), (1, 1), (0, 0)]
 
 
 def test_optional_columns(read):
@@ -73,6 +91,8 @@ def test_optional_columns(read):
         ("m,n,k\n1,2,1.10E+04", "s.csv:2: k is '1.10E+04', which may have been rounded"),
         ("m,n,k,type\n1,2,3,f64", "s.csv:2: type is 'f64'; expected f32, f16 or bf16"),
         ("m,n,k,trans_a\n1,2,3,maybe", "s.csv:2: trans_a is 'maybe'"),
+        ("m,n,k,trans_b,transposes\n1,2,3,no,NT", "s.csv:2: trans_b is no, but transposes is NT"),
+        ('name,m,n,k\n"two\n# lines",1,2,3\nx,1,2', "s.csv:4: k is missing"),
         ('m,n,k,name\n1,2,3,"open\n4,5,6,next\n', "s.csv:2: a quote is never closed"),
         ("m,n,k\n" + "1,1,1\n" * 10_001, "s.csv:10002: a list may have at most 10,000 shapes"),
         ("\n" * (5 << 20), "s.csv: a list of shapes may be at most 4 MB"),
