@@ -8,9 +8,11 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 
+from acl import configs
 from acl.core._checks import instance, integer, real
 from acl.core._errors import DeviceError, InvalidArgumentError
 from acl.core._log import follow_environment, warn
+from acl.kernels._registry import objection
 from acl.tuning._goal import Goal
 from acl.tuning._lists import distinct
 from acl.tuning._messages import Setup
@@ -90,6 +92,7 @@ def tune(
             raise DeviceError(f"no task of the executor ended within the budget of {math.ceil(budget)} s")
         for search in session.searches.values():
             search.catch_up()
+        _require_runnable([each for search in session.searches.values() for each in search.studies], goal)
         return [_result(search.board, search.studies, goal) for search in session.searches.values()]
     except KeyboardInterrupt as interrupt:
         raise Interrupted(from_record) from interrupt
@@ -103,20 +106,39 @@ def refit(
         path, record = record, Record()
         record.merge(path)
     wanted = None if problems is None else _checked(problems, goal)
-    results = []
+    found = []
     for board in record.boards:
         own = distinct(each.problem for each in record.measurements() if each.device == board.key)
         own = [each for each in own if not (goal.upstream and each.dtype == "bf16")]
         if own and (wanted is None or set(wanted) & set(own)):
-            results.append(_result(board, studies_of(wanted or own, board, goal, record), goal))
-    if not results:
+            found.append((board, studies_of(wanted or own, board, goal, record)))
+    if not found:
         raise InvalidArgumentError(f"the record has no measurements{' of these shapes' * bool(wanted)}")
-    return results
+    studies = [study for _, each in found for study in each]
+    _require_runnable(studies, goal)
+    if (goal.families or goal.upstream) and not any(map(_has_times, studies)):
+        families = " or ".join(goal.families_on(studies[0].device))
+        raise InvalidArgumentError(f"the record has no times for {families}; tune with a budget above 0")
+    return [_result(board, each, goal) for board, each in found]
+
+
+def _has_times(study: Study) -> bool:
+    return bool((study.best_costs() < math.inf).any())
+
+
+def _require_runnable(studies: Sequence[Study], goal: Goal) -> None:
+    if goal.families and not any(study.searched.any() or _has_times(study) for study in studies):
+        device, problem, family = studies[0].device, studies[0].problems[0], goal.families[0]
+        why = objection(configs.parse(f"{family} []"), problem.data_type, device) or "no config of it fits"
+        raise InvalidArgumentError(f"{device.name} cannot run the family {family} in {problem.dtype}: {why}")
 
 
 def _result(board: Board, studies: Sequence[Study], goal: Goal) -> Result:
     """With a warning for what the file cannot promise."""
     result = conclude(board, studies, goal)
+    for study in studies:
+        if all(tree.dtype != study.dtype for tree in result.heuristics.trees):
+            warn(f"there is no {study.dtype} tree for {board.info.name}: no config that it may use has run")
     unproven = [o for o in result.outcomes if o.before.seconds is None and o.after.config != o.before.config]
     if unproven and not (goal.standalone or goal.upstream):
         first = unproven[0].problem

@@ -65,6 +65,23 @@ def test_the_compared_file_is_not_replaced(command):
     assert "both read and written" in command("tune -o f.mlgo --budget 0 --compare f.mlgo")[2]
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--budget 0 --family hopper", "Paper GPU cannot run the family hopper in f32: "),
+        ("--shapes s.csv --family hopper --standalone", "Paper GPU cannot run the family hopper in f32: "),
+        ("--budget 0 --family reshaped", "the record has no times for reshaped;"),
+        ("--budget 0 --upstream --family reshaped", "the record has no times for reshaped;"),
+    ],
+)
+def test_what_more_time_cannot_mend_is_named(command, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.setattr(Session, "run_locally", lambda session, *_: session._search_on(BOARD))
+    record_of("f.jsonl")
+    (tmp_path / "s.csv").write_text("m,n,k\n64,64,64\n")
+    status, _, err = command(f"tune -o f.mlgo {arguments}")
+    assert (status, message in err) == (1, True), err
+
+
 def test_a_chart_is_drawn(command, tmp_path):
     pytest.importorskip("matplotlib")
     record_of("f.jsonl")

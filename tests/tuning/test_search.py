@@ -132,6 +132,12 @@ def test_a_standalone_file_is_not_slower_in_the_mean():
     assert [choice(result.heuristics, p) for p in (SQUARE, wide)] == [built_in(SQUARE), built_in(wide)]
 
 
+def test_a_type_that_gets_no_tree_costs_a_warning():
+    half = replace(SQUARE, dtype="f16")
+    with pytest.warns(acl.AclWarning, match="no f16 tree"):
+        refitted(heat(SQUARE, {ONE: 1}), heat(half, {"native []": 1}), families=["tiled"], standalone=True)
+
+
 def test_f16_times_can_serve_bf16():
     half = replace(SQUARE, dtype="f16")
     result = refitted(heat(half, {built_in(half): 2, ONE: 1}), bf16_from_f16=True)
