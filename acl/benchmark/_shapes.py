@@ -1,6 +1,7 @@
 """Lists of GEMM shapes."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
@@ -9,10 +10,10 @@ from typing import TypeVar
 from acl.benchmark._csv import Row, read_rows, whole_number
 from acl.core._dtypes import FLOATS, DataType
 from acl.core._errors import InvalidArgumentError
+from acl.kernels.gemm._problem import MAX_EXTENT
 
 MAX_FILE_BYTES = 4 << 20
 MAX_SHAPES = 10_000
-MAX_SIZE = 2**31 - 1
 
 T = TypeVar("T")
 
@@ -73,6 +74,11 @@ def read_shapes(path: str | os.PathLike[str] | None = None) -> list[Shape]:
     The columns are m, n, k and optionally name, group, batch, type, trans_a, trans_b, transposes,
     const_rhs and align; others are ignored. A bad file is an InvalidArgumentError that names the line.
     """
+    return read_shapes_for(path, ())
+
+
+def read_shapes_for(path: str | os.PathLike[str] | None, dtypes: Sequence[DataType]) -> list[Shape]:
+    """As `read_shapes`, where a row that states no type must suit each of `dtypes`."""
     if path is None:
         file, data = "gemm-shapes.csv", files(__package__).joinpath("gemm-shapes.csv").read_bytes()
     else:
@@ -87,7 +93,10 @@ def read_shapes(path: str | os.PathLike[str] | None = None) -> list[Shape]:
         try:
             if len(shapes) == MAX_SHAPES:
                 raise ValueError(f"a list may have at most {MAX_SHAPES:,} shapes")
-            shapes.append(_shape(row))
+            shapes.append(shape := _shape(row))
+            for dtype in dtypes if shape.dtype is None else [shape.dtype]:
+                if shape.align and shape.align < dtype.itemsize:
+                    raise ValueError(f"align is {shape.align}, but {dtype} needs at least {dtype.itemsize}")
         except ValueError as error:
             raise InvalidArgumentError(f"{file}:{row.line}: {error}") from None
     if not shapes:
@@ -129,8 +138,8 @@ def _size(row: Row, column: str) -> int:
         size = whole_number(cell, row.separator)
     except ValueError as error:
         raise ValueError(f"{column} is {cell[:40]!r}, which {error}") from None
-    if not 1 <= size <= MAX_SIZE:
-        raise ValueError(f"{column} is {cell[:40]}, but must be from 1 to {MAX_SIZE:,}")
+    if not 1 <= size <= MAX_EXTENT:
+        raise ValueError(f"{column} is {cell[:40]}, but must be from 1 to {MAX_EXTENT:,}")
     return int(size)
 
 

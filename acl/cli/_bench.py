@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 import acl
-from acl.benchmark import PeerName, Result, Shape, measure, open_peers, read_shapes
+from acl.benchmark import PeerName, Result, Shape, measure, open_peers
+from acl.benchmark._shapes import read_shapes_for
 from acl.cli import _options
 from acl.cli._bench_report import print_report, report_json
 from acl.cli._files import refuse_overwriting, replacing, require_writable
@@ -67,7 +68,8 @@ def bench(
     if output is not None:
         refuse_overwriting(output, [shapes, heuristics])
         require_writable(output)
-    jobs = _jobs(_select(read_shapes(shapes), group or [], skip_group or []), dtype or ["f32"])
+    asked = [_options.float_type(name) for name in dtype or ["f32"]]
+    jobs = _jobs(_select(read_shapes_for(shapes, asked), group or [], skip_group or []), asked)
     forced = None if config is None else acl.configs.parse(config)
 
     results: list[Result] = []
@@ -114,8 +116,7 @@ def _select(shapes: Sequence[Shape], wanted: Sequence[str], unwanted: Sequence[s
     return chosen
 
 
-def _jobs(shapes: Sequence[Shape], type_names: Sequence[str]) -> list[_Job]:
-    asked = [_options.float_type(name) for name in type_names]
+def _jobs(shapes: Sequence[Shape], asked: Sequence[acl.DataType]) -> list[_Job]:
     return [
         (shape, dtype)
         for dtype in dict.fromkeys([*asked, *FLOATS])

@@ -5,7 +5,8 @@ import os
 import random
 from collections.abc import Iterable, Sequence
 
-from acl.benchmark._shapes import read_shapes
+from acl.benchmark._shapes import read_shapes_for
+from acl.core._dtypes import data_type
 from acl.core._errors import InvalidArgumentError
 from acl.tuning._problem import Problem
 
@@ -44,7 +45,7 @@ def read_problems(
             align=shape.align,
             name=shape.name,
         )
-        for shape in read_shapes(path)
+        for shape in read_shapes_for(path, [data_type(each) for each in dtypes])
         for dtype in (dtypes if shape.dtype is None else [shape.dtype])
         for constant in (const_rhs if shape.const_rhs is None else [shape.const_rhs])
     )

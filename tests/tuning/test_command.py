@@ -82,6 +82,14 @@ def test_what_more_time_cannot_mend_is_named(command, tmp_path, monkeypatch, arg
     assert (status, message in err) == (1, True), err
 
 
+@pytest.mark.parametrize("start", ["tune -o f.mlgo", "bench"])
+def test_an_alignment_below_the_asked_type_is_refused_with_its_line(command, tmp_path, start):
+    (tmp_path / "s.csv").write_text("m,n,k,align\n1,2,3,2\n")
+    status, _, err = command(f"{start} --shapes s.csv")
+    assert (status, "s.csv:2: align is 2" in err) == (1, True)
+    assert tuning.read_problems("s.csv", ["f16"])
+
+
 def test_a_chart_is_drawn(command, tmp_path):
     pytest.importorskip("matplotlib")
     record_of("f.jsonl")
