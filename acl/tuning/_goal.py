@@ -30,6 +30,8 @@ class Goal:
     compare: mlgo.Heuristics | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.families, str):
+            object.__setattr__(self, "families", (self.families,))
         known = UPSTREAM_FAMILIES if self.upstream else tuple(FAMILIES)
         for family in self.families:
             if family not in known:

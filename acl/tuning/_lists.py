@@ -38,6 +38,7 @@ def read_problems(
 
     A row that gives no type is taken in each of `dtypes`, and likewise for `const_rhs`.
     """
+    dtypes = _listed(dtypes)
     return distinct(
         Problem(
             *(shape.m, shape.n, shape.k, shape.batch, dtype),
@@ -79,12 +80,16 @@ def spread(
     return [
         Problem(m, n, k, batch, dtype, trans_a, trans_b, constant)
         for (m, n, k, batch), (trans_a, trans_b, constant) in shapes
-        for dtype in dtypes
+        for dtype in _listed(dtypes)
     ]
 
 
 def distinct(problems: Iterable[Problem]) -> list[Problem]:
     return list(dict.fromkeys(problems))
+
+
+def _listed(dtypes: Sequence[str]) -> Sequence[str]:
+    return [dtypes] if isinstance(dtypes, str) else dtypes
 
 
 def _size(chance: random.Random, least: int, most: int) -> int:

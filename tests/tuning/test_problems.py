@@ -69,3 +69,9 @@ def test_the_environment_can_ask_for_shapes_but_not_spoil_another_file(toys, tmp
     with pytest.warns(acl.AclWarning, match="holds something else"):
         configure(5)
     assert path.read_text() == "precious"
+
+
+def test_one_name_may_stand_for_a_list():
+    assert tuning.read_problems(None, "f16") == tuning.read_problems(None, ["f16"])
+    assert tuning.spread(2, "f16") == tuning.spread(2, ["f16"])
+    assert tuning.Goal(families="cpu").families == ("cpu",)
