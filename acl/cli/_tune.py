@@ -177,9 +177,13 @@ def tune(
                 complain(f"acl: no config has run yet, so {output} was not written")
                 raise typer.Exit(130) from None
     else:
-        results = tuning.refit(
-            kept if len(kept) else record, problems if shapes or model or spread else None, goal=goal
-        )
+        wanted = problems if shapes or model or spread else None
+        if wanted is None and max_gflop is not None and len(kept):
+            small = (each.problem for each in kept.measurements() if each.problem.flops <= 1e9 * max_gflop)
+            wanted = [each for each in small if not (upstream and each.dtype == "bf16")]
+            if not wanted:
+                raise acl.InvalidArgumentError(f"--max-gflop {max_gflop:g} leaves no problems in {record}")
+        results = tuning.refit(kept if len(kept) else record, wanted, goal=goal)
 
     paths = _save(results, output, budget)
     if chart and drawing:

@@ -90,6 +90,13 @@ def test_an_alignment_below_the_asked_type_is_refused_with_its_line(command, tmp
     assert tuning.read_problems("s.csv", ["f16"])
 
 
+def test_max_gflop_limits_a_records_shapes(command):
+    record_of("f.jsonl")
+    tuning.Record("f.jsonl").add(heat(tuning.Problem(512, 512, 512), {"native []": 1}))
+    _, report, _ = command("tune -o f.mlgo --budget 0 --max-gflop 0.001 --json")
+    assert [each["problem"]["m"] for each in report["devices"][0]["shapes"]] == [64]
+
+
 def test_a_chart_is_drawn(command, tmp_path):
     pytest.importorskip("matplotlib")
     record_of("f.jsonl")
