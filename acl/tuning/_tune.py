@@ -139,6 +139,8 @@ def _result(board: Board, studies: Sequence[Study], goal: Goal) -> Result:
     for study in studies:
         if all(tree.dtype != study.dtype for tree in result.heuristics.trees):
             warn(f"there is no {study.dtype} tree for {board.info.name}: no config that it may use has run")
+    if goal.bf16_from_f16 and all(study.dtype != "f16" for study in studies):
+        warn("there are no f16 shapes, so no bf16 tree is fitted to f16 times")
     unproven = [o for o in result.outcomes if o.before.seconds is None and o.after.config != o.before.config]
     if unproven and not (goal.standalone or goal.upstream):
         first = unproven[0].problem

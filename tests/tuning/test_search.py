@@ -144,6 +144,11 @@ def test_f16_times_can_serve_bf16():
     assert choice(result.heuristics, replace(SQUARE, dtype="bf16")) == parse(ONE)
 
 
+def test_bf16_from_no_f16_times_costs_a_warning():
+    with pytest.warns(acl.AclWarning, match="no f16 shapes"):
+        refitted(heat(SQUARE, {built_in(SQUARE): 1}), bf16_from_f16=True)
+
+
 def test_another_files_choices_are_timed_and_reported():
     file = mlgo.Heuristics([mlgo.Tree("gemm-config", "gpu", "f32", [mlgo.Leaf(0, mlgo.Choice.parse(ONE))])])
     (outcome,) = simulation.search([SQUARE], Goal(compare=file), 3)[0].outcomes
