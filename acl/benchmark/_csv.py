@@ -54,7 +54,7 @@ def read_rows(data: bytes, file: str, columns: Mapping[str, str], required: Coll
         if _is_comment(cells[0]):
             # Under a column of sizes, "#64" is a row that was commented out.
             labelled = names[0] in ("", "name", "group") and _NUMBERED.match(cells[0])
-            if not (labelled and all(known.get(name, "")[:1].isdigit() for name in required)):
+            if not (labelled and any(known.get(name, "")[:1].isdigit() for name in required)):
                 continue
         if any(cells[len(names) :]):
             raise InvalidArgumentError(

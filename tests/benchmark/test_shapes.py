@@ -88,6 +88,7 @@ def test_optional_columns(read):
         ("m,n,k,type,align\n1,2,3,f32,2", "s.csv:2: align is 2, but float32 needs at least 4"),
         ("m,n,k\n1,2," + "9" * 5000, "s.csv:2: k is 9999"),
         ("m,n,k\n1,2,2.5", "s.csv:2: k is '2.5', which is not a whole number"),
+        ("name,m,n,k\n#1,,2,3", "s.csv:2: m is missing"),
         ("m,n,k\n#N/A,2,3", "s.csv:2: m is '#N/A'"),
         ("m,n,k\n1,2,1.000", "s.csv:2: k is '1.000', which could be 1 or 1000"),
         ("m,n,k\n1,2,1.10E+04", "s.csv:2: k is '1.10E+04', which may have been rounded"),
