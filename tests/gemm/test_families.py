@@ -163,6 +163,21 @@ def test_few_rows_by_constant_panels_with_a_narrow_last_one(ctx):
         np.testing.assert_array_equal(op(a, b).numpy(), wide(x) @ wide(w))
 
 
+@pytest.mark.parametrize("cores", [2, 7])
+def test_few_rows_by_a_deep_matrix_are_summed_in_parts(ctx, cores):
+    config = default(ctx, "cpu-skinny", "float32")
+    with acl.create_context(device=ctx.cl_dev) as other:
+        other._engine.info = dataclasses.replace(other.device, compute_units=cores)
+        for m, n, k in [(1, 1003, 1031), (1, 251, 4099)]:
+            check_exact(other, config, "float32", (m, n, k), offset=3, padding=2)
+        check_exact(other, config, "float32", (1, 251, 4099), batch=(3,))
+        x, w, z = random((1, 1031), seed=1), random((1031, 1003), seed=2), random((1, 1003), seed=3)
+        a, b, c = map(other.tensor, (x, w, z))
+        op = acl.Gemm(other, a.descriptor, b.descriptor, c.descriptor, alpha=0.5, beta=-2, config=config)
+        assert len(op.kernels) == 2
+        assert_close(op(a, b, c, out=c).numpy(), 0.5 * wide(x) @ wide(w) - 2 * wide(z))
+
+
 @pytest.mark.parametrize("k", [16, 128, 4096])
 @pytest.mark.parametrize("kind", ["normal", "positive", "wide", "tiny", "huge"])
 def test_f32_on_tensor_cores_is_about_as_accurate_as_plain_f32(ctx, kind, k):

@@ -17,9 +17,13 @@ from acl.kernels.gemm._writer import GemmWriter
 
 _MOST_ROWS = 16
 # With fewer multiplications for each core, waking it takes much of the launch. Smaller tasks then let the
-# core that is already awake do more, down to lines of so many columns. Xeons read short lines slowly.
+# core that is already awake do more.
 _BRIEF = 1_500_000
-_SHORTEST_LINE, _SHORTEST_INTEL_LINE = 128, 512
+_SHORTEST_LINE = 128
+# A right matrix of so many elements outgrows a core's own cache, and shorter lines of it read slowly.
+_UNCACHED, _LONG_LINE = 1_000_000, 2048
+# The least depth of a part of k, whose sums must be small beside what it reads.
+_LEAST_DEPTH, _DEPTH_PER_ROW = 128, 64
 
 
 @dataclass(frozen=True)
@@ -59,10 +63,11 @@ class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
         transposed = is_transposed(problem.b)
         config = _with_rows(config, min(power_of_two(problem.m), 4 if transposed else _MOST_ROWS))
         row_tasks = problem.batches * ceil_div(problem.m, config.m0)
-        pieces = _pieces(problem, config, row_tasks, builder.device)
+        pieces, parts = _cuts(problem, config, row_tasks, builder.device)
+        split = builder.split(parts, config.streams)
         columns = round_up(ceil_div(problem.n, pieces), width)
 
-        writer = GemmWriter(problem)
+        writer = GemmWriter(problem, split)
         writer.integers(task_columns=columns)
         ahead = writer.address(problem.b, "(depth + STREAMS)", "column")
         tags: dict[str, str | int] = {
@@ -75,18 +80,24 @@ class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
             "fetch_next": f"{fetch_line(writer)}({ahead}, 1);" if config.prefetch and not transposed else "",
             "epilogue": writer.epilogue(width),
         }
-        tasks = row_tasks * ceil_div(problem.n, columns)
+        tasks = split.parts * row_tasks * ceil_div(problem.n, columns)
         builder.launches.append(writer.launch(__package__, "gemm_cpu_skinny", tasks, 1, tags))
 
 
-def _pieces(problem: GemmProblem, config: CpuSkinnyConfig, row_tasks: int, device: DeviceInfo) -> int:
-    """Into how many tasks n is cut: as few as occupy the cores evenly, since long lines read fastest."""
-    cores = device.compute_units
-    shortest = _SHORTEST_INTEL_LINE if "Intel" in device.name else _SHORTEST_LINE
-    pieces = round_up(ceil_div(problem.n, config.block_n), ceil_div(cores, row_tasks))
-    if cores == 1 or row_tasks * config.m0 * problem.n * problem.k > cores * _BRIEF:
-        return pieces
-    return max(pieces, min(ceil_div(4 * cores, row_tasks), ceil_div(problem.n, shortest)))
+def _cuts(
+    problem: GemmProblem, config: CpuSkinnyConfig, row_tasks: int, device: DeviceInfo
+) -> tuple[int, int]:
+    """Into how many tasks n and k are cut: as few as occupy the cores evenly, keeping lines long."""
+    cores, size = device.compute_units, problem.n * problem.k
+    fewest, wanted = ceil_div(problem.n, config.block_n), ceil_div(4 * cores, row_tasks)
+    pieces = round_up(fewest, ceil_div(cores, row_tasks))
+    if cores > 1 and row_tasks * config.m0 * size <= cores * _BRIEF:
+        pieces = max(pieces, min(wanted, ceil_div(problem.n, _SHORTEST_LINE)))
+    if size >= _UNCACHED and problem.n < pieces * _LONG_LINE and not is_transposed(problem.b):
+        parts = min(wanted // fewest, problem.k // max(_LEAST_DEPTH, _DEPTH_PER_ROW * config.m0))
+        if fewest * parts >= pieces > fewest:
+            return fewest, parts
+    return pieces, 1
 
 
 def _with_rows(config: CpuSkinnyConfig, rows: int) -> CpuSkinnyConfig:

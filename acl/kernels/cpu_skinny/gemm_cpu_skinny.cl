@@ -6,8 +6,9 @@
 //     ------------------->  scaled and added to    | | | |   the rows of left, WIDTH of k at a
 //     [ sums, kept in L1 ]  the sums               v v v v   time; lanes are added at the end
 //
-// A task (a work-group of one item) computes M0 rows by task_columns columns.
+// A task (a work-group of one item) computes M0 rows by task_columns columns, over one part of k.
 // task_columns is a multiple of WIDTH, the floats in a SIMD register, and at most BLOCK_N.
+// part_depth is a multiple of STREAMS. Only a right matrix with dense rows has several parts.
 
 #define WIDTH {{width}}
 #define M0 {{m0}}
@@ -48,7 +49,7 @@ __attribute__((noinline)) void run_task(
     {{parameters}})
 {
     const int tasks_m = (m - 1) / M0 + 1, tasks_n = (n - 1) / task_columns + 1;
-    const int batch = task / tasks_m / tasks_n;
+    const int part = task / tasks_m / tasks_n % parts, batch = task / tasks_m / tasks_n / parts;
     const int first_row = task % tasks_m * M0, first_column = task / tasks_m % tasks_n * task_columns;
     const int columns = min(task_columns, n - first_column), vectors = (columns + WIDTH - 1) / WIDTH;
     {{batch_coordinates}}
@@ -87,7 +88,8 @@ __attribute__((noinline)) void run_task(
         }
     }
 #else
-    for (int first_depth = 0; first_depth < k; first_depth += STREAMS) {
+    const int start = part * part_depth, end = start + min(part_depth, k - start);
+    for (int first_depth = start; first_depth < end; first_depth += STREAMS) {
         float factors[M0][STREAMS];
         #pragma unroll
         for (int i = 0; i < M0 * STREAMS; i++) {
