@@ -103,6 +103,7 @@ class ClQueue(IQueue):
                         "pass a tensor, or a NumPy scalar of the kernel's type"
                     ) from None
             for body in bodies:
+                body.storage.version += 1
                 body.storage.usage.write(stream)
                 push(stream, body)
             _enqueue(stream, kernel, items, group)

@@ -148,6 +148,7 @@ class Runner:
             storage = bodies[position].storage
             if storage.read_only:
                 raise InvalidArgumentError(f"{self.names[position]} is read-only")
+            storage.version += 1
             storage.usage.write(stream)
         watched = False
         for body in bodies:

@@ -31,6 +31,7 @@ class Storage:
         self.serial = next(_serials)
         self.mirror = mirror
         self.maps = 0
+        self.version = 0  # changes whenever acl writes, maps or unmaps it
         self.read_only = False
         self.is_constant = False
         self.mirrors_import = mirror is not None

@@ -57,12 +57,11 @@ class Usage:
     Each of `streams` has waited for the last write. Readers do not wait for one another.
     """
 
-    __slots__ = ("streams", "version", "writer")
+    __slots__ = ("streams", "writer")
 
     def __init__(self) -> None:
         self.writer: Stream | None = None
         self.streams: tuple[Stream, ...] = ()
-        self.version = 0  # changes whenever the contents may have
 
     def read(self, stream: Stream) -> None:
         if stream in self.streams:
@@ -75,7 +74,6 @@ class Usage:
         self.streams += (stream,)
 
     def write(self, stream: Stream) -> None:
-        self.version += 1
         if self.writer is not stream or len(self.streams) > 1:
             self._take(stream)
 

@@ -57,9 +57,9 @@ def write(engine: Engine, body: Body, array: Array) -> None:
     if storage.read_only:
         raise InvalidArgumentError("the tensor is read-only")
     require_distinct_elements("the tensor", descriptor)
+    storage.version += 1
     if (host := storage.host) is not None:
         storage.usage.await_all()
-        storage.usage.version += 1
         np.copyto(as_array(host, descriptor, body.offset), array, casting="unsafe")
     elif descriptor.is_dense:
         with host_memory(descriptor.nbytes):
@@ -90,14 +90,14 @@ def begin_map(engine: Engine, storage: Storage) -> None:
             storage.download(engine.stream, mirror, 0)
             storage.mirror = mirror
         storage.maps += 1
-        storage.usage.version += 1
+        storage.version += 1
 
 
 def end_map(engine: Engine, storage: Storage) -> None:
     _process.refuse_after_fork()
     with engine.lock:
         storage.maps -= 1
-        storage.usage.version += 1
+        storage.version += 1
         if not storage.maps and storage.mirror is not None and not storage.mirrors_import:
             mirror, storage.mirror = storage.mirror, None
             if not storage.read_only:

@@ -1,5 +1,6 @@
 """Work on constants: done once, and shared by every program that needs the same result."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from weakref import WeakValueDictionary
@@ -11,6 +12,8 @@ from acl.cl._storage import Body, Storage
 from acl.cl._stream import Stream
 from acl.core._descriptor import TensorDescriptor
 from acl.fusion._steps import Step
+
+_unshared = itertools.count()
 
 
 class _Results(WeakValueDictionary[bytes, Storage]):
@@ -72,7 +75,14 @@ def identity(body: Body) -> object:
 def version(body: Body) -> int:
     """Changes if acl itself writes to a tensor that a sketch was told is constant."""
     storage = body.storage
-    return 0 if storage.read_only or storage.exposed else storage.usage.version
+    return 0 if storage.is_constant else storage.version
+
+
+def contents(body: Body) -> object:
+    """A key for `evaluate`. Memory that others can change gets a new one each time."""
+    storage = body.storage
+    untracked = (storage.exposed or storage.maps) and not storage.is_constant
+    return next(_unshared) if untracked else (identity(body), version(body))
 
 
 def _description(step: Step) -> str:

@@ -75,7 +75,7 @@ class Program:
         if any(body.alignment < 16 for body in constants.values()):
             alignments = {name: body.alignment for name, body in constants.items()}
             steps = [step for step in self.lowering.steps(alignments) if step.is_constant]
-        keys = dict(zip(constants, zip(key, versions, strict=True), strict=True))
+        keys = {name: _constants.contents(body) for name, body in constants.items()}
         bodies = _constants.evaluate(
             self.engine, stream, steps, self.lowering.sizes, keys, constants.__getitem__, self.prepared
         )

@@ -125,7 +125,7 @@ class GemmWork:
         recipe = self._packer.plan(
             [Layout(b.descriptor, b.alignment), Layout(self._packed_descriptor)]
         ).recipe
-        key = _identity(b), source.usage.version, recipe
+        key = _identity(b), source.version, recipe
         trackable = not source.exposed and not source.maps
         storage = shared.get(key) if trackable else None
         packed = Body(self._packed_descriptor, storage or self.engine.storage(self._packed_descriptor.size))

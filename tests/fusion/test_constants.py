@@ -83,14 +83,35 @@ def test_a_constant_is_read_only(fresh):
         ops.negative(fresh.tensor(X), out=w)
 
 
-def test_a_sketch_notices_a_rewritten_constant(fresh, prepared):
-    sketch, x, w = GpuWorkloadSketch(GpuWorkloadContext(fresh)), fresh.tensor(X), fresh.tensor(W)
+def adding_twice(x, w):
+    """A function that runs a new sketch of x + 2 w, in which w is constant."""
+    sketch = GpuWorkloadSketch(GpuWorkloadContext(x.context))
     a, b = (sketch.context.create_tensor_info(x.descriptor, constant=each) for each in (False, True))
-    tensors = {a: x, b: w, sketch.output(a + b * 2): (out := fresh.create_tensor(x.descriptor))}
+    tensors = {a: x, b: w, sketch.output(a + b * 2): (out := x.context.create_tensor(x.descriptor))}
     runtime = ClWorkloadRuntime(sketch)
-    runtime(tensors)
-    runtime(tensors)
+    return lambda: runtime(tensors) or out
+
+
+@pytest.mark.parametrize("make", ["tensor", "import_array"])
+def test_a_sketch_notices_a_rewritten_constant(fresh, prepared, make):
+    x, w = fresh.import_array(X.copy()), getattr(fresh, make)(W.copy())
+    run = adding_twice(x, w)
+    run()
+    x[...] = X
+    run()
     assert len(prepared) == 1
     w[...] = 1
-    runtime(tensors)
-    assert_matches(out, wide(X) + 2)
+    assert_matches(run(), wide(X) + 2)
+    with w.map() as view:
+        view[...] = 2
+    assert_matches(run(), wide(X) + 4)
+    ops.negative(w, out=w)
+    assert_matches(run(), wide(X) - 4)
+
+
+def test_a_new_sketch_reads_an_imported_constant_anew(fresh):
+    x, w = fresh.tensor(X), fresh.import_array(array := W.copy())
+    old = adding_twice(x, w)
+    assert_matches(old(), wide(X) + 2 * wide(W))
+    array[...] = 5
+    assert_matches(adding_twice(x, w)(), wide(X) + 10)
