@@ -132,7 +132,8 @@ class Context(IContext):
     def import_array(self, array: Any) -> ClTensor:
         """A tensor over the memory of a NumPy array, a DLPack producer or a pyopencl array."""
         engine = self._open_engine()
-        if isinstance(array, ClTensor) and array._context is self:
+        if isinstance(array, ClTensor):
+            array._require_owner("the tensor", self)
             return array[...]
         if isinstance(array, np.ndarray) or not hasattr(array, "base_data"):
             return ClTensor(self, _exchange.import_array(engine, array))

@@ -67,6 +67,8 @@ class ClTensor(TensorSyntax, ITensor):
         body = self._contents()
         if self._maps:
             raise InvalidStateError("the tensor is mapped; unmap it before importing memory")
+        if body.place is not None and body.storage.is_constant:
+            raise InvalidStateError("the tensor is constant, so cannot move to other memory")
         start = max(self._declared_offset, -byte_range(body.descriptor)[0])
         if isinstance(memory, int | np.integer):
             if isinstance(memory, bool) or not 0 < memory < 1 << 63:

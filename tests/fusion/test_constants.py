@@ -81,6 +81,8 @@ def test_a_constant_is_read_only(fresh):
         w[1] = 0
     with pytest.raises(ValueError, match="read-only"):
         ops.negative(fresh.tensor(X), out=w)
+    with pytest.raises(acl.InvalidStateError, match="is constant"):
+        w.import_memory(X.copy())
 
 
 def adding_twice(x, w):

@@ -147,3 +147,8 @@ def test_importing_a_tensor_of_the_same_context_gives_a_view(each):
     with held_up(each.default_queue):
         op(a, a, out=out)
         assert_equal(again, square() @ square())
+
+
+def test_a_tensor_of_another_context_is_not_imported(ctx, fresh):
+    with pytest.raises(acl.InvalidArgumentError, match="another context"):
+        fresh.import_array(ctx.tensor(square()))
