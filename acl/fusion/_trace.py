@@ -70,7 +70,7 @@ class Trace:
 
     def __init__(self, context: Context) -> None:
         self.context = context
-        self.workload = GpuWorkloadContext(context)
+        self.workload = GpuWorkloadContext._for_child(context)
         self.inputs: dict[str, Input] = {}
         self.captured: list[Body] = []
         self._by_place: dict[object, TensorInfo] = {}

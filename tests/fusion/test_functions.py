@@ -198,3 +198,11 @@ def test_foreign_and_misfit_tensors_are_refused(ctx, fresh):
     ]:
         with pytest.raises(acl.InvalidArgumentError, match=message):
             wrong()
+
+
+def test_a_new_trace_with_out_works_after_the_context_is_closed():
+    with acl.create_context() as ctx:
+        x = ctx.tensor(np.ones(4, np.float32))
+    assert ops.add(x, x, out=x).numpy().tolist() == [2] * 4
+    with pytest.raises(acl.InvalidStateError, match="closed"):
+        ops.add(x, x)
