@@ -135,7 +135,7 @@ class CompileContext:
     ) -> cl.Program:
         """Build OpenCL C, or with `is_binary` load what `program.binaries` gave."""
         instance("program_name", program_name, str)
-        flags = str(BuildOptions(options))
+        flags = f"{BuildOptions(options)} -cl-kernel-arg-info".lstrip()  # for ClQueue.launch's checks
         if is_binary:
             return self._program(program_name, instance("a binary", source, bytes), flags)
         text = instance("source", source, str, "pass is_binary=True with a binary").removeprefix("\ufeff")

@@ -95,13 +95,11 @@ class ClQueue(IQueue):
                 bodies.append(body)
         with driver(f"launch the kernel {kernel.function_name}"), context._engine.lock:
             for index, value in enumerate(values):
-                try:
-                    kernel.set_arg(index, value)
-                except (cl.LogicError, TypeError):
+                if not _set_argument(kernel, index, value):
                     raise InvalidArgumentError(
-                        f"argument {index} of {kernel.function_name} is no {type(value).__name__}; "
-                        "pass a tensor, or a NumPy scalar of the kernel's type"
-                    ) from None
+                        f"argument {index} of {kernel.function_name} is no {type(arguments[index]).__name__}; "
+                        "pass a tensor for a pointer, or a NumPy scalar of the kernel's type"
+                    )
             for body in bodies:
                 body.storage.version += 1
                 body.storage.usage.write(stream)
@@ -126,6 +124,20 @@ class ClQueue(IQueue):
         if stream is not None:
             with suppress(AclError):
                 stream.flush()
+
+
+def _set_argument(kernel: cl.Kernel, index: int, value: Any) -> bool:
+    """Whether the parameter takes the value. Drivers compare only sizes, so would follow any 8 bytes."""
+    with suppress(cl.Error):  # not every program describes its parameters
+        space = kernel.get_arg_info(index, cl.kernel_arg_info.ADDRESS_QUALIFIER)
+        by_value = space == cl.kernel_arg_address_qualifier.PRIVATE
+        if by_value == isinstance(value, cl.MemoryObjectHolder | cl.LocalMemory):
+            return False
+    try:
+        kernel.set_arg(index, value)
+    except (cl.LogicError, TypeError):
+        return False
+    return True
 
 
 def _enqueue(

@@ -156,3 +156,21 @@ def test_bad_launches(ctx, fresh):
             ctx.default_queue.launch(*arguments)
     ctx.default_queue.launch(kernel, 0, None, t, one)
     assert_equal(t, square())
+
+
+@pytest.mark.parametrize("program", ["compiled", "cached"])
+def test_pointers_and_numbers_of_one_size_are_told_apart(ctx, program):
+    source = f"kernel void {program}(global float *x, long n) {{ x[get_global_id(0)] = n; }}"
+    if program == "cached":
+        ctx.compile_context.build_program("fill", source)
+        ctx.compile_context.clear_programs_cache()
+    kernel, t, n = ctx.compile_context.create_kernel(program, "fill", source), ctx.tensor(square()), np.int64(4)
+    ctx.default_queue.launch(kernel, t.size, None, t, n)
+    assert (t.numpy() == 4).all()
+    try:
+        kernel.get_arg_info(0, cl.kernel_arg_info.ADDRESS_QUALIFIER)
+    except cl.Error:
+        pytest.skip("the driver does not describe the parameters")
+    for arguments in [(n, t), (t, t), (np.ones(2, np.float32), n), (None, n)]:
+        with pytest.raises(acl.InvalidArgumentError, match=f"argument . of {program} is no"):
+            ctx.default_queue.launch(kernel, t.size, None, *arguments)
