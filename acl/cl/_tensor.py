@@ -156,13 +156,12 @@ class ClTensor(TensorSyntax, ITensor):
         if isinstance(value, ClTensor):
             value._require_owner("the value", self.context)
             source = value._memory()
-            source = Body(
-                _views.broadcast(source.descriptor, descriptor.shape), source.storage, source.offset
-            )
+            source = Body(_fitted(source.descriptor, descriptor.shape), source.storage, source.offset)
             engine.service(copier).run(engine.stream, (source, target))
             return
         array = _transfer.numbers(value)
-        _views.broadcast(TensorDescriptor(array.shape, self.dtype), descriptor.shape)
+        _fitted(TensorDescriptor(array.shape, self.dtype), descriptor.shape)
+        array = array[(0,) * (array.ndim - descriptor.ndim)]
         _transfer.write(engine, target, np.broadcast_to(array, descriptor.shape))
 
     # Sharing
@@ -273,6 +272,13 @@ def body_of(tensor: Any, name: str, context: "Context") -> Body:
         raise ArgumentTypeError(f"{name} must be a ClTensor, not {given}{advice}")
     tensor._require_owner(name, context)
     return tensor._body
+
+
+def _fitted(value: TensorDescriptor, shape: tuple[int, ...]) -> TensorDescriptor:
+    """A value that is assigned, broadcast. As in NumPy, it may have extra leading axes of 1."""
+    while value.ndim > len(shape) and value.shape[0] == 1:
+        value = _views.index(value, 0)[0]
+    return _views.broadcast(value, shape)
 
 
 def _spread(name: str, values: tuple[Any, ...]) -> tuple[int, ...]:

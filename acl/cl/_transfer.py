@@ -58,6 +58,9 @@ def write(engine: Engine, body: Body, array: Array) -> None:
         raise InvalidArgumentError("the tensor is read-only")
     require_distinct_elements("the tensor", descriptor)
     storage.version += 1
+    if descriptor.dtype.numpy.kind in "iu" and array.dtype.kind not in "biu":
+        with host_memory(8 * array.size):
+            array = _saturated(array, descriptor.dtype.numpy)
     if (host := storage.host) is not None:
         storage.usage.await_all()
         np.copyto(as_array(host, descriptor, body.offset), array, casting="unsafe")
@@ -71,6 +74,14 @@ def write(engine: Engine, body: Body, array: Array) -> None:
         dense = engine.body(TensorDescriptor(descriptor.shape, descriptor.dtype))
         write(engine, dense, array)
         engine.service(copier).run(engine.stream, (dense, body))
+
+
+def _saturated(floats: Array, dtype: np.dtype[Any]) -> Array:
+    """Integers, as the device would cast them. NumPy's result outside their range depends on the CPU."""
+    wide, limits = np.nan_to_num(floats.astype(np.float64)), np.iinfo(dtype)
+    top = float(limits.max)  # rounded up for 64 bits
+    inside = np.clip(wide, limits.min, np.nextafter(top, 0)).astype(dtype)
+    return np.where(wide >= top, dtype.type(limits.max), inside)
 
 
 def host_view(body: Body) -> Array:

@@ -155,3 +155,21 @@ def test_numpy_does_no_arithmetic_on_a_tensor(ctx):
     for use in (lambda: square() @ t, lambda: t @ square(), lambda: np.exp(t), lambda: bool(t)):
         with pytest.raises(TypeError):
             use()
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int32", "int64", "uint64"])
+def test_floats_saturate_alike_from_arrays_and_tensors(each, dtype):
+    floats = np.array([1e30, np.inf, -1e30, -np.inf, np.nan, 2.75, -0.5], np.float32)
+    limits = np.iinfo(dtype)
+    expected = [limits.max] * 2 + [limits.min] * 2 + [0, 2, 0]
+    assert each.tensor(floats, dtype).numpy().tolist() == expected
+    assert each.tensor(floats).astype(dtype).numpy().tolist() == expected
+    assert each.tensor(1e30, dtype).numpy() == limits.max
+
+
+def test_an_assigned_value_may_have_leading_axes_of_one(each):
+    t, row = each.tensor(np.zeros((2, 3), np.float32)), np.arange(3, dtype=np.float32).reshape(1, 1, 3)
+    t[0], t[1] = row, each.tensor(2 * row)
+    assert t.numpy().tolist() == [[0, 1, 2], [0, 2, 4]]
+    with pytest.raises(acl.InvalidArgumentError, match="cannot broadcast"):
+        t[0] = np.ones((2, 3))
