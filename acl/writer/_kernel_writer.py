@@ -16,6 +16,7 @@ from acl.core._errors import ArgumentTypeError, InvalidArgumentError, InvalidSta
 from acl.writer import _values
 from acl.writer._body import Body, checked_name
 from acl.writer._kernel import GLOBAL_IDS, Kernel
+from acl.writer._loops import loop_text
 from acl.writer._operations import KEEP_NATURAL, BinaryOp, TernaryOp, UnaryOp, joint_size, rows_of
 from acl.writer._sampling import Coordinate, Place, check_store, transfer
 from acl.writer._tags import TagValue, comment_lines, expand, format_text
@@ -161,14 +162,13 @@ class KernelWriter:
         first, end = (self._snapshot(self._index("a loop's bound", each)) for each in bounds)
         if not (step := integer("step", step)):
             raise InvalidArgumentError("a loop's step cannot be 0")
-        advance, counter = literal(step, first.dtype), self._body.variable(name)
-        header = (
-            f"for ({register_type(first.dtype)} {counter} = {first._text()}; "
-            f"{counter} {'<' if step > 0 else '>'} {end._text()}; {counter} += {advance})"
-        )
+        counter = self._body.variable(name)
+        header, opening = loop_text(counter, first, end, step)
 
         def loop() -> Iterator[Tile]:
             with self._body.block(header, is_loop=True):
+                if opening:
+                    self._body.line(opening)
                 natural = (first if step > 0 else end)._natural
                 yield Tile(first.dtype, self, self._body.scope, (Row.of(counter, 1),), _natural=natural)
 

@@ -45,7 +45,7 @@ def _text(name: str, value: object) -> str:
             raise InvalidArgumentError(f"the tag {name} is a {value!r}; pass each row as a tag of its own")
         return value._text()
     if isinstance(value, numbers.Integral):
-        return str(int(value))
+        return f"({int(value)})" if int(value) < 0 else str(int(value))
     if isinstance(value, numbers.Real):
         return literal(value, DataType.FLOAT32)
     raise ArgumentTypeError(

@@ -4,6 +4,7 @@ import math
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
 
 import numpy as np
@@ -16,6 +17,8 @@ from acl.writer._values import VECTOR_WIDTHS, register_type
 if TYPE_CHECKING:
     from acl.writer._body import Scope
     from acl.writer._kernel_writer import KernelWriter
+
+_Key: TypeAlias = int | slice | EllipsisType
 
 MAX_HEIGHT = 256
 
@@ -113,7 +116,7 @@ class Tile:
     def width(self) -> int:
         return len(self._rows[0].elements)
 
-    def __getitem__(self, key: int | slice | tuple[int | slice, int | slice]) -> Self:
+    def __getitem__(self, key: _Key | tuple[_Key, _Key]) -> Self:
         keys = key if isinstance(key, tuple) else (key, slice(None))
         if len(keys) != 2:
             raise TensorIndexError(f"a tile has rows and columns, so cannot take {len(keys)} indices")
@@ -121,7 +124,7 @@ class Tile:
         check_size(len(rows), len(columns))
         return replace(self, _rows=tuple(self._rows[row].part(columns) for row in rows))
 
-    def __setitem__(self, key: int | slice | tuple[int | slice, int | slice], value: Value) -> None:
+    def __setitem__(self, key: _Key | tuple[_Key, _Key], value: Value) -> None:
         self._writer.op_assign(self[key], value)
 
     def _text(self, index: int = 0, width: int = 1) -> str:
@@ -168,9 +171,9 @@ def literal(value: object, dtype: DataType) -> str:
     return f"({text})" if text.startswith("-") else text
 
 
-def _pick(name: str, key: int | slice, count: int) -> range:
+def _pick(name: str, key: _Key, count: int) -> range:
     try:
-        picked = range(count)[key]
+        picked = range(count) if isinstance(key, EllipsisType) else range(count)[key]
     except (IndexError, TypeError, ValueError):
         raise TensorIndexError(
             f"cannot take the {name} {key!r} of {count}; expected a Python integer in range, or a slice"

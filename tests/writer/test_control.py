@@ -42,6 +42,41 @@ def test_loops_follow_range(ctx):
     assert run(ctx, w, 9, np.zeros(9, np.int32))[0].tolist() == expected
 
 
+def test_loops_end_at_the_edges_of_their_types(ctx):
+    cases = [
+        ("uint8", 0, 255, 2),
+        ("int8", 127, -128, -100),
+        ("int32", 0, 2**31 - 1, 2**30),
+        ("int32", -(2**31), 2**31 - 1, 2**31),
+        ("uint32", 3, 0, -1),
+        ("uint32", 5, 0, -3),
+        ("int32", 5, 5, 2),
+        ("int64", -(2**63), 2**63 - 1, 2**62 + 1),
+    ]
+    w = KernelWriter()
+    out = w.declare_tensor_argument("out", "int64", 2)
+    for row, (dtype, first, stop, step) in enumerate(cases):
+        count = w.declare_tile("count", "int64")
+        with w.op_for_loop(w.declare_constant_tile(first, dtype), stop, step) as i:
+            count += 1
+            w.op_store(out, count, 0, row)
+            w.op_store(out, w.op_cast(i, "int64"), 1, row)
+            with w.op_if(count > 999):
+                w.op_return()
+    ranges = [range(*case[1:]) for case in cases]
+    (result,) = run(ctx, w, 1, np.zeros((len(cases), 2), np.int64))
+    assert result.tolist() == [[len(each), each[-1] if each else 0] for each in ranges]
+
+
+def test_a_whole_tile_is_assigned_and_a_negative_tag_subtracted(ctx):
+    w, x, _ = start()
+    tile = w.declare_tile("tile", "int32", width=2)
+    tile[...] = 5
+    w.op_write_raw_code("{{t}} = {{t}}-{{v}};", {"t": tile[..., 1], "v": -2})
+    w.op_store(x, tile, 0)
+    assert run(ctx, w, 1, np.zeros(2, np.int32))[0].tolist() == [5, 7]
+
+
 def test_load_once_reads_once():
     w, x, i = start()
     first = w.op_load_once(x, i)
