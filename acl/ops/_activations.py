@@ -12,7 +12,7 @@ from acl.ops._build import F32, Tensor, apply, choice, converted, float_type, fo
 
 @Operation
 def activation(x: Tensor, kind: KindLike, a: float = 0.0, b: float = 0.0) -> Tensor:
-    """Any function of `acl.ActivationKind`, with its parameters."""
+    """Any function of `acl.ActivationKind`, with its parameters. Plain tanh has both 1."""
     kind, dtype = member("kind", kind, Kind), float_type(tensor("x", x))
     parameters = [converted(each, F32) for each in (real("a", a), real("b", b))[: parameter_count(kind)]]
     return formula(kind.name, dtype, converted(x, dtype), *parameters)

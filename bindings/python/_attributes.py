@@ -39,7 +39,7 @@ def _value(text: str) -> Any:
             return kind(text)
         except ValueError:
             continue
-    return {"true": True, "false": False}.get(text, text)
+    return {"true": True, "false": False}.get(text.lower(), text)
 
 
 def to_numpy_order(operator: str, arguments: dict[str, Any], rank: int) -> None:

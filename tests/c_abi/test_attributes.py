@@ -14,6 +14,8 @@ PADDED = np.pad(X, ((0, 0), (1, 0), (0, 2), (0, 0)))
 CASES = [
     ("sum", "axis=0", X.sum(3)),
     ("max", " axis = {-1, 1} , keepdims=true ", X.max((0, 2), keepdims=True)),
+    ("min", "axis=0, keepdims=True", X.min(3, keepdims=True)),
+    ("index", "key=1", X[1]),
     ("reshape", "shape={6, -1}", X.reshape(-1, 6)),
     ("transpose", "axes={1, 2, 0, 3}", X.T.transpose(1, 2, 0, 3).T),
     ("slice", "starts={1, 0}, ends={3, 5}, steps={1, 2}", X[..., ::2, 1:]),

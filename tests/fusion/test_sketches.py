@@ -180,3 +180,12 @@ def test_misuse_of_the_runtime(fresh):
     runtime.close()
     with pytest.raises(acl.InvalidStateError, match="closed"):
         runtime({x: a, y: b})
+
+
+def test_a_tensor_for_a_virtual_result_is_refused(ctx):
+    sketch = GpuWorkloadSketch(GpuWorkloadContext(ctx))
+    x = sketch.context.create_tensor_info(SQUARE)
+    doubled = x + x
+    infos = x, doubled, sketch.output(-doubled)
+    with pytest.raises(acl.InvalidArgumentError, match="is virtual"):
+        ClWorkloadRuntime(sketch)({each: ctx.create_tensor(SQUARE) for each in infos})
