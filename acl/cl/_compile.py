@@ -23,6 +23,8 @@ from acl.core._recipe import Launch
 
 PathLike = str | os.PathLike[str]
 
+_DESCRIBE_PARAMETERS = "-cl-kernel-arg-info"  # lets ClQueue.launch check arguments
+
 
 class CompileContext:
     """Builds programs and makes kernels. It is safe in several threads.
@@ -135,7 +137,7 @@ class CompileContext:
     ) -> cl.Program:
         """Build OpenCL C, or with `is_binary` load what `program.binaries` gave."""
         instance("program_name", program_name, str)
-        flags = f"{BuildOptions(options)} -cl-kernel-arg-info".lstrip()  # for ClQueue.launch's checks
+        flags = f"{BuildOptions(options)} {_DESCRIBE_PARAMETERS}".lstrip()
         if is_binary:
             return self._program(program_name, instance("a binary", source, bytes), flags)
         text = instance("source", source, str, "pass is_binary=True with a binary").removeprefix("\ufeff")
@@ -231,7 +233,7 @@ class CompileContext:
             program._build(options.encode(), [self._device])
         except cl.Error as error:
             log = "" if program is None else program.get_build_info(self._device, cl.program_build_info.LOG)
-            log = str(log).strip()
+            log, options = str(log).strip(), options.removesuffix(_DESCRIBE_PARAMETERS).rstrip()
             path = self._cache.save_source(key, code) if isinstance(code, str) else None
             lines = [
                 f"cannot build {name!r} for {self._info.name}:",

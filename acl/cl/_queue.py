@@ -96,8 +96,9 @@ class ClQueue(IQueue):
         with driver(f"launch the kernel {kernel.function_name}"), context._engine.lock:
             for index, value in enumerate(values):
                 if not _set_argument(kernel, index, value):
+                    kind = type(arguments[index]).__name__
                     raise InvalidArgumentError(
-                        f"argument {index} of {kernel.function_name} is no {type(arguments[index]).__name__}; "
+                        f"argument {index} of {kernel.function_name} is no {kind}; "
                         "pass a tensor for a pointer, or a NumPy scalar of the kernel's type"
                     )
             for body in bodies:

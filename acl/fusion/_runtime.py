@@ -90,7 +90,9 @@ class ClWorkloadRuntime(Operator):
                 raise InvalidArgumentError(f"{key} belongs to another workload context")
             id = key.id if isinstance(key, TensorInfo) else integer("a tensor's id", key)
             if id < 0:
-                raise InvalidArgumentError(f"tensor {id} is virtual; sketch.output() gives one that is stored")
+                raise InvalidArgumentError(
+                    f"tensor {id} is virtual; sketch.output() gives one that is stored"
+                )
             slots[id] = body_of(tensor, f"tensor {id}", context)
         self._run_slots(stream_of(queue, context), slots)
 

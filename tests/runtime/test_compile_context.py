@@ -164,7 +164,11 @@ def test_pointers_and_numbers_of_one_size_are_told_apart(ctx, program):
     if program == "cached":
         ctx.compile_context.build_program("fill", source)
         ctx.compile_context.clear_programs_cache()
-    kernel, t, n = ctx.compile_context.create_kernel(program, "fill", source), ctx.tensor(square()), np.int64(4)
+    kernel, t, n = (
+        ctx.compile_context.create_kernel(program, "fill", source),
+        ctx.tensor(square()),
+        np.int64(4),
+    )
     ctx.default_queue.launch(kernel, t.size, None, t, n)
     assert (t.numpy() == 4).all()
     try:
