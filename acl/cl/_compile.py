@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import pyopencl as cl
@@ -22,8 +23,6 @@ from acl.core._log import logger
 from acl.core._recipe import Launch
 
 PathLike = str | os.PathLike[str]
-
-_DESCRIBE_PARAMETERS = "-cl-kernel-arg-info"  # lets ClQueue.launch check arguments
 
 
 class CompileContext:
@@ -137,13 +136,13 @@ class CompileContext:
     ) -> cl.Program:
         """Build OpenCL C, or with `is_binary` load what `program.binaries` gave."""
         instance("program_name", program_name, str)
-        flags = f"{BuildOptions(options)} {_DESCRIBE_PARAMETERS}".lstrip()
+        flags = str(BuildOptions(options))
         if is_binary:
-            return self._program(program_name, instance("a binary", source, bytes), flags)
+            return self._described_program(program_name, instance("a binary", source, bytes), flags)
         text = instance("source", source, str, "pass is_binary=True with a binary").removeprefix("\ufeff")
         if (folder := kernel_path or self.kernel_path) is not None:
             text = inline_includes(text, Path(_checks.path("kernel_path", folder)))
-        return self._program(program_name, text, flags)
+        return self._described_program(program_name, text, flags)
 
     def create_kernel(
         self,
@@ -180,6 +179,12 @@ class CompileContext:
     def _key(self, *parts: str | bytes) -> bytes:
         info = self._info
         return digest([info.platform, info.name, info.version, info.driver, *parts])
+
+    def _described_program(self, name: str, source: str | bytes, options: str) -> cl.Program:
+        """If it can be, a program that describes its parameters, so that launches can check arguments."""
+        with suppress(BuildError):  # NVIDIA's compiler fails with this option on a kernel that has none
+            return self._program(name, source, f"{options} -cl-kernel-arg-info".lstrip())
+        return self._program(name, source, options)
 
     def _launch_program(self, launch: Launch, options: str) -> cl.Program:
         return self._program(launch.name, launch.source, options, launch.ptx_target or "")
@@ -233,7 +238,7 @@ class CompileContext:
             program._build(options.encode(), [self._device])
         except cl.Error as error:
             log = "" if program is None else program.get_build_info(self._device, cl.program_build_info.LOG)
-            log, options = str(log).strip(), options.removesuffix(_DESCRIBE_PARAMETERS).rstrip()
+            log = str(log).strip()
             path = self._cache.save_source(key, code) if isinstance(code, str) else None
             lines = [
                 f"cannot build {name!r} for {self._info.name}:",

@@ -178,3 +178,14 @@ def test_pointers_and_numbers_of_one_size_are_told_apart(ctx, program):
     for arguments in [(n, t), (t, t), (np.ones(2, np.float32), n), (None, n)]:
         with pytest.raises(acl.InvalidArgumentError, match=f"argument . of {program} is no"):
             ctx.default_queue.launch(kernel, t.size, None, *arguments)
+
+
+def test_a_compiler_that_cannot_describe_parameters_still_builds(fresh, monkeypatch):
+    compiler, build = fresh.compile_context, fresh.compile_context._build
+
+    def choking(name, code, options, key):
+        return build(name, "no OpenCL C" if "-cl-kernel-arg-info" in options else code, options, key)
+
+    monkeypatch.setattr(compiler, "_build", choking)
+    kernel = compiler.create_kernel("scale", "mine", SCALE, options="-DFACTOR=3 -DUNDESCRIBED")
+    assert factor(fresh, kernel) == 3
