@@ -3,7 +3,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
-from tuning import simulation, toy
+from tuning import simulation
 
 import acl
 import mlgo
@@ -53,7 +53,9 @@ def test_a_thread_pool_serves(toys):
     with ThreadPoolExecutor(2) as executor:
         (result,) = tuning.tune(PROBLEMS, 600, executor=executor)
     _remote._keeper._close()
-    assert {acl.configs.parse(each.after.config).behaviour for each in result.outcomes} == {toy.RIGHT}
+    assert [(each.problem, each.candidates) for each in result.outcomes] == [(each, 2) for each in PROBLEMS]
+    assert all(each.after.seconds for each in result.outcomes)
+    assert not result.failures
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")

@@ -81,7 +81,10 @@ def test_ctrl_c_loses_nothing_and_a_rerun_resumes(toys, command, tmp_path):
 
     first = tuning.Record(record).measurements()
     assert not any(each.failure for each in first)
-    assert command(f"{line} 4")[0] == 0
+    for budget in (4, 16, 64):  # on a busy machine, a short one ends before the workers have started
+        assert command(f"{line} {budget}")[0] == 0
+        if len(tuning.Record(record)) > len(first):
+            break
     assert tuning.Record(record).measurements()[: len(first)] == first
     assert len(tuning.Record(record)) > len(first)
 
