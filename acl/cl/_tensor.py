@@ -161,8 +161,7 @@ class ClTensor(TensorSyntax, ITensor):
             return
         array = _transfer.numbers(value)
         _fitted(TensorDescriptor(array.shape, self.dtype), descriptor.shape)
-        array = array[(0,) * (array.ndim - descriptor.ndim)]
-        _transfer.write(engine, target, np.broadcast_to(array, descriptor.shape))
+        _transfer.write(engine, target, array[(0,) * (array.ndim - descriptor.ndim)])
 
     # Sharing
 

@@ -10,7 +10,7 @@ from acl.cl._host import address_of, allocate_bytes, as_array, bytes_at, host_me
 from acl.cl._runner import copier, require_distinct_elements
 from acl.cl._storage import Body, Storage
 from acl.core._descriptor import TensorDescriptor
-from acl.core._dtypes import Array
+from acl.core._dtypes import Array, saturated
 from acl.core._errors import AclError, ArgumentTypeError, InvalidArgumentError
 
 
@@ -51,16 +51,15 @@ def _read(engine: Engine, body: Body) -> Array:
 
 
 def write(engine: Engine, body: Body, array: Array) -> None:
-    """Overwrite the tensor, after all the work that uses it. `array` has its shape and any real type."""
+    """Overwrite the tensor, after all the work that uses it. `array`, of any real type, is broadcast."""
     _process.refuse_after_fork()
     descriptor, storage = body.descriptor, body.storage
     if storage.read_only:
         raise InvalidArgumentError("the tensor is read-only")
     require_distinct_elements("the tensor", descriptor)
     storage.version += 1
-    if descriptor.dtype.numpy.kind in "iu" and array.dtype.kind not in "biu":
-        with host_memory(8 * array.size):
-            array = _saturated(array, descriptor.dtype.numpy)
+    with host_memory(array.nbytes):
+        array = np.broadcast_to(saturated(array, descriptor.dtype.numpy), descriptor.shape)
     if (host := storage.host) is not None:
         storage.usage.await_all()
         np.copyto(as_array(host, descriptor, body.offset), array, casting="unsafe")
@@ -74,14 +73,6 @@ def write(engine: Engine, body: Body, array: Array) -> None:
         dense = engine.body(TensorDescriptor(descriptor.shape, descriptor.dtype))
         write(engine, dense, array)
         engine.service(copier).run(engine.stream, (dense, body))
-
-
-def _saturated(floats: Array, dtype: np.dtype[Any]) -> Array:
-    """Integers, as the device would cast them. NumPy's result outside their range depends on the CPU."""
-    wide, limits = np.nan_to_num(floats.astype(np.float64)), np.iinfo(dtype)
-    top = float(limits.max)  # rounded up for 64 bits
-    inside = np.clip(wide, limits.min, np.nextafter(top, 0)).astype(dtype)
-    return np.where(wide >= top, dtype.type(limits.max), inside)
 
 
 def host_view(body: Body) -> Array:

@@ -72,3 +72,13 @@ def data_type(given: DataTypeLike) -> DataType:
     if name not in _BY_NAME:
         raise ArgumentTypeError(f"the element type {name} is not supported; use one of {', '.join(DataType)}")
     return _BY_NAME[name]
+
+
+def saturated(array: Array, target: np.dtype[Any]) -> Array:
+    """Floats as an integer `target`, as on the device: they saturate, and NaN becomes 0. Else `array`."""
+    if target.kind not in "iu" or array.dtype.kind in "biu":
+        return array
+    wide, limits = np.nan_to_num(array.astype(np.float64)), np.iinfo(target)
+    top = float(limits.max)  # rounded up for 64 bits, so clipping to it would not do
+    inside = np.clip(wide, limits.min, np.nextafter(top, 0)).astype(target)
+    return np.where(wide >= top, target.type(limits.max), inside)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from acl.core._dtypes import Array
+from acl.core._dtypes import Array, saturated
 from acl.onnx._tensors import numpy_type
 
 _NAMESAKES = (
@@ -21,13 +21,8 @@ _NAMESAKES = (
 
 
 def _cast(x: Array, dtype: str) -> Array:
-    """As on the device, a float beyond an integer type saturates, and NaN becomes 0."""
     target = numpy_type(dtype)
-    if target.kind not in "iu" or x.dtype.kind in "biu":
-        return x.astype(target, copy=False)
-    limits, wide = np.iinfo(target), np.nan_to_num(x.astype(np.float64))
-    # A float cannot hold the greatest 64-bit integer, so clipping to it would not do.
-    return np.where(wide >= limits.max, limits.max, np.maximum(wide, limits.min).astype(target))
+    return saturated(x, target).astype(target, copy=False)
 
 
 def _mean(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
