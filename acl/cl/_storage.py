@@ -48,6 +48,11 @@ class Storage:
         """The contents, if they are in host memory."""
         return self.block.host if self.mirror is None else self.mirror
 
+    @property
+    def is_tracked(self) -> bool:
+        """Whether every change to the contents shows in `version`."""
+        return not (self.exposed or self.maps)
+
     def upload(self, stream: Stream, data: Array, start: int) -> None:
         """Write bytes to the buffer, and wait until `data` is free again."""
         if data.size:

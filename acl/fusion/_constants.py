@@ -81,8 +81,7 @@ def version(body: Body) -> int:
 def contents(body: Body) -> object:
     """A key for `evaluate`. Memory that others can change gets a new one each time."""
     storage = body.storage
-    untracked = (storage.exposed or storage.maps) and not storage.is_constant
-    return next(_unshared) if untracked else (identity(body), version(body))
+    return (identity(body), version(body)) if storage.is_tracked or storage.is_constant else next(_unshared)
 
 
 def _description(step: Step) -> str:

@@ -126,7 +126,7 @@ class GemmWork:
             [Layout(b.descriptor, b.alignment), Layout(self._packed_descriptor)]
         ).recipe
         key = _identity(b), source.version, recipe
-        trackable = not source.exposed and not source.maps
+        trackable = source.is_tracked
         storage = shared.get(key) if trackable else None
         packed = Body(self._packed_descriptor, storage or self.engine.storage(self._packed_descriptor.size))
         if storage is None:
