@@ -3,7 +3,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
-from tuning import simulation
+from tuning import simulation, toy
 
 import acl
 import mlgo
@@ -55,6 +55,7 @@ def test_a_thread_pool_serves(toys):
     _remote._keeper._close()
     assert [(each.problem, each.candidates) for each in result.outcomes] == [(each, 2) for each in PROBLEMS]
     assert all(each.after.seconds for each in result.outcomes)
+    assert {acl.configs.parse(each.after.config).behaviour for each in result.outcomes} == {toy.RIGHT}
     assert not result.failures
 
 
