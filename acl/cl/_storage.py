@@ -3,7 +3,8 @@
 import itertools
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import pyopencl as cl
 
@@ -60,6 +61,20 @@ class Storage:
                 self.usage.write(stream)
                 # A blocking write may return before it is done. Dropping its event would wait with the GIL.
                 cl._cl._enqueue_write_buffer(stream.queue, self.block.buffer, data, start).wait()
+
+    @contextmanager
+    def uploading(self, stream: Stream, data: Array) -> Iterator[None]:
+        """Write bytes to the buffer's start, and wait only at the end. Leave `data` alone until then."""
+        if not data.size:
+            yield
+            return
+        with driver("copy to the device"):
+            self.usage.write(stream)
+            event = cl._cl._enqueue_write_buffer(stream.queue, self.block.buffer, data, 0, None, False)
+            try:
+                yield
+            finally:
+                event.wait()
 
     def download(self, stream: Stream, data: Array, start: int) -> None:
         if data.size:

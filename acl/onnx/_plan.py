@@ -73,15 +73,12 @@ class ModelPlan:
 
     def run(self, feed: Mapping[str, Array | Body]) -> list[Array]:
         staging = self._staging or self._new_staging()
-        with staging.lock:
-            staging.fill([feed[name] for name in self.inputs])
-            return staging.run()
+        return staging.run([feed[name] for name in self.inputs])
 
     def profile(self, feed: Mapping[str, Array | Body]) -> Profile:
         staging = self._staging or self._new_staging()
-        with staging.lock:
-            staging.fill([feed[name] for name in self.inputs])
-            spans = iter(time_launches(self.program.plan, staging.bodies))
+        inputs = [feed[name] for name in self.inputs]
+        spans = iter(staging.with_inputs(inputs, lambda: time_launches(self.program.plan, staging.bodies)))
         kernels = []
         for step in self.program.steps:
             places = sorted({bisect(self._first_serials, each.serial) - 1 for each in step.group.members})

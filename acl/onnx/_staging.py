@@ -2,10 +2,12 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from acl.cl._host import as_array
+from acl.cl._pinned import pinned_bytes
 from acl.cl._plan import Binding, Plan
 from acl.cl._runner import copier
 from acl.cl._storage import Body
@@ -14,12 +16,16 @@ from acl.core._dtypes import Array
 from acl.kernels._sizes import round_up
 
 _SMALL_BYTES, _ALIGNMENT = 1 << 16, 256
+_MOST_PINNED_BYTES = 1 << 20  # past this, an H100's driver downloads as fast to ordinary memory
+
+T = TypeVar("T")
 
 
 class Staging:
-    """Buffers for a plan's inputs and outputs, with kernels that stay bound to them. Hold `lock` to use it.
+    """Buffers for a plan's inputs and outputs, with kernels that stay bound to them.
 
-    Small inputs share one buffer, since a copy to the device costs as much as a launch.
+    Small inputs share one buffer, since a copy to the device costs as much as a launch. On a discrete
+    device, they and the smaller outputs pass through pinned memory.
     """
 
     def __init__(
@@ -30,12 +36,15 @@ class Staging:
         arrange: Callable[[Sequence[Body], Sequence[Body]], list[Body]],
     ) -> None:
         self._engine = engine = plan.engine
-        self.lock = threading.Lock()
+        self._lock = threading.Lock()
         offsets, total = {}, 0
         for place, each in enumerate(inputs):
             if 0 < each.nbytes <= _SMALL_BYTES:
                 offsets[place], total = total, total + round_up(each.nbytes, _ALIGNMENT)
-        self._bundle, self._bundled = np.zeros(total, np.uint8), engine.storage(total)
+        self._bundle, self._bundled = pinned_bytes(engine, total), engine.storage(total)
+        self._bundle[:] = 0
+        pinned = [each.nbytes for each in outputs if each.nbytes <= _MOST_PINNED_BYTES]
+        self._landing = pinned_bytes(engine, 0 if engine.shared_alignment else max(pinned, default=0))
         self._views = {place: as_array(self._bundle, inputs[place], at) for place, at in offsets.items()}
         self._inputs = [
             Body(each, self._bundled, offsets[place]) if place in offsets else engine.body(each)
@@ -51,25 +60,36 @@ class Staging:
             for body in self.bodies:
                 body.storage.usage.read(engine.stream)
 
-    def fill(self, inputs: Sequence[Array | Body]) -> None:
-        engine, tensors = self._engine, []
-        for place, given in enumerate(inputs):
-            if isinstance(given, Body):
-                tensors.append((given, self._inputs[place]))
-            elif place in self._views:
-                self._views[place][...] = given
-            else:
-                data = np.ascontiguousarray(given).reshape(-1).view(np.uint8)
-                self._inputs[place].storage.upload(engine.stream, data, 0)
-        self._bundled.upload(engine.stream, self._bundle, 0)
-        for pair in tensors:
-            engine.service(copier).run(engine.stream, pair)
+    def run(self, inputs: Sequence[Array | Body]) -> list[Array]:
+        return self.with_inputs(inputs, self._compute)
 
-    def run(self) -> list[Array]:
+    def with_inputs(self, inputs: Sequence[Array | Body], work: Callable[[], T]) -> T:
+        """Call `work`, whose launches will find the inputs in `bodies`."""
+        engine, tensors = self._engine, []
+        with self._lock:
+            for place, given in enumerate(inputs):
+                if isinstance(given, Body):
+                    tensors.append((given, self._inputs[place]))
+                elif place in self._views:
+                    self._views[place][...] = given
+                else:
+                    data = np.ascontiguousarray(given).reshape(-1).view(np.uint8)
+                    self._inputs[place].storage.upload(engine.stream, data, 0)
+            with self._bundled.uploading(engine.stream, self._bundle):
+                for pair in tensors:
+                    engine.service(copier).run(engine.stream, pair)
+                return work()
+
+    def _compute(self) -> list[Array]:
         engine, results = self._engine, []
         with engine.lock:
             self._binding.enqueue()
         for body, shape, dtype in self._outputs:
             results.append(result := np.empty(shape, dtype))
-            body.storage.download(engine.stream, result.reshape(-1).view(np.uint8), 0)
+            data = result.reshape(-1).view(np.uint8)
+            if data.size <= self._landing.size:
+                body.storage.download(engine.stream, landed := self._landing[: data.size], 0)
+                data[:] = landed
+            else:
+                body.storage.download(engine.stream, data, 0)
         return results

@@ -9,13 +9,6 @@ def load(ctx):
     return lambda source, **options: acl.onnx.Session(source, **{"context": ctx, **options})
 
 
-@pytest.fixture
-def fresh(cache_folder):
-    """A context of the test's own, to count or close."""
-    with acl.create_context() as context:
-        yield context
-
-
 @pytest.fixture(scope="session")
 def bert():
     """Two layers of MiniLM's width, and a vocabulary of 100."""
