@@ -38,14 +38,16 @@ def host_seconds(ctx: acl.ClContext, held: bool) -> float:
     assert len(op.kernels) == 1
     samples = []
     for _ in range(21):
-        gate = cl.UserEvent(ctx.cl_ctx)
-        if held:
+        # While any user event is pending, NVIDIA's driver takes longer over every launch.
+        gate = cl.UserEvent(ctx.cl_ctx) if held else None
+        if gate is not None:
             cl.enqueue_barrier(queue.cl_queue, wait_for=[gate])
         start = time.perf_counter()
         for _ in range(RUNS):
             op.run(queue, pack)
         samples.append((time.perf_counter() - start) / RUNS)
-        gate.set_status(cl.command_execution_status.COMPLETE)
+        if gate is not None:
+            gate.set_status(cl.command_execution_status.COMPLETE)
         queue.finish()
     assert (out.numpy() == 32).all()
     return median(samples)
