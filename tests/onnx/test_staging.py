@@ -1,11 +1,10 @@
 """Runs from the host and back, on a device with memory of its own."""
 
 import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
+from runtime.support import run
 
 import acl
 from tests.onnx.support import model, noise
@@ -45,11 +44,11 @@ def test_a_run_after_an_interrupted_one_has_its_own_inputs(create_discrete, monk
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_and_its_parent_both_end_cleanly(tmp_path):
-    (tmp_path / "m.onnx").write_bytes(SPREAD.SerializeToString())
-    script = """if True:
-        import os, signal, numpy, acl, acl.cl._engine
+    (path := tmp_path / "m.onnx").write_bytes(SPREAD.SerializeToString())
+    script = f"""
+        import signal, acl.cl._engine
         acl.cl._engine.probe = lambda compiler, stream: 0
-        session, feed = acl.onnx.Session("m.onnx"), dict.fromkeys("xs", numpy.float32([2]))
+        session, feed = acl.onnx.Session({str(path)!r}), dict.fromkeys("xs", np.float32([2]))
         session.run(None, feed)
         if child := os.fork():
             print(os.waitpid(child, 0)[1], session.run(None, feed)[0])
@@ -57,6 +56,4 @@ def test_a_forked_child_and_its_parent_both_end_cleanly(tmp_path):
             signal.alarm(60)
             session.close()
     """
-    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", script]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
-    assert (result.returncode, result.stdout, result.stderr) == (0, "0 [4.]\n", "")
+    assert run(script, PYTHONWARNINGS="ignore::DeprecationWarning") == "0 [4.]"
