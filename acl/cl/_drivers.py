@@ -15,7 +15,7 @@ import pyopencl as cl
 
 from acl.cl import _process
 from acl.cl._cache import DiskCache
-from acl.core._device import DeviceInfo
+from acl.core._device import POCL, DeviceInfo
 from acl.core._errors import ArgumentTypeError, InvalidArgumentError
 
 HOW_TO_GET_A_DRIVER = (
@@ -138,7 +138,7 @@ def _platforms() -> list[cl.Platform]:
         listed = list(dict.fromkeys(cl.get_platforms()))  # a driver may be registered twice
     except cl.Error:
         return []
-    return sorted(listed, key=lambda platform: "Portable Computing Language" in platform.name)
+    return sorted(listed, key=lambda platform: POCL in platform.name)
 
 
 @cache

@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+POCL = "Portable Computing Language"  # the name of its platform
+
 # Upstream's names, newest first: it takes the first that the model's name contains.
 _MALI_MODELS = (
     *("g720", "g620", "g715", "g615", "g710", "g610", "g510", "g310", "g78ae", "g78", "g77", "g68", "g57"),

@@ -1,5 +1,6 @@
 """The patterns that must each run as one kernel, with no tensor between their operators."""
 
+import dataclasses
 import re
 
 import pytest
@@ -26,6 +27,19 @@ def test_the_result_is_right(quick, gpu, name, dtype):
     compiled = check(gpu if dtype == "float16" else quick, function, *arrays)
     if quick.device.is_cpu:
         assert (len(compiled.kernels), compiled.scratch_bytes) == (1, 0)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_layers_on_one_row_are_finished_once_their_parts_of_k_are_added(obeying, dtype):
+    def layers(o, x, w, b, v):
+        return o.tanh(x @ w + b) @ v + x
+
+    shapes = (1, 1031), (1031, 771), (771,), (771, 1031)
+    x, w, b, v = (random(shape, dtype, seed) for seed, shape in enumerate(shapes))
+    with obeying("cpu-skinny []") as context:
+        context._engine.info = dataclasses.replace(context.device, compute_units=2)
+        compiled = check(context, layers, x, w / 32, b, v / 32)
+        assert sum("partials" in kernel.source for kernel in compiled.kernels) >= 2
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

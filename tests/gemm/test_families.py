@@ -8,6 +8,7 @@ import pytest
 from reference import FLOATS, Guarded, assert_close, random, small_integers, wide
 
 import acl
+from acl.core._device import POCL
 from acl.kernels._registry import FAMILIES, objection, search_space
 
 TRANSPOSES = list(product((False, True), repeat=2))
@@ -163,19 +164,38 @@ def test_few_rows_by_constant_panels_with_a_narrow_last_one(ctx):
         np.testing.assert_array_equal(op(a, b).numpy(), wide(x) @ wide(w))
 
 
-@pytest.mark.parametrize("cores", [2, 7])
-def test_few_rows_by_a_deep_matrix_are_summed_in_parts(ctx, cores):
-    config = default(ctx, "cpu-skinny", "float32")
+@pytest.fixture(params=[(2, None), (7, None), (2, "Another Driver")], ids=["2", "7", "2-not-pocl"])
+def cores(ctx, request):
+    """A context that passes for one with so many cores. Only PoCL adds up parts of k in the same launch."""
+    count, platform = request.param
     with acl.create_context(device=ctx.cl_dev) as other:
-        other._engine.info = dataclasses.replace(other.device, compute_units=cores)
-        for m, n, k in [(1, 1003, 1031), (1, 251, 4099)]:
-            check_exact(other, config, "float32", (m, n, k), offset=3, padding=2)
-        check_exact(other, config, "float32", (1, 251, 4099), batch=(3,))
-        x, w, z = random((1, 1031), seed=1), random((1031, 1003), seed=2), random((1, 1003), seed=3)
-        a, b, c = map(other.tensor, (x, w, z))
-        op = acl.Gemm(other, a.descriptor, b.descriptor, c.descriptor, alpha=0.5, beta=-2, config=config)
-        assert len(op.kernels) == 2
-        assert_close(op(a, b, c, out=c).numpy(), 0.5 * wide(x) @ wide(w) - 2 * wide(z))
+        info = other.device
+        platform = platform or info.platform
+        other._engine.info = dataclasses.replace(info, compute_units=count, platform=platform)
+        yield other
+
+
+def test_few_rows_by_a_deep_matrix_are_summed_in_parts(cores):
+    config = default(cores, "cpu-skinny", "float32")
+    for m, n, k in [(1, 1003, 1031), (1, 251, 4099), (3, 251, 4099), (1, 4099, 523)]:
+        check_exact(cores, config, "float32", (m, n, k), offset=3, padding=2)
+    check_exact(cores, config, "float32", (1, 251, 4099), batch=(3,))
+    x, w, z = random((1, 1031), seed=1), random((1031, 1003), seed=2), random((1, 1003), seed=3)
+    a, b, c = map(cores.tensor, (x, w, z))
+    op = acl.Gemm(cores, a.descriptor, b.descriptor, c.descriptor, alpha=0.5, beta=-2, config=config)
+    assert op.scratch_bytes > 0
+    assert len(op.kernels) == (1 if cores.device.is_cpu and POCL in cores._engine.info.platform else 2)
+    assert_close(op(a, b, c, out=c).numpy(), 0.5 * wide(x) @ wide(w) - 2 * wide(z))
+
+
+def test_parts_are_counted_afresh_in_each_run_and_on_each_queue(cores):
+    config = runnable(cores, acl.configs.CpuSkinnyConfig(m0=2), "float32")
+    xs, w = small_integers((100, 2, 1031), "float32", 1), small_integers((1031, 1003), "float32", 2)
+    lefts, b, queues = list(map(cores.tensor, xs)), cores.tensor(w), [cores.create_queue() for _ in range(2)]
+    op = acl.Gemm(cores, lefts[0].descriptor, b.descriptor, config=config)
+    assert op.scratch_bytes > 0
+    outs = [op(a, b, queue=queues[turn % 2]) for turn, a in enumerate(lefts)]
+    np.testing.assert_array_equal([out.numpy() for out in outs], wide(xs) @ wide(w))
 
 
 @pytest.mark.parametrize("k", [16, 128, 4096])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 
-from acl.core._device import DeviceInfo
+from acl.core._device import POCL, DeviceInfo
 from acl.core._dtypes import DataType
 from acl.kernels._prefetch import fetch_line
 from acl.kernels._sizes import ceil_div, power_of_two, round_up
@@ -20,8 +20,9 @@ _MOST_ROWS = 16
 # core that is already awake do more.
 _BRIEF = 1_500_000
 _SHORTEST_LINE = 128
-# A right matrix of so many elements outgrows a core's own cache, and shorter lines of it read slowly.
-_UNCACHED, _LONG_LINE = 1_000_000, 2048
+# Short pieces of lines read slowly, so k is cut instead of n if the right matrix has at least so many
+# elements, and its pieces would have fewer than so many columns. A second launch raises the bar.
+_WORTH_JOINING, _WORTH_A_LAUNCH = (200_000, 4096), (1_000_000, 2048)
 # The least depth of a part of k, whose sums must be small beside what it reads.
 _LEAST_DEPTH, _DEPTH_PER_ROW = 128, 64
 
@@ -66,6 +67,8 @@ class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
         pieces, parts = _cuts(problem, config, row_tasks, builder.device)
         split = builder.split(parts, config.streams)
         columns = round_up(ceil_div(problem.n, pieces), width)
+        tiles = row_tasks * ceil_div(problem.n, columns)
+        joins = split.parts > 1 and _can_join(builder.device)
 
         writer = GemmWriter(problem, split)
         writer.integers(task_columns=columns)
@@ -79,9 +82,18 @@ class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
             "load_right_inside": writer.load_right(width, "n", inside=True),
             "fetch_next": f"{fetch_line(writer)}({ahead}, 1);" if config.prefetch and not transposed else "",
             "epilogue": writer.epilogue(width),
+            "joins": joins,
+            "add_parts": writer.add_parts(split, width) if joins else "",
         }
-        tasks = split.parts * row_tasks * ceil_div(problem.n, columns)
-        builder.launches.append(writer.launch(__package__, "gemm_cpu_skinny", tasks, 1, tags))
+        if joins:
+            builder.count_arrivals(tiles)
+            writer.variables.pointer("arrivals", "int", written=True)
+        builder.launches.append(writer.launch(__package__, "gemm_cpu_skinny", split.parts * tiles, 1, tags))
+
+
+def _can_join(device: DeviceInfo) -> bool:
+    """Whether a task can see what others wrote. OpenCL C 1.2 has no way; PoCL has clang's atomics."""
+    return device.is_cpu and POCL in device.platform
 
 
 def _cuts(
@@ -93,10 +105,13 @@ def _cuts(
     pieces = round_up(fewest, ceil_div(cores, row_tasks))
     if cores > 1 and row_tasks * config.m0 * size <= cores * _BRIEF:
         pieces = max(pieces, min(wanted, ceil_div(problem.n, _SHORTEST_LINE)))
-    if size >= _UNCACHED and problem.n < pieces * _LONG_LINE and not is_transposed(problem.b):
+    least_size, long_line = _WORTH_JOINING if _can_join(device) else _WORTH_A_LAUNCH
+    short = pieces > fewest and problem.n < pieces * long_line
+    if short and size >= least_size and not is_transposed(problem.b):
+        even = ceil_div(cores, row_tasks * fewest)
         parts = min(wanted // fewest, problem.k // max(_LEAST_DEPTH, _DEPTH_PER_ROW * config.m0))
-        if fewest * parts >= pieces > fewest:
-            return fewest, parts
+        if parts >= max(even, 2):
+            return fewest, parts // even * even
     return pieces, 1
 
 

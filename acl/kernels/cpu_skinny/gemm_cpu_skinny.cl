@@ -9,12 +9,14 @@
 // A task (a work-group of one item) computes M0 rows by task_columns columns, over one part of k.
 // task_columns is a multiple of WIDTH, the floats in a SIMD register, and at most BLOCK_N.
 // part_depth is a multiple of STREAMS. Only a right matrix with dense rows has several parts.
+// With JOINS, the last of them to arrive adds them all up. Otherwise a second launch does.
 
 #define WIDTH {{width}}
 #define M0 {{m0}}
 #define STREAMS {{streams}}
 #define BLOCK_N {{block_n}}
 #define RIGHT_TRANSPOSED {{right_transposed}}
+#define JOINS {{joins}}
 #define PITCH (BLOCK_N / WIDTH + 2)  // keeps the rows of sums in different cache sets
 typedef float{{width}} floats;
 
@@ -133,6 +135,19 @@ __attribute__((noinline)) void run_task(
             {{epilogue}}
         }
     }
+
+#if JOINS
+    // Counting publishes this task's sums, and shows it those of the tasks that counted before.
+    global int *arrived = arrivals + (long)batch * tasks_m * tasks_n + task % ((long)tasks_m * tasks_n);
+    if (__atomic_add_fetch(arrived, 1, __ATOMIC_ACQ_REL) < parts) return;
+    *arrived = 0;  // for the next run
+    for (int i = 0; i < M0; i++) {
+        for (int v = 0; v < vectors; v++) {
+            const int row = first_row + i, column = first_column + v * WIDTH;
+            {{add_parts}}
+        }
+    }
+#endif
 }
 
 kernel __attribute__((reqd_work_group_size(1, 1, 1)))

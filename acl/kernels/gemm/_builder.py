@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from acl.core._descriptor import dense_strides
@@ -13,7 +14,7 @@ from acl.kernels.elementwise._map import copy, for_each_element
 from acl.kernels.gemm._problem import GemmProblem, is_transposed
 from acl.kernels.gemm._window import Window
 from acl.kernels.gemm._writer import Split
-from acl.writer._values import Operand, Sampler, Tile
+from acl.writer._values import Operand, Sampler
 from acl.writer._writer import SourceWriter
 
 PACKED = {"a": "packed_a", "b": "packed_b"}
@@ -98,6 +99,18 @@ class GemmBuilder:
         self._split = Split(parts, depth, sums)
         return self._split
 
+    def count_arrivals(self, tiles: int) -> None:
+        """Leave the adding of parts to the kernel. It gets an int for each tile in `arrivals`, all 0."""
+        counts = Operand("arrivals", DataType.INT32, (1,))
+
+        def body(writer: SourceWriter, at: Sampler) -> None:
+            writer.store(writer.declare("zero", counts.dtype, at.width, "0"), counts, at)
+
+        tiles = round_up(tiles, 16)  # whole vectors, so that one kernel serves
+        self._split, self.state[counts.buffer] = None, 4 * tiles
+        zero = for_each_element("zero", (tiles,), 4, self.device, body)
+        self.launches.append(replace(zero, on_rebind=True))
+
     def parts_to_fill(self, tiles: int, groups_per_unit: int, least_depth: int) -> int:
         """The parts that give each compute unit `groups_per_unit` work-groups, none under `least_depth`."""
         return max(
@@ -113,17 +126,6 @@ class GemmBuilder:
 
 
 def add_parts(problem: GemmProblem, split: Split, device: DeviceInfo) -> Launch:
-    """Sum the parts of a split product in a fixed order, and apply the epilogue. No parts sum to zero."""
-
-    def body(writer: SourceWriter, at: Sampler) -> None:
-        value = Tile("value", DataType.FLOAT32, at.width)
-        writer.line(f"{value.type} value = 0;")
-        if split.sums is not None:
-            parts = writer.variables.scalar("parts", "int", split.parts)
-            writer.line("#pragma unroll 4")
-            with writer.block(f"for (int part = 0; part < {parts}; part++)"):
-                tile = writer.load_once(split.sums, replace(at, coordinates=("part", *at.coordinates)))
-                writer.line(f"value += {tile.name};")
-        writer.store(problem.epilogue.write(writer, value, at), problem.out, at)
-
-    return for_each_element("gemm_add_parts", (*problem.batch, problem.m, problem.n), 4, device, body)
+    """The launch that finishes a split product."""
+    shape = (*problem.batch, problem.m, problem.n)
+    return for_each_element("gemm_add_parts", shape, 4, device, partial(split.finish, problem))

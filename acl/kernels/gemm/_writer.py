@@ -27,6 +27,18 @@ class Split:
     depth: int
     sums: Operand | None = None
 
+    def finish(self, problem: GemmProblem, writer: SourceWriter, at: Sampler) -> None:
+        """Sum the parts in a fixed order, apply the epilogue and store. No parts sum to zero."""
+        value = Tile("value", DataType.FLOAT32, at.width)
+        writer.line(f"{value.type} value = 0;")
+        if self.sums is not None:
+            parts = writer.variables.scalar("parts", "int", self.parts)
+            writer.line("#pragma unroll 4")
+            with writer.block(f"for (int part = 0; part < {parts}; part++)"):
+                tile = writer.load_once(self.sums, replace(at, coordinates=("part", *at.coordinates)))
+                writer.line(f"value += {tile.name};")
+        writer.store(problem.epilogue.write(writer, value, at), problem.out, at)
+
 
 class GemmWriter(SourceWriter):
     """Fragments for a template whose variables `row`, `column` and `depth` count along m, n and k."""
@@ -116,6 +128,13 @@ class GemmWriter(SourceWriter):
                 self.store(self.problem.epilogue.write(self, value, inside), self.problem.out, inside)
             else:
                 self.store(value, self._sums, Sampler(("part", *at.coordinates), width, limit=at.limit))
+        return self.fragment()
+
+    def add_parts(self, split: Split, width: int) -> str:
+        """Finishes and stores the sums of all parts, from [row, column] on, as far as they are inside."""
+        at = self.sampler("m", "n", width, "n")
+        with self.block(f"if ({' && '.join(at.guards)})"):
+            split.finish(self.problem, self, replace(at, guards=()))
         return self.fragment()
 
     def epilogue_inside(self, width: int) -> str:
