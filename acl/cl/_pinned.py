@@ -29,7 +29,7 @@ class _Mapping:
 
 
 def pinned_bytes(engine: Engine, size: int) -> Array:
-    """Ordinary memory serves a device that shares the host's."""
+    """An array of pinned bytes, or of ordinary ones if the device shares the host's memory."""
     if engine.shared_alignment or not size:
         return allocate_bytes(size, None)
     with driver(f"pin {size:,} bytes of host memory"):

@@ -42,7 +42,7 @@ class Launch:
     work_group_size: int
     arguments: tuple[Argument, ...]
     ptx_target: str | None = None  # build by way of PTX, and load it for this target
-    on_rebind: bool = False  # fills a `state` buffer: runs at first, and when one of its tensors has moved
+    on_rebind: bool = False  # fills a `state` buffer: in the first run, and after a buffer has moved
 
 
 @dataclass(frozen=True)

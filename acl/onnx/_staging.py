@@ -16,7 +16,7 @@ from acl.core._dtypes import Array
 from acl.kernels._sizes import round_up
 
 _SMALL_BYTES, _ALIGNMENT = 1 << 16, 256
-_MOST_PINNED_BYTES = 1 << 20  # past this, an H100's driver downloads as fast to ordinary memory
+_MOST_PINNED_BYTES = 1 << 20  # past this, an H100's driver downloads just as fast into ordinary memory
 
 T = TypeVar("T")
 

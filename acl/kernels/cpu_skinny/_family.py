@@ -1,5 +1,6 @@
 """The `cpu-skinny` family."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
@@ -20,8 +21,8 @@ _MOST_ROWS = 16
 # core that is already awake do more.
 _BRIEF = 1_500_000
 _SHORTEST_LINE = 128
-# Short pieces of lines read slowly, so k is cut instead of n if the right matrix has at least so many
-# elements, and its pieces would have fewer than so many columns. A second launch raises the bar.
+# Short pieces of lines read slowly, so k is cut instead of n. Each pair is the fewest elements of the right
+# matrix for which that pays, and the columns of a piece that is long enough as it is.
 _WORTH_JOINING, _WORTH_A_LAUNCH = (200_000, 4096), (1_000_000, 2048)
 # The least depth of a part of k, whose sums must be small beside what it reads.
 _LEAST_DEPTH, _DEPTH_PER_ROW = 128, 64
@@ -108,7 +109,7 @@ def _cuts(
     least_size, long_line = _WORTH_JOINING if _can_join(device) else _WORTH_A_LAUNCH
     short = pieces > fewest and problem.n < pieces * long_line
     if short and size >= least_size and not is_transposed(problem.b):
-        even = ceil_div(cores, row_tasks * fewest)
+        even = cores // math.gcd(cores, row_tasks * fewest)  # parts that give every core as many tasks
         parts = min(wanted // fewest, problem.k // max(_LEAST_DEPTH, _DEPTH_PER_ROW * config.m0))
         if parts >= max(even, 2):
             return fewest, parts // even * even

@@ -9,7 +9,7 @@
 // A task (a work-group of one item) computes M0 rows by task_columns columns, over one part of k.
 // task_columns is a multiple of WIDTH, the floats in a SIMD register, and at most BLOCK_N.
 // part_depth is a multiple of STREAMS. Only a right matrix with dense rows has several parts.
-// With JOINS, the last of them to arrive adds them all up. Otherwise a second launch does.
+// With JOINS, a tile's last task to finish adds up its parts. Otherwise a second launch does.
 
 #define WIDTH {{width}}
 #define M0 {{m0}}

@@ -85,7 +85,7 @@ class GemmBuilder:
         self.problem = replace(problem, a=packed, window=None)
 
     def split(self, parts: int, step: int) -> Split:
-        """Cut k into at most `parts`, each a multiple of `step`. A last launch then adds the parts up."""
+        """Cut k into at most `parts`, each a multiple of `step`. A last launch adds them up by default."""
         problem = self.problem
         pitch = round_up(problem.n, 4)
         part_bytes = 4 * problem.batches * problem.m * pitch
@@ -106,8 +106,9 @@ class GemmBuilder:
         def body(writer: SourceWriter, at: Sampler) -> None:
             writer.store(writer.declare("zero", counts.dtype, at.width, "0"), counts, at)
 
-        tiles = round_up(tiles, 16)  # whole vectors, so that one kernel serves
-        self._split, self.state[counts.buffer] = None, 4 * tiles
+        tiles = round_up(tiles, 16)  # whole vectors, so that every count uses the same kernel
+        self.state[counts.buffer] = 4 * tiles
+        self._split = None
         zero = for_each_element("zero", (tiles,), 4, self.device, body)
         self.launches.append(replace(zero, on_rebind=True))
 
