@@ -29,15 +29,17 @@ def test_the_result_is_right(quick, gpu, name, dtype):
         assert (len(compiled.kernels), compiled.scratch_bytes) == (1, 0)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float16"])
-def test_layers_on_one_row_are_finished_once_their_parts_of_k_are_added(obeying, dtype):
+@pytest.mark.parametrize(
+    ("dtype", "driver"), [("float32", {}), ("float16", {}), ("float32", {"platform": ""})]
+)
+def test_layers_on_one_row_are_finished_once_their_parts_of_k_are_added(obeying, dtype, driver):
     def layers(o, x, w, b, v):
         return o.tanh(x @ w + b) @ v + x
 
-    shapes = (1, 1031), (1031, 771), (771,), (771, 1031)
+    shapes = (1, 1031), (1031, 1003), (1003,), (1003, 1031)
     x, w, b, v = (random(shape, dtype, seed) for seed, shape in enumerate(shapes))
     with obeying("cpu-skinny []") as context:
-        context._engine.info = dataclasses.replace(context.device, compute_units=2)
+        context._engine.info = dataclasses.replace(context.device, compute_units=2, **driver)
         compiled = check(context, layers, x, w / 32, b, v / 32)
         assert sum("partials" in kernel.source for kernel in compiled.kernels) >= 2
 
