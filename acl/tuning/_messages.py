@@ -30,6 +30,7 @@ class Heat:
     configs: tuple[str, ...]
     rounds: int
     best_seconds: float | None = None  # of any config so far
+    confirms: bool = False  # it times known contenders again, so a slow start does not put one out
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import heapq
 import math
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from acl.tuning._study import Study
 
 _ROUNDS, _FINAL_ROUNDS = 3, 6
 _FINAL_PASSES = 2
+_MOST_UPSETS = 4  # a problem whose lead keeps changing hands gets up to so many times the passes
 _MOST_HANDICAP = math.log(2.5)
 _UNKNOWN_LOSS = math.log(30)
 _MOST_IN_HEAT = 12
@@ -192,6 +193,7 @@ class _Plan:
         self._gains, self._losses = np.zeros(study.costs.shape), np.zeros(study.costs.shape)
         self._kind_gains = np.zeros(self._built.shape)
         self._passes = np.zeros(len(kinds), int)
+        self._confirmations = np.zeros(study.costs.shape, int)
         self._best_seconds = self._fastest()
         # Square roots of prices: a problem that takes 100 times as long gets a tenth of the candidates.
         self.spent = np.isfinite(study.costs).sum(axis=1) * np.sqrt(
@@ -213,14 +215,17 @@ class _Plan:
                 yield self._booked(row, [*study.leaders(row)[:1], *columns], _ROUNDS)
 
     def confirming_heats(self, answers: Sequence[int], passes: float) -> Iterator[tuple[Heat, float]]:
-        """Where a tree's answer was never timed; then, up to `passes` times, everywhere."""
+        """Where a tree's answer was never timed; then everywhere, until the leader has had `passes` heats.
+
+        Among many noisy times the least is likely a lucky one, and so may be the one that succeeds it.
+        """
         study = self.study
         untimed = np.isnan(study.costs[np.arange(len(answers)), answers])
         for row in np.lexsort((self._passes, ~untimed)).tolist():
             leaders = study.leaders(row)
             if self.pending[row].any() or not leaders:
                 continue
-            if self._passes[row] < passes:
+            if self._confirmations[row, leaders[0]] < passes and self._passes[row] < _MOST_UPSETS * passes:
                 self._passes[row] += 1
                 close = [
                     each
@@ -228,7 +233,9 @@ class _Plan:
                     if study.costs[row, each] < 1.15 * study.costs[row, leaders[0]]
                 ]
                 columns = [*close, answers[row], study.baseline(row), study.compared(row)]
-                yield self._booked(row, columns, _FINAL_ROUNDS if self.is_quick(row) else _ROUNDS)
+                self._confirmations[row, columns] += 1
+                heat, price = self._booked(row, columns, _FINAL_ROUNDS if self.is_quick(row) else _ROUNDS)
+                yield replace(heat, confirms=True), price
             elif untimed[row]:
                 yield self._booked(row, [leaders[0], answers[row]], _ROUNDS)
 

@@ -103,7 +103,7 @@ class Stopwatch:
                 # A first run may include the driver's linking, so one that was slow gets a second chance.
                 if turn == 0 and entrant.first_seconds > _LONG_RUN and (heat.best_seconds or 0) > _LONG_RUN:
                     entrant.samples.append(entrant.first_seconds)
-                elif turn == 0 or min(entrant.samples) < _patience(turn, fastest):
+                elif turn == 0 or min(entrant.samples) < _patience(fastest, turn > 1 and not heat.confirms):
                     yield Busy(config, running=True)
                     entrant.samples.append(self._sample(entrant))
 
@@ -123,9 +123,9 @@ class Stopwatch:
         return (time.perf_counter() - start) / calls
 
 
-def _patience(turn: int, fastest: float) -> float:
+def _patience(fastest: float, strict: bool) -> float:
     """The time under which a config gets another sample. A short first one may be a pause's doing."""
-    return fastest * _CONTENDING if turn > 1 else max(2.5 * fastest, _SHORT_RUN)
+    return fastest * _CONTENDING if strict else max(2.5 * fastest, _SHORT_RUN)
 
 
 class _Timeline:

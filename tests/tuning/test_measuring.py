@@ -48,3 +48,12 @@ def test_a_heat_times_constant_weights_and_reports_a_refusal(ctx):
 def test_time_on_the_device_leaves_out_what_the_host_spends(ctx):
     seconds = Stopwatch(ctx, tuning.Board(ctx.device)).device_seconds(lambda queue: None, 1e-3)
     assert seconds is None or 0 < seconds <= 1e-3
+
+
+@pytest.mark.parametrize(("confirms", "expected"), [(False, (0.02, 2)), (True, (0.01, 6))])
+def test_a_slow_start_puts_a_config_out_only_if_it_is_a_newcomer(ctx, monkeypatch, confirms, expected):
+    samples = iter([0.01, 0.02] * 2 + [0.01] * 8)
+    monkeypatch.setattr(Stopwatch, "_sample", lambda *_: next(samples))
+    heat = Heat(Problem(8, 8, 8), ("native []", "native [m0=2]"), 6, confirms=confirms)
+    *_, disturbed = Stopwatch(ctx, tuning.Board(ctx.device)).run(heat)
+    assert (disturbed.seconds, disturbed.samples) == expected

@@ -1,5 +1,6 @@
 """The search and the trees, on a simulated device."""
 
+import random
 from dataclasses import replace
 from statistics import geometric_mean
 
@@ -62,6 +63,24 @@ def test_every_shape_is_timed_before_any_is_explored():
     _, record = simulation.search(problems, Goal(), 4)
     first = record.measurements()[:40]
     assert {(each.problem, parse(each.config)) for each in first} == {(p, built_in(p)) for p in problems}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_search_with_time_left_ends_on_a_leader_that_was_timed_twice_more(seed):
+    goal, record, chance = Goal(families=["tiled"]), tuning.Record(), random.Random(seed)
+
+    def noisy(names, samples):
+        return heat(SQUARE, {name: 1e-3 * chance.lognormvariate(0, 0.2) for name in names}, samples=samples)
+
+    record.add([BOARD, *noisy([*simulation.space(("tiled",)), built_in(SQUARE)], 3)])
+    search, confirmed = Search([SQUARE], BOARD, goal, record), []
+    while (batch := search.next_batch(1, final=True)).heats:
+        for each in batch.heats:
+            confirmed += each.configs
+            record.add(noisy(each.configs, each.rounds))
+        search.end_batch(batch, None)
+    (outcome,) = tuning.refit(record, goal=goal)[0].outcomes
+    assert confirmed.count(outcome.best.config) >= 2
 
 
 def test_time_is_kept_for_the_fit_by_its_size_before_any_model_is_made(searched):
