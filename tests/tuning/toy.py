@@ -12,7 +12,8 @@ SLOW, RIGHT, WRONG, PARTIAL, ROUNDED, HANGS, CRASHES, UNBUILDABLE = range(8)
 
 _SUM = "for (int i = 0; i < k; i++) sum += a[row * k + i] * b[i * n + column];"
 _BODIES = {
-    SLOW: f"for (volatile int again = 0; again < 2000; again++) {{ sum = 0; {_SUM} }}",
+    # One work item takes 10 ms or so: more than a crowded CPU's time slice, however many cores there are.
+    SLOW: f"for (volatile float wait = get_global_id(0) ? 0 : 3e6f; wait > 0; wait -= 1) {{}} {_SUM}",
     RIGHT: _SUM,
     WRONG: "sum = a[row * k];",
     PARTIAL: f"if (row == 7 && column == 5) return; {_SUM}",
