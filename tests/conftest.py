@@ -44,3 +44,10 @@ def create_discrete(cache_folder):
             return acl.create_context(**options)
 
     return create
+
+
+@pytest.fixture(autouse=True)
+def no_slow_builds(caplog):
+    """A kernel that calls a built-in which `acl.cl._builtins` lacks would still work, so only this tells."""
+    yield
+    assert not [each.message for each in caplog.get_records("call") if "whole header" in each.message]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from acl.cl import _process
+from acl.cl import _builtins, _process
 from acl.cl._api import code_name, driver
 from acl.cl._cache import DiskCache, digest
 from acl.cl._drivers import describe
@@ -187,9 +187,12 @@ class CompileContext:
         return self._program(name, source, options)
 
     def _launch_program(self, launch: Launch, options: str) -> cl.Program:
-        return self._program(launch.name, launch.source, options, launch.ptx_target or "")
+        lean = not launch.users_own and _builtins.suits(self._info)
+        return self._program(launch.name, launch.source, options, launch.ptx_target or "", lean)
 
-    def _program(self, name: str, source: str | bytes, options: str, ptx_target: str = "") -> cl.Program:
+    def _program(
+        self, name: str, source: str | bytes, options: str, ptx_target: str = "", lean: bool = False
+    ) -> cl.Program:
         _process.refuse_after_fork()
         key = self._key(type(source).__name__, source, options, ptx_target)
         label = f"{name}#{key.hex()[:32]}"
@@ -200,7 +203,7 @@ class CompileContext:
             elif program is None:
                 assert isinstance(source, str)
                 program = self._load(name, options, key) or self._compile(
-                    name, source, options, key, ptx_target
+                    name, source, options, key, ptx_target, lean
                 )
             self._programs[label] = program
         return program
@@ -213,9 +216,11 @@ class CompileContext:
                 logger.info("the driver refused a cached binary, so it will be rebuilt: %s", error)
         return None
 
-    def _compile(self, name: str, source: str, options: str, key: bytes, ptx_target: str) -> cl.Program:
+    def _compile(
+        self, name: str, source: str, options: str, key: bytes, ptx_target: str, lean: bool
+    ) -> cl.Program:
         started = time.perf_counter()
-        program = self._build(name, source, options, key)
+        program = (self._build_lean if lean else self._build)(name, source, options, key)
         with driver(f"give the binary of {name!r}"):
             binary = program.binaries[program.devices.index(self._device)]
         if ptx_target:
@@ -225,6 +230,16 @@ class CompileContext:
             self._cache.store(key, binary)
         self._compiled += 1
         logger.info("compiled %s in %.2f s", name, time.perf_counter() - started)
+        return program
+
+    def _build_lean(self, name: str, source: str, options: str, key: bytes) -> cl.Program:
+        declared = _builtins.with_declarations(source, self._info)
+        try:
+            return self._build(name, declared, f"{options} {_builtins.SKIP_HEADER}", key)
+        except BuildError as error:
+            reason = error.log
+        program = self._build(name, source, options, key)
+        logger.warning("%s builds only with the driver's whole header, which is slower: %s", name, reason)
         return program
 
     def _build(self, name: str, code: str | bytes, options: str, key: bytes) -> cl.Program:

@@ -15,7 +15,7 @@ import pyopencl as cl
 
 from acl.cl import _process
 from acl.cl._cache import DiskCache
-from acl.core._device import POCL, DeviceInfo
+from acl.core._device import POCL, DeviceInfo, pocl_version
 from acl.core._errors import ArgumentTypeError, InvalidArgumentError
 
 HOW_TO_GET_A_DRIVER = (
@@ -93,8 +93,7 @@ def candidates(choice: DeviceLike | None) -> Iterator[cl.Device]:
 
 def obstacle(info: DeviceInfo) -> str | None:
     """Why even trying a kernel on the device is unsafe, if it is."""
-    pocl = re.search(r"PoCL (\d+)", info.driver, re.IGNORECASE)
-    if pocl and info.is_cpu and int(pocl[1]) < 7 and not shutil.which("ld", path=os.environ.get("PATH", "")):
+    if info.is_cpu and 0 < pocl_version(info) < 7 and not shutil.which("ld", path=os.environ.get("PATH", "")):
         return "PoCL needs the linker 'ld' on PATH; install binutils"
     return None
 

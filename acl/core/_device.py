@@ -53,6 +53,12 @@ class DeviceInfo:
         return next((name for word, name in _GPU_VENDORS.items() if word in self.vendor.lower()), "gpu")
 
 
+def pocl_version(info: DeviceInfo) -> int:
+    """PoCL's major version, or 0 under any other driver."""
+    found = re.search(r"PoCL (\d+)", info.driver, re.IGNORECASE)
+    return int(found[1]) if found else 0
+
+
 def lineage(ip_target: str) -> tuple[str, ...]:
     """The names under which trees for a target are looked up, from specific to general."""
     if re.fullmatch(r"sm\d+", ip_target):

@@ -43,6 +43,7 @@ class Launch:
     arguments: tuple[Argument, ...]
     ptx_target: str | None = None  # build by way of PTX, and load it for this target
     on_rebind: bool = False  # fills a `state` buffer: in the first run, and after a buffer has moved
+    users_own: bool = False  # from the kernel writer, so it may hold any OpenCL C
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,8 @@ class Kernel:
                 f"global_size is {tuple(sizes)}; there can be 2^31 - 1 work items at most"
             )
         source, arguments = self._write([(each.shape, element_strides(each)) for each in descriptors], sizes)
-        return Launch(self.name, source, -(-math.prod(sizes) // group), group, tuple(arguments.values()))
+        groups = -(-math.prod(sizes) // group)
+        return Launch(self.name, source, groups, group, tuple(arguments.values()), users_own=True)
 
     def _general(self) -> tuple[str, Mapping[KernelArgument, Argument]]:
         layouts = [((1,) * tensor.ndim, (_ANY_STRIDE,) * tensor.ndim) for tensor in self.tensors]
