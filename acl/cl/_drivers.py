@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 import pyopencl as cl
 
-from acl.cl import _process
+from acl.cl import _process, _workers
 from acl.cl._cache import DiskCache
 from acl.core._device import POCL, DeviceInfo, pocl_version
 from acl.core._errors import ArgumentTypeError, InvalidArgumentError
@@ -129,6 +129,7 @@ def _each_device() -> Iterator[Device]:
 
 
 @cache
+@_workers.noted()
 def _platforms() -> list[cl.Platform]:
     _prepare_for_pocl()
     _prepare_for_nvidia()
@@ -141,6 +142,7 @@ def _platforms() -> list[cl.Platform]:
 
 
 @cache
+@_workers.noted()
 def _devices_of(platform: cl.Platform) -> list[tuple[cl.Device, DeviceInfo]]:
     try:
         return [(device, describe(device)) for device in platform.get_devices()]

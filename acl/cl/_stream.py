@@ -2,13 +2,14 @@
 
 import pyopencl as cl
 
-from acl.cl import _process
+from acl.cl import _process, _workers
 from acl.cl._api import driver, failure
 from acl.core._enums import TuningMode
 
 _MAX_READERS = 16
 # A driver may queue commands without limit, and each costs it about a kilobyte of host memory.
 _LAUNCHES_PER_MILESTONE = 1024
+_LAUNCHES_PER_PACE = 32
 
 
 class Stream:
@@ -17,13 +18,19 @@ class Stream:
     def __init__(self, queue: cl.CommandQueue) -> None:
         self.queue = queue
         self.tuning = TuningMode.NONE
-        self.credit = _LAUNCHES_PER_MILESTONE  # whoever launches counts this down, and calls `pace` below 0
+        self.credit = _LAUNCHES_PER_PACE  # whoever launches counts this down, and calls `pace` below 0
+        self._launches = 0  # since the last milestone
+        self._finished = True  # since the last call of `pace`
+        self._on_cpu = bool(queue.device.type & cl.device_type.CPU)
         self._milestone: cl.Event | None = None
         _process.streams.add(self)
 
     def finish(self) -> None:
         if _process.forked:
             _process.refuse_after_fork()
+        self._finished = True
+        if _workers.yielding:
+            _workers.resume()
         try:
             self.queue.finish()
         except cl.Error as error:
@@ -34,8 +41,18 @@ class Stream:
             self.queue.flush()
 
     def pace(self) -> None:
-        """Wait for the work that was queued before the last call. The device still has what came since."""
-        self.credit = _LAUNCHES_PER_MILESTONE
+        """Make way for a long series of launches, and keep it from running too far ahead of the device."""
+        self._launches += _LAUNCHES_PER_PACE - self.credit
+        self.credit = _LAUNCHES_PER_PACE
+        if self._on_cpu and not self._finished:
+            _workers.yield_to_host()
+        self._finished = False
+        if self._launches > _LAUNCHES_PER_MILESTONE:
+            self._pass_milestone()
+
+    def _pass_milestone(self) -> None:
+        """Wait for the work that was queued before the last one. The device still has what came since."""
+        self._launches = 0
         with driver("wait for earlier work"):
             previous, self._milestone = self._milestone, cl.enqueue_marker(self.queue)
             self.queue.flush()
