@@ -1,7 +1,7 @@
 """create_context: wires the layers together."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import mlgo
@@ -29,6 +29,16 @@ class _Arithmetic:
         from acl import ops  # here, so that programs which only multiply start sooner
 
         return getattr(ops, name)(*arguments)
+
+    def in_place(self, name: str, x: Any, y: Any, **keywords: Any) -> Any:
+        from acl.ops._updates import in_place
+
+        return in_place(x, name, y, **keywords)
+
+    def assign(self, x: Any, views: Sequence[tuple[str, tuple[Any, ...]]], value: Any) -> Any:
+        from acl.ops._updates import assign
+
+        return assign(x, views, value)
 
 
 def create_context(

@@ -27,6 +27,7 @@ _N, _ROUNDING = "(?P<n>2|3|4|8|16)", "(_rt[enpz])?"
 _FUNCTIONS = (
     ("get_(global|local)_(id|size)|get_group_id|get_num_groups", ("int",), ("size_t @(uint)",)),
     ("barrier", ("int",), ("void @(cl_mem_fence_flags)",)),
+    ("atomic_cmpxchg", ("uint",), ("uint @(volatile global uint *, uint, uint)",)),
     ("exp|exp2|expm1|log|log1p|sqrt|rsqrt|erf|tanh|sin|cos|fabs|floor|ceil|rint", _FLOATS, ("{T} @({T})",)),
     ("pow|fmod", _FLOATS, ("{T} @({T}, {T})",)),
     ("fmin|fmax", _FLOATS, ("{T} @({T}, {T})", "{T} @({T}, {S})")),
@@ -88,6 +89,6 @@ def _types(element: str) -> Iterator[dict[str, str]]:
 
 def _attributes(name: str) -> str:
     """What the optimiser may assume of a call."""
-    if name.startswith("vstore"):
+    if name.startswith(("vstore", "atomic")):
         return "overloadable"
     return "overloadable, " + ("convergent" if name == "barrier" else "pure" if "vload" in name else "const")

@@ -21,6 +21,7 @@ from acl.core._checks import instance
 from acl.core._errors import BuildError, InvalidArgumentError, InvalidStateError
 from acl.core._log import logger
 from acl.core._recipe import Launch
+from acl.writer._template import read_template
 
 PathLike = str | os.PathLike[str]
 
@@ -186,9 +187,16 @@ class CompileContext:
             return self._program(name, source, f"{options} -cl-kernel-arg-info".lstrip())
         return self._program(name, source, options)
 
-    def _launch_program(self, launch: Launch, options: str) -> cl.Program:
+    def _launch_program(self, launch: Launch, fast_math: bool) -> cl.Program:
+        source, options = launch.source, "-w"  # or PoCL counts its optimiser's remarks aloud on stderr
         lean = not launch.users_own and _builtins.suits(self._info)
-        return self._program(launch.name, launch.source, options, launch.ptx_target or "", lean)
+        if fast_math:
+            options += " -cl-fast-relaxed-math"
+        elif self._info.rounds_division:
+            options += " -cl-fp32-correctly-rounded-divide-sqrt"
+        elif "#ifndef DIVIDE" in source:
+            source, lean = read_template(__package__, "rounded.cl") + source, False
+        return self._program(launch.name, source, options, launch.ptx_target or "", lean)
 
     def _program(
         self, name: str, source: str | bytes, options: str, ptx_target: str = "", lean: bool = False

@@ -17,7 +17,7 @@ from acl.cl._tensor import ClTensor
 from acl.core._checks import instance, integer, member
 from acl.core._descriptor import TensorDescriptor, byte_range
 from acl.core._device import DeviceInfo
-from acl.core._dtypes import DataTypeLike
+from acl.core._dtypes import DataTypeLike, data_type
 from acl.core._enums import ExecutionMode, Target, TuningMode
 from acl.core._errors import ArgumentTypeError, InvalidArgumentError, InvalidStateError
 from acl.core._objects import Arithmetic, IContext
@@ -120,7 +120,10 @@ class Context(IContext):
 
     def tensor(self, array: Any, dtype: DataTypeLike | None = None) -> ClTensor:
         """A dense copy of an array. float64 is refused unless `dtype` says what to make of it."""
-        engine, array = self._open_engine(), _transfer.numbers(array)
+        engine, array = (
+            self._open_engine(),
+            _transfer.numbers(array, None if dtype is None else data_type(dtype)),
+        )
         if dtype is None and array.dtype.kind == "f" and array.dtype.itemsize > 4:
             raise ArgumentTypeError(
                 f"{array.dtype.name} is not supported; pass dtype='float32' to convert it"

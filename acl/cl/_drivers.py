@@ -58,6 +58,10 @@ def describe(device: cl.Device) -> DeviceInfo:
         vector_width=device.native_vector_width_float,
         sm_version=sm_version,
         extensions=extensions,
+        max_parameter_size=device.max_parameter_size,
+        address_bits=device.address_bits,
+        has_int64="EMBEDDED" not in device.profile or "cles_khr_int64" in extensions,
+        rounds_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
     )
 
 
@@ -93,6 +97,10 @@ def candidates(choice: DeviceLike | None) -> Iterator[cl.Device]:
 
 def obstacle(info: DeviceInfo) -> str | None:
     """Why even trying a kernel on the device is unsafe, if it is."""
+    if not info.has_int64:
+        return "it has no 64-bit integers (cles_khr_int64), in which acl's kernels work out addresses"
+    if sys.maxsize < 1 << 32:
+        return "this Python has 32-bit addresses, and acl needs a 64-bit one"
     if info.is_cpu and 0 < pocl_version(info) < 7 and not shutil.which("ld", path=os.environ.get("PATH", "")):
         return "PoCL needs the linker 'ld' on PATH; install binutils"
     return None

@@ -61,8 +61,6 @@ class Engine:
             info, compute_units=min(info.compute_units, settings.max_compute_units or 1 << 30)
         )
         self.ip_target = settings.ip_target or info.ip_target
-        # Without -w, PoCL counts its optimiser's remarks aloud on stderr.
-        self.options = "-w -cl-fast-relaxed-math" if settings.fast_math else "-w"
         self.blocking = settings.target is Target.CPU
         self.stream = self.new_stream()
         self.shared_alignment = probe(self.compiler, self.stream)

@@ -98,6 +98,7 @@ def export_buffer(engine: Engine, storage: Storage) -> cl.Buffer:
             "unmap it, or use a copy()"
         )
     storage.usage.await_all()
+    storage.verify()
     storage.exposed = True
     engine.imported_buffers[storage.block.buffer.int_ptr] = storage
     buffer: cl.Buffer = storage.block.buffer  # type: ignore[assignment]

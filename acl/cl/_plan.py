@@ -1,14 +1,19 @@
 """Plan: a recipe with its programs built. Running it rebinds what has moved, and enqueues."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from weakref import WeakKeyDictionary, ref
 
-from acl.cl._api import Kernel, failure
+import pyopencl as cl
+
+from acl.cl._api import Kernel, driver, failure
 from acl.cl._engine import Engine
+from acl.cl._limits import build_program
+from acl.cl._pinned import pinned_bytes
+from acl.cl._status import WORDS, Check, StatusTable
 from acl.cl._storage import Body, Storage
 from acl.cl._stream import Stream
-from acl.core._errors import UnsupportedConfigError
-from acl.core._recipe import Offset, Pointer, Recipe, lay_out
+from acl.core._recipe import Fault, Offset, Pointer, Recipe, StatusWord, lay_out
 
 _MAX_BINDINGS = 32
 
@@ -40,17 +45,8 @@ class Plan:
         self.engine, self.recipe, self.tensors = engine, recipe, tuple(tensors)
         self.scratch_offsets, self.scratch_bytes = lay_out(recipe)
         engine.pool.check(self.scratch_bytes)
-        self.programs = [engine.compiler._launch_program(each, engine.options) for each in recipe.launches]
+        self.programs = [build_program(engine, launch) for launch in recipe.launches]
         self._bindings: dict[Stream, Binding] = {}
-        # NVIDIA's driver reports 256 for every kernel, and honours reqd_work_group_size all the same.
-        for launch, program in zip(recipe.launches, self.programs, strict=True):
-            if launch.work_group_size > 1 and not engine.info.sm_version:
-                limit = Kernel(program, launch.name).work_group_limit(engine.compiler.device)
-                if launch.work_group_size > limit:
-                    raise UnsupportedConfigError(
-                        f"{launch.name} needs work-groups of {launch.work_group_size}, "
-                        f"and the device allows it {limit}"
-                    )
 
     def binding(self, stream: Stream) -> "Binding":
         """Call this, and use the result, under the engine's lock."""
@@ -85,12 +81,22 @@ class Binding:
         self._stale: set[Kernel] = set()
         self._steady: list[tuple[Callable[[], int], Kernel]] = []
         self._on_rebind: list[tuple[Callable[[], int], Kernel]] = []
+        self._faults: list[Fault] = []  # a fault's code is its place here, from 1
+        self._slot_uses: list[tuple[Kernel, int]] = []
+        self._slot = -1
 
         for launch, program in zip(plan.recipe.launches, plan.programs, strict=True):
             kernel = Kernel(program, launch.name)
             for index, argument in enumerate(launch.arguments):
                 if isinstance(argument, bytes):
                     kernel.set(index, argument)
+                elif isinstance(argument, Fault):
+                    self._faults.append(argument)
+                    kernel.set(index, len(self._faults).to_bytes(4, "little"))
+                elif argument is StatusWord.TABLE:
+                    kernel.set(index, _status_of(plan.engine, stream).argument)
+                elif argument is StatusWord.SLOT:
+                    self._slot_uses.append((kernel, index))
                 else:
                     self._add_use(plan, places, kernel, index, argument)
                     if launch.on_rebind and argument.buffer in places:
@@ -132,7 +138,21 @@ class Binding:
                 self._offsets[position] = offset
             places[position] = body.place
 
-    def enqueue(self) -> None:
+    def enqueue(self, earlier: Sequence[Check] = ()) -> Check | None:
+        """Launch the kernels. Gives the check that their results need, from those that their inputs do."""
+        if not self._faults and len(earlier) < 2:
+            self._launch()
+            return earlier[0] if earlier else None
+        with checking(self._engine, self._stream, self._faults, earlier) as check:
+            if (slot := check.slot) != self._slot:
+                self._slot, value = -1, slot.to_bytes(4, "little")
+                for kernel, index in self._slot_uses:
+                    kernel.set(index, value)
+                self._slot = slot
+            self._launch()
+        return check
+
+    def _launch(self) -> None:
         scratch = self._scratch
         if scratch is not None and (
             scratch.storage is None or scratch.storage.serial != self._scratch_serial
@@ -155,6 +175,31 @@ class Binding:
             kernel.set(index, scratch.storage.block.argument)
         self._scratch_serial = scratch.storage.serial
         self._stale.update(kernel for _, kernel in self._on_rebind)
+
+
+@contextmanager
+def checking(
+    engine: Engine, stream: Stream, faults: Sequence[Fault], earlier: Sequence[Check]
+) -> Iterator[Check]:
+    """The check of the work that the block enqueues. Use it under the engine's lock."""
+    table = _status_of(engine, stream)
+    if not table.free:
+        stream.finish()
+    check = Check(stream, table.free.pop(), faults, earlier)
+    try:
+        yield check
+    finally:
+        table.unread[check] = None  # only now, or another thread's wait could read its word too soon
+
+
+def _status_of(engine: Engine, stream: Stream) -> StatusTable:
+    if stream.status is None:
+        mirror, shared = pinned_bytes(engine, 4 * WORDS), bool(engine.shared_alignment)
+        with driver("allocate the status of kernels"):
+            flags = cl.mem_flags.READ_WRITE | (cl.mem_flags.USE_HOST_PTR if shared else 0)
+            buffer = cl.Buffer(engine.context, flags, mirror.size, mirror if shared else None)
+        stream.status = StatusTable(stream.queue, buffer, mirror, shared)
+    return stream.status
 
 
 def _elements(offset: int, argument: Offset) -> bytes:

@@ -1,20 +1,22 @@
 """ClQueue."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
 
 from acl.cl._api import driver
 from acl.cl._engine import Engine
-from acl.cl._runner import pull, push
+from acl.cl._plan import checking
+from acl.cl._runner import open_checks, pull, push
 from acl.cl._stream import Stream
 from acl.cl._tensor import ClTensor, body_of
 from acl.core._checks import instance, integers
 from acl.core._enums import TuningMode
 from acl.core._errors import AclError, InvalidArgumentError
 from acl.core._objects import IQueue
+from acl.core._syntax import refuse_in_trace, tracing
 
 if TYPE_CHECKING:
     from acl.cl._context import Context
@@ -54,7 +56,11 @@ class ClQueue(IQueue):
                 self._own_stream = stream
 
     def finish(self) -> None:
-        self._stream.finish()
+        """Wait for the work, and raise the first fault in it that has not been raised yet."""
+        stream = self._stream
+        stream.finish()
+        if stream.status is not None:
+            stream.status.report()
 
     def flush(self) -> None:
         """Make the device start on the queued work, without waiting for it."""
@@ -69,6 +75,7 @@ class ClQueue(IQueue):
     ) -> None:
         """Enqueue a kernel of your own. A tensor is passed as its buffer, and counts as read and written."""
         context, stream = self.context, self._stream
+        refuse_in_trace("queue.launch")
         instance("kernel", kernel, cl.Kernel)
         items = integers("global_size", global_size)
         group = None if local_size is None else integers("local_size", local_size)
@@ -105,13 +112,18 @@ class ClQueue(IQueue):
                 body.storage.version += 1
                 body.storage.usage.write(stream)
                 push(stream, body)
-            _enqueue(stream, kernel, items, group)
+            earlier = open_checks(bodies, len(bodies))
+            with checking(context._engine, stream, (), earlier) if earlier else nullcontext() as check:
+                _enqueue(stream, kernel, items, group)
             for body in bodies:
                 if not body.storage.read_only:
+                    body.storage.check = check
                     pull(stream, body)
         stream.credit -= 1
         if context._engine.blocking or any(body.storage.maps for body in bodies):
             stream.finish()
+            if check is not None:
+                check.verify()
         elif stream.credit < 0:
             stream.pace()
 
@@ -169,6 +181,8 @@ def adopt_queue(engine: Engine, queue: cl.CommandQueue) -> Stream:
 
 def stream_of(queue: Any, context: "Context") -> Stream:
     """The stream of an argument, which must be None or an open queue of `context`."""
+    if tracing.get() is not None:  # whatever enqueues work comes through here
+        refuse_in_trace("running an operator, a model or acl.gemm")
     if queue is None:
         return context._engine.stream
     if not isinstance(queue, ClQueue) or queue._context is not context:

@@ -8,7 +8,9 @@ from typing import NamedTuple
 from acl.cl import _process
 from acl.cl._engine import Engine
 from acl.cl._host import allocate_bytes, as_array
+from acl.cl._limits import fitted
 from acl.cl._plan import Binding, Plan
+from acl.cl._status import Check
 from acl.cl._storage import Body
 from acl.cl._stream import Stream
 from acl.core._descriptor import TensorDescriptor, element_strides, may_overlap_itself
@@ -31,7 +33,7 @@ class Layout(NamedTuple):
         return Operand(buffer, self.descriptor.dtype, element_strides(self.descriptor), self.alignment)
 
 
-Generator = Callable[[Mapping[str, Layout]], Recipe]
+Generator = Callable[[Mapping[str, Layout], DeviceInfo], Recipe]
 
 
 class Runner:
@@ -66,7 +68,8 @@ class Runner:
             named = dict(zip(self.names, layouts, strict=True))
             for name in self.names[self._inputs :]:
                 require_distinct_elements(name, named[name].descriptor)
-            plan = Plan(self.engine, self._generate(named), self.names)
+            engine = self.engine
+            plan = fitted(engine.info, lambda device: Plan(engine, self._generate(named, device), self.names))
             if len(self._plans) >= _MAX_PLANS:
                 self._plans = {}
             self._plans[key] = plan
@@ -101,6 +104,8 @@ class Runner:
         stream.credit -= len(plan.programs)
         if wait or engine.blocking:
             stream.finish()
+            for position in self._outputs:
+                bodies[position].storage.verify()
         elif stream.credit < 0:
             stream.pace()
         return None
@@ -150,7 +155,7 @@ class Runner:
                 raise InvalidArgumentError(f"{self.names[position]} is read-only")
             storage.version += 1
             storage.usage.write(stream)
-        watched = False
+        watched = doubted = False
         for body in bodies:
             storage = body.storage
             if stream not in storage.usage.streams:
@@ -158,11 +163,32 @@ class Runner:
             if storage.maps or storage.mirror is not None:
                 watched = True
                 push(stream, body)
-        binding.enqueue()
+            if storage.check is not None:
+                doubted = True
+        check = binding.enqueue(open_checks(bodies, self._inputs) if doubted else ())
+        if check is not None or doubted:
+            for position in self._outputs:
+                bodies[position].storage.check = check
         if watched:
             for body in bodies[self._inputs :]:
                 pull(stream, body)
         return watched
+
+
+def open_checks(bodies: Sequence[Body], read: int) -> list[Check]:
+    """The checks that a run inherits, if it reads the first `read` tensors and writes the others.
+
+    A run may write only part of some memory, so a fault there stays until somebody has been told of it.
+    """
+    found = {}
+    for position, body in enumerate(bodies):
+        if (check := body.storage.check) is None:
+            continue
+        if check.passed:
+            body.storage.check = None
+        elif position < read or not check.was_reported:
+            found[check] = True
+    return list(found)
 
 
 def require_distinct_elements(name: str, output: TensorDescriptor) -> None:
@@ -191,9 +217,8 @@ def pull(stream: Stream, body: Body) -> None:
 
 def copier(engine: Engine) -> Runner:
     """Copies and casts between tensors of one shape."""
-    device: DeviceInfo = engine.info
 
-    def generate(layouts: Mapping[str, Layout]) -> Recipe:
+    def generate(layouts: Mapping[str, Layout], device: DeviceInfo) -> Recipe:
         source, destination = (layout.operand(name) for name, layout in layouts.items())
         shape = layouts["destination"].descriptor.shape
         return Recipe(() if 0 in shape else (copy(shape, source, destination, device),))

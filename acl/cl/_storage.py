@@ -10,13 +10,15 @@ import pyopencl as cl
 
 from acl.cl._api import driver
 from acl.cl._pool import Block, Pool
+from acl.cl._status import Check
 from acl.cl._stream import Stream
 from acl.core._descriptor import TensorDescriptor, byte_range
 from acl.core._dtypes import Array
-from acl.core._errors import InvalidStateError
+from acl.core._errors import AclError, InvalidStateError
+from acl.core._log import warn
 from acl.core._recipe import FULL_ALIGNMENT
 
-_serials = itertools.count()
+next_serial = itertools.count().__next__
 
 
 class Storage:
@@ -29,10 +31,11 @@ class Storage:
     def __init__(self, block: Block, pool: Pool | None = None, mirror: Array | None = None) -> None:
         self.block = block
         self.usage = block.usage
-        self.serial = next(_serials)
+        self.serial = next_serial()
         self.mirror = mirror
         self.maps = 0
         self.version = 0  # changes whenever acl writes, maps or unmaps it
+        self.check: Check | None = None  # says whether a fault spoilt the contents
         self.read_only = False
         self.is_constant = False
         self.mirrors_import = mirror is not None
@@ -40,6 +43,11 @@ class Storage:
         self._pool = pool
 
     def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self.check is not None and self.exposed and not finalizing() and not self.check.was_reported:
+            try:  # others can still read the memory
+                self.check.verify()
+            except AclError as error:
+                warn(f"a tensor over shared memory was dropped, and its contents are wrong: {error}")
         if self._pool is not None and not finalizing():
             self.mirror = None  # a mapped tensor in the same garbage cycle must not write it back
             self._pool.give_back(self.block, not self.exposed)
@@ -53,6 +61,11 @@ class Storage:
     def is_tracked(self) -> bool:
         """Whether every change to the contents shows in `version`."""
         return not (self.exposed or self.maps)
+
+    def verify(self) -> None:
+        """Raise the fault that spoilt the contents, if one did. Call it after waiting for them."""
+        if (check := self.check) is not None:
+            check.verify()
 
     def upload(self, stream: Stream, data: Array, start: int) -> None:
         """Write bytes to the buffer, and wait until `data` is free again."""

@@ -4,6 +4,7 @@ import pyopencl as cl
 
 from acl.cl import _process, _workers
 from acl.cl._api import driver, failure
+from acl.cl._status import Reading, StatusTable
 from acl.core._enums import TuningMode
 
 _MAX_READERS = 16
@@ -22,7 +23,8 @@ class Stream:
         self._launches = 0  # since the last milestone
         self._finished = True  # since the last call of `pace`
         self._on_cpu = bool(queue.device.type & cl.device_type.CPU)
-        self._milestone: cl.Event | None = None
+        self._milestone: tuple[cl.Event, Reading | None] | None = None
+        self.status: StatusTable | None = None  # made for the first run that can fault
         _process.streams.add(self)
 
     def finish(self) -> None:
@@ -31,10 +33,20 @@ class Stream:
         self._finished = True
         if _workers.yielding:
             _workers.resume()
+        reading = self.begin_reading()
         try:
             self.queue.finish()
         except cl.Error as error:
             raise failure("finish the queued work", error.code) from error
+        self.end_reading(reading)
+
+    def begin_reading(self) -> Reading | None:
+        """Have the next wait bring the status of the runs so far, if any can fault."""
+        return self.status.begin_reading() if self.status is not None and self.status.unread else None
+
+    def end_reading(self, reading: Reading | None) -> None:
+        if reading is not None and self.status is not None:
+            self.status.end_reading(reading)
 
     def flush(self) -> None:
         with driver("flush the queue"):
@@ -54,10 +66,12 @@ class Stream:
         """Wait for the work that was queued before the last one. The device still has what came since."""
         self._launches = 0
         with driver("wait for earlier work"):
-            previous, self._milestone = self._milestone, cl.enqueue_marker(self.queue)
+            reading = self.begin_reading()
+            previous, self._milestone = self._milestone, (cl.enqueue_marker(self.queue), reading)
             self.queue.flush()
             if previous is not None:
-                previous.wait()
+                previous[0].wait()
+                self.end_reading(previous[1])
 
     def follow(self, other: "Stream") -> None:
         """Make later work here wait for the work that is in `other` now."""

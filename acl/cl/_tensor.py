@@ -16,7 +16,7 @@ from acl.core._descriptor import TensorDescriptor, byte_range
 from acl.core._dtypes import Array, DataTypeLike
 from acl.core._errors import ArgumentTypeError, ExchangeError, InvalidArgumentError, InvalidStateError
 from acl.core._objects import ITensor
-from acl.core._syntax import TensorSyntax, tracing
+from acl.core._syntax import TensorSyntax, refuse_in_trace, tracing
 
 if TYPE_CHECKING:
     import pyopencl.array
@@ -64,6 +64,7 @@ class ClTensor(TensorSyntax, ITensor):
 
         The caller keeps the memory at an address valid until the tensor and its packs are closed.
         """
+        refuse_in_trace("moving a tensor to other memory")
         body = self._contents()
         if self._maps:
             raise InvalidStateError("the tensor is mapped; unmap it before importing memory")
@@ -98,17 +99,25 @@ class ClTensor(TensorSyntax, ITensor):
         return self.transpose(*range(self.ndim - 2), -1, -2)
 
     def transpose(self, *axes: int | Sequence[int]) -> "ClTensor":
+        if (trace := tracing.get()) is not None:
+            return trace.capture(self).transpose(*axes)  # type: ignore[no-any-return]
         order = _spread("axes", axes) if axes else range(self.ndim)[::-1]
         return self._view(_views.permute(self._descriptor, order))
 
     def reshape(self, *shape: int | Sequence[int]) -> "ClTensor":
         """A view in another shape. Where NumPy would copy, this is an error."""
+        if (trace := tracing.get()) is not None:
+            return trace.capture(self).reshape(*shape)  # type: ignore[no-any-return]
         return self._view(_views.reshape(self._descriptor, _spread("shape", shape)))
 
     def broadcast_to(self, shape: int | Sequence[int]) -> "ClTensor":
+        if (trace := tracing.get()) is not None:
+            return trace.capture(self).broadcast_to(shape)  # type: ignore[no-any-return]
         return self._view(_views.broadcast(self._descriptor, integers("shape", shape)))
 
     def __getitem__(self, key: Any) -> "ClTensor":
+        if (trace := tracing.get()) is not None:
+            return trace.capture(self)[key]  # type: ignore[no-any-return]
         if isinstance(key, TensorSyntax):
             return self._apply("index", self, key)
         return self._view(*_views.index(self._descriptor, key))
@@ -128,6 +137,8 @@ class ClTensor(TensorSyntax, ITensor):
 
     def numpy(self) -> Array:
         """A new dense array, read after all the work that writes this tensor."""
+        if (trace := tracing.get()) is not None:
+            trace.note_host_read(self._memory())
         return _transfer.read(self._engine, self._memory())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -151,15 +162,20 @@ class ClTensor(TensorSyntax, ITensor):
     def __setitem__(self, key: Any, value: Any) -> None:
         """Overwrite elements from a tensor, an array or a number, with broadcasting and casting."""
         body, engine = self._memory(), self._engine
+        trace = tracing.get()
+        if trace is not None and (isinstance(value, TensorSyntax) or not trace.is_private(body)):
+            trace.capture(self)[key] = value
+            return
         descriptor, moved = _views.index(self._descriptor, key)
         target = Body(descriptor, body.storage, body.offset + moved)
         if isinstance(value, ClTensor):
             value._require_owner("the value", self.context)
             source = value._memory()
             source = Body(_fitted(source.descriptor, descriptor.shape), source.storage, source.offset)
-            engine.service(copier).run(engine.stream, (source, target))
+            if source.place != target.place:  # as it is after t[key] += 1
+                engine.service(copier).run(engine.stream, (source, target))
             return
-        array = _transfer.numbers(value)
+        array = _transfer.numbers(value, self.dtype)
         _fitted(TensorDescriptor(array.shape, self.dtype), descriptor.shape)
         _transfer.write(engine, target, array[(0,) * (array.ndim - descriptor.ndim)])
 
@@ -167,6 +183,7 @@ class ClTensor(TensorSyntax, ITensor):
 
     def map(self) -> "MappedArray":
         """A NumPy view, after all the work on this tensor. Use it in a `with` block, or call `unmap`."""
+        refuse_in_trace("mapping a tensor")
         body = self._memory()
         _transfer.begin_map(self._engine, body.storage)
         self._maps += 1
@@ -183,6 +200,7 @@ class ClTensor(TensorSyntax, ITensor):
     @property
     def cl_mem(self) -> cl.Buffer:
         """The buffer, in which this tensor starts at `offset`. Waits for the work on it."""
+        refuse_in_trace("sharing a tensor's memory")
         return _exchange.export_buffer(self._engine, self._memory().storage)
 
     def to_pyopencl(self) -> "pyopencl.array.Array":
@@ -205,6 +223,7 @@ class ClTensor(TensorSyntax, ITensor):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
+        refuse_in_trace("sharing a tensor's memory")
         if dl_device is not None and dl_device[0] != _dlpack.CPU:
             raise ExchangeError("tensors are exported to host memory only")
         if copy or (copy is None and dl_device is not None and not self._is_host_visible):
@@ -214,11 +233,30 @@ class ClTensor(TensorSyntax, ITensor):
                 f"the host cannot see memory on {self._engine.info.name}; use numpy() or map()"
             )
         self._body.storage.usage.await_all()
+        self._body.storage.verify()
         self._body.storage.exposed = True
         return _dlpack.produce(_transfer.host_view(self._body), max_version)
 
+    def close(self) -> None:
+        """Release the tensor. If others can read its memory, this raises a fault that spoilt that."""
+        body = None if self.closed else self._body
+        super().close()
+        if body is not None and body.place is not None and body.storage.exposed:
+            check = body.storage.check
+            if check is not None and not check.was_reported:
+                check.verify()
+
+    def _drop(self) -> None:
+        super().close()
+
     def _apply(self, name: str, *arguments: Any) -> Self:
         return self.context._arithmetic.apply(name, *arguments)  # type: ignore[no-any-return]
+
+    def _update(self, name: str, other: Any) -> None:
+        if (trace := tracing.get()) is not None:
+            trace.capture(self)._update(name, other)
+        else:
+            self.context._arithmetic.in_place(name, self, other, out=self)
 
     @property
     def _is_host_visible(self) -> bool:

@@ -10,12 +10,12 @@ from acl.cl._host import address_of, allocate_bytes, as_array, bytes_at, host_me
 from acl.cl._runner import copier, require_distinct_elements
 from acl.cl._storage import Body, Storage
 from acl.core._descriptor import TensorDescriptor
-from acl.core._dtypes import Array, saturated
+from acl.core._dtypes import Array, DataType, saturated
 from acl.core._errors import AclError, ArgumentTypeError, InvalidArgumentError
 
 
-def numbers(data: Any) -> Array:
-    """Anything that NumPy can read as real numbers."""
+def numbers(data: Any, dtype: DataType | None = None) -> Array:
+    """Anything that NumPy can read as real numbers. As there, Python's integers must fit the `dtype`."""
     try:
         array = np.asarray(data)
     except AclError:
@@ -24,6 +24,11 @@ def numbers(data: Any) -> Array:
         raise ArgumentTypeError(f"cannot read a {type(data).__name__} as an array: {error}") from None
     if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
         raise ArgumentTypeError(f"a tensor holds real numbers, not {array.dtype}")
+    if dtype is not None and not hasattr(data, "dtype") and array.size and array.dtype.kind in "iu":
+        limits = np.iinfo(dtype.numpy) if dtype.numpy.kind in "iu" else None
+        for extreme in (int(array.min()), int(array.max())):
+            if limits is not None and not limits.min <= extreme <= limits.max:
+                raise InvalidArgumentError(f"{extreme} does not fit in {dtype}")
     return array
 
 
@@ -38,6 +43,7 @@ def _read(engine: Engine, body: Body) -> Array:
     descriptor, storage = body.descriptor, body.storage
     if (host := storage.host) is not None:
         storage.usage.await_writes()
+        storage.verify()
         return as_array(host, descriptor, body.offset).copy()
     if body.end - body.start > 2 * descriptor.nbytes + (1 << 20):  # mostly gaps
         dense = engine.body(TensorDescriptor(descriptor.shape, descriptor.dtype))
@@ -45,6 +51,7 @@ def _read(engine: Engine, body: Body) -> Array:
         return _read(engine, dense)
     span = np.empty(body.end - body.start, np.uint8)
     storage.usage.await_writes()  # before the lock, which other threads need meanwhile
+    storage.verify()
     with engine.lock:
         storage.download(engine.stream, span, body.start)
     return np.require(as_array(span, descriptor, body.offset - body.start), requirements="C")
@@ -58,6 +65,8 @@ def write(engine: Engine, body: Body, array: Array) -> None:
         raise InvalidArgumentError("the tensor is read-only")
     require_distinct_elements("the tensor", descriptor)
     storage.version += 1
+    if storage.check is not None and storage.check.was_reported:
+        storage.check = None
     with host_memory(array.nbytes):
         array = np.broadcast_to(saturated(array, descriptor.dtype.numpy), descriptor.shape)
     if (host := storage.host) is not None:
@@ -86,6 +95,7 @@ def host_view(body: Body) -> Array:
 def begin_map(engine: Engine, storage: Storage) -> None:
     _process.refuse_after_fork()
     storage.usage.await_all()
+    storage.verify()
     with engine.lock:
         if storage.host is None:
             mirror = allocate_bytes(storage.block.size, engine.settings.allocator)

@@ -39,7 +39,6 @@ def gemm(
     """
     if beta and c is None:
         raise typer.BadParameter("there is no --c for it to scale", param_hint="--beta")
-    beta = float(c is not None) if beta is None else beta
     asked = None if dtype is None else _options.float_type(dtype)
     paths = [a, b] if c is None else [a, b, c]
     arrays = {path: _numbers(path, asked) for path in dict.fromkeys(paths)}

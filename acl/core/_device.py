@@ -39,6 +39,10 @@ class DeviceInfo:
     vector_width: int = 1  # floats in a native vector
     sm_version: int = 0  # NVIDIA's compute capability, such as 90; 0 under any other driver
     extensions: frozenset[str] = frozenset()
+    max_parameter_size: int = 1024  # of all the arguments of one kernel
+    address_bits: int = 64
+    has_int64: bool = True
+    rounds_division: bool = True  # can round float division and square roots correctly
 
     @property
     def ip_target(self) -> str:

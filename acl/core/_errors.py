@@ -71,6 +71,10 @@ class TensorIndexError(InvalidArgumentError, IndexError):
     """An index is out of range, or of a kind that no view can express."""
 
 
+class RangeError(InvalidArgumentError, ArithmeticError):
+    """A kernel met a value that its type cannot hold, or that its operator does not take."""
+
+
 class ExchangeError(InvalidTargetError, BufferError):
     """A tensor's memory cannot be shared in the way that was asked for."""
 

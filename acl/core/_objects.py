@@ -30,6 +30,12 @@ class Arithmetic(Protocol):
     def apply(self, name: str, *arguments: Any) -> Any:
         """Call the function of that name in acl.ops."""
 
+    def in_place(self, name: str, x: Any, y: Any, **keywords: Any) -> Any:
+        """What that function of x and y would leave in x."""
+
+    def assign(self, x: Any, views: Sequence[tuple[str, tuple[Any, ...]]], value: Any) -> Any:
+        """What x would be with the value in the part that those functions and their arguments view."""
+
 
 class Closeable(ABC):
     """Closed by `close()`, by leaving a `with` block, or by garbage collection."""
@@ -51,7 +57,11 @@ class Closeable(ABC):
     def __del__(self, finalizing: Any = sys.is_finalizing) -> None:
         if not finalizing():
             with suppress(AclError):
-                self.close()
+                self._drop()
+
+    def _drop(self) -> None:
+        """Close the object when nobody could catch an error."""
+        self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise ArgumentTypeError(f"a {type(self).__name__} cannot be pickled or copied by the copy module")

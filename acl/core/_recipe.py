@@ -6,7 +6,8 @@ Buffers are named. A name is one of the operator's tensors, or is declared by th
 from bisect import insort
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from enum import Enum, auto
+from typing import Literal, TypeAlias
 
 # Kernels may assume this much alignment of a tensor's first element unless they are told less.
 FULL_ALIGNMENT = 16
@@ -28,8 +29,23 @@ class Offset:
     start: int = 0  # bytes from the tensor's element 0 to that of the view which the kernel reads
 
 
+@dataclass(frozen=True)
+class Fault:
+    """Something wrong that only a kernel can see. As an argument, the `uint` that reports it."""
+
+    kind: Literal["index", "range"]
+    message: str
+
+
+class StatusWord(Enum):
+    """Where a kernel reports a fault: a buffer of `uint`, and an `int` that says which is this run's."""
+
+    TABLE = auto()
+    SLOT = auto()
+
+
 # A scalar argument is its bytes.
-Argument: TypeAlias = Pointer | Offset | bytes
+Argument: TypeAlias = Pointer | Offset | Fault | StatusWord | bytes
 
 
 @dataclass(frozen=True)
@@ -45,6 +61,16 @@ class Launch:
     on_rebind: bool = False  # fills a `state` buffer: in the first run, and after a buffer has moved
     users_own: bool = False  # from the kernel writer, so it may hold any OpenCL C
 
+    @property
+    def argument_bytes(self) -> int:
+        """With the padding that aligns each, which drivers count against their limit."""
+        total = 0
+        for each in self.arguments:
+            word = isinstance(each, Fault) or each is StatusWord.SLOT
+            size = len(each) if isinstance(each, bytes) else 4 if word else 8
+            total += -total % size + size
+        return total
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -59,7 +85,7 @@ def renamed(launch: Launch, places: Mapping[str, tuple[str, int]]) -> Launch:
     """The launch with each of its buffers replaced by a place: another buffer, and bytes into that."""
 
     def moved(argument: Argument) -> Argument:
-        if isinstance(argument, bytes):
+        if not isinstance(argument, Pointer | Offset):
             return argument
         buffer, start = places[argument.buffer]
         return Pointer(buffer) if isinstance(argument, Pointer) else Offset(buffer, argument.itemsize, start)

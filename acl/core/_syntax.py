@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from acl.core._errors import InvalidArgumentError
+
 Axes = int | tuple[int, ...] | None
 
 # The trace of the fused function that is being called on symbolic tensors, if one is.
@@ -23,6 +25,22 @@ def _operator(name: str, reflected: bool = False) -> Any:
     return method
 
 
+def _in_place(name: str) -> Any:
+    def method(self: "TensorSyntax", other: Any) -> Any:
+        self._update(name, other)
+        return self
+
+    return method
+
+
+def refuse_in_trace(what: str) -> None:
+    """For work that would happen once, when a function is traced, and never in its later calls."""
+    if tracing.get() is not None:
+        raise InvalidArgumentError(
+            f"{what} cannot be part of a fused function; use @ and acl.ops there, or do it outside"
+        )
+
+
 class TensorSyntax:
     __array_ufunc__ = None  # NumPy must not quietly do a tensor's arithmetic on the host
 
@@ -37,6 +55,10 @@ class TensorSyntax:
     __and__, __rand__ = _operator("bitwise_and"), _operator("bitwise_and", True)
     __or__, __ror__ = _operator("bitwise_or"), _operator("bitwise_or", True)
     __xor__, __rxor__ = _operator("bitwise_xor"), _operator("bitwise_xor", True)
+    __iadd__, __isub__, __imul__ = _in_place("add"), _in_place("subtract"), _in_place("multiply")
+    __itruediv__, __ifloordiv__ = _in_place("divide"), _in_place("floor_divide")
+    __imod__, __ipow__, __imatmul__ = _in_place("remainder"), _in_place("pow"), _in_place("matmul")
+    __iand__, __ior__, __ixor__ = _in_place("bitwise_and"), _in_place("bitwise_or"), _in_place("bitwise_xor")
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")
@@ -64,4 +86,7 @@ class TensorSyntax:
         return self._apply("min", self, axis, keepdims)
 
     def _apply(self, name: str, *arguments: Any) -> Self:
+        raise NotImplementedError
+
+    def _update(self, name: str, other: Any) -> None:
         raise NotImplementedError

@@ -1,6 +1,7 @@
 """The kernel of a group that is one attention."""
 
 from acl.cl._engine import Engine
+from acl.core._device import DeviceInfo
 from acl.core._recipe import Launch
 from acl.fusion._emitter import Tensors
 from acl.fusion._grouping import memory_of
@@ -15,7 +16,7 @@ from acl.kernels.mma._family import MmaConfig
 from acl.operators._trial import Trials
 
 
-def attention_launch(node: Attention, tensors: Tensors, engine: Engine) -> Launch:
+def attention_launch(node: Attention, tensors: Tensors, engine: Engine, device: DeviceInfo) -> Launch:
     memories = [memory_of(each, tensors.homes) for each in node.inputs]
     q, k, v, *mask = (tensors.operand(memory) for memory in memories if memory is not None)
     keys, size = node.inputs[1].shape[-2:]
@@ -34,8 +35,6 @@ def attention_launch(node: Attention, tensors: Tensors, engine: Engine) -> Launc
         out=tensors.operand(tensors.homes[node], written=True),
     )
     # It uses the instructions of the mma family, so stands or falls with that family's trial.
-    if suits_tensor_cores(problem, engine.info) and not engine.service(Trials).objection(
-        MmaConfig(), q.dtype
-    ):
+    if suits_tensor_cores(problem, device) and not engine.service(Trials).objection(MmaConfig(), q.dtype):
         return tensor_core_launch(problem)
-    return portable_launch(problem, engine.info)
+    return portable_launch(problem, device)

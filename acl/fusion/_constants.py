@@ -11,6 +11,7 @@ from acl.cl._runner import Runner
 from acl.cl._storage import Body, Storage
 from acl.cl._stream import Stream
 from acl.core._descriptor import TensorDescriptor
+from acl.core._recipe import Offset, Pointer
 from acl.fusion._steps import Step
 
 _unshared = itertools.count()
@@ -65,7 +66,7 @@ def evaluate(
 
 
 def run_step(engine: Engine, step: Step) -> Runner:
-    return Runner(engine, step.reads, step.writes, lambda layouts: step.recipe)
+    return Runner(engine, step.reads, step.writes, lambda layouts, device: step.recipe)
 
 
 def identity(body: Body) -> object:
@@ -94,7 +95,7 @@ def _description(step: Step) -> str:
                 launch.source,
                 launch.work_groups,
                 [
-                    a if isinstance(a, bytes) else replace(a, buffer=places[a.buffer])
+                    replace(a, buffer=places[a.buffer]) if isinstance(a, Pointer | Offset) else a
                     for a in launch.arguments
                 ],
             )

@@ -8,11 +8,12 @@ from dataclasses import replace
 from acl.core._descriptor import element_strides
 from acl.core._device import DeviceInfo
 from acl.core._dtypes import FLOATS, DataType
-from acl.fusion import _coordinates, _indexed
+from acl.core._recipe import Fault
+from acl.fusion import _coordinates, _faults, _indexed
 from acl.fusion._coordinates import Place
 from acl.fusion._formulas import spread, write_formula
 from acl.fusion._grouping import Group
-from acl.fusion._nodes import Elementwise, Node, Scalar, Viewed, unviewed
+from acl.fusion._nodes import Elementwise, Node, Require, Scalar, Viewed, unviewed
 from acl.fusion._views import Memory, join
 from acl.writer._values import Operand, Sampler, Tile, register_type
 from acl.writer._writer import SourceWriter
@@ -63,6 +64,7 @@ class Emitter:
             "long" if any(each.size >> 30 for n in group.members for each in (n, *n.inputs)) else "int"
         )
         self._rounded = _read_and_stored(group)
+        self._watched = {node for node in group.stored if self._may_overflow(node)}
         self._counts: dict[str, int] = {}
         self._scalars: dict[Node, Tile] = {}
 
@@ -89,7 +91,7 @@ class Emitter:
         """A tile as wide as the sampler, or of one value if all lanes have the same."""
         while isinstance(node, Viewed) and (node in self.group.members or node not in self.tensors.homes):
             place, node = Place(place.at, join((node.view,), place.views)), node.inputs[0]
-        if node in self.bound and node not in self._rounded:
+        if node in self.bound and node not in self._rounded and node not in self._watched:
             return self.bound[node]
         if isinstance(node, Scalar):
             return self._scalar(node)
@@ -140,14 +142,31 @@ class Emitter:
 
     def _as_others_see(self, node: Node, place: Place) -> Tile:
         tile = self.bound.get(node) or self._compute(node, place)
+        if node in self._watched:
+            self._flag_overflow(node, tile, place.at)
         if node not in self._rounded:
             return tile
         return self.writer.declare(self.name(), node.dtype, tile.width, self.writer.rounded(tile, node.dtype))
+
+    def _may_overflow(self, node: Node) -> bool:
+        return node.narrowed and _faults.can_overflow(node, self.group.members)
+
+    def _flag_overflow(self, node: Node, tile: Tile, at: Sampler) -> None:
+        failed = _faults.overflowing(self.writer, self.name("over"), tile)
+        self._flag(failed, at, _faults.overflow_fault(node, self.group.members))
+
+    def _flag(self, failed: Tile, at: Sampler, fault: Fault) -> None:
+        _faults.flag_lanes(self.writer, self.name("failed"), failed, at, fault)
 
     def _compute(self, node: Node, place: Place) -> Tile:
         inside = node in self.group.members
         if inside and isinstance(node, Elementwise):
             tiles = [self.value(each, place) for each in node.inputs]
+            if isinstance(node, Require):
+                self._flag(tiles[1], place.at, _faults.required_fault(node))
+                return tiles[0]
+            if node.formula == "cast" and node.inputs[0].dtype in FLOATS and self._may_overflow(node):
+                self._flag_overflow(node, tiles[0], place.at)
             return write_formula(self.writer, self.name(), node.formula, node.dtype, tiles, self.device)
         if not inside and (memory := self.tensors.homes[node].viewed(place.views)) is not None:
             return self._load(memory, place.at)

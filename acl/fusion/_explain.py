@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from acl.cl import _transfer
+from acl.cl._runner import Runner
 from acl.cl._storage import Body
+from acl.cl._stream import Stream
 from acl.core._descriptor import TensorDescriptor
 from acl.fusion._constants import run_step
 from acl.fusion._nodes import Input, Node, Scalar, Viewed, ancestry
@@ -63,14 +65,16 @@ def explain(program: Program, inputs: Sequence[Body] | None) -> Explanation:
     steps = [step for step in steps if not step.is_constant]
     last_reader = {name: step for step in steps for name in step.reads}
 
-    reports = []
+    reports, stream = [], engine.new_stream()  # of its own, so that no fault on made-up data reaches the user
     for step in steps:
         for name in step.writes:
             given = program.outputs.get(name)
             bodies[name] = engine.body(
                 given[1] if given else TensorDescriptor(program.lowering.sizes[name], "uint8")
             )
-        seconds = _seconds(program, step, [bodies[name] for name in (*step.reads, *step.writes)])
+        seconds = _seconds(
+            run_step(engine, step), stream, [bodies[name] for name in (*step.reads, *step.writes)]
+        )
         launches = tuple(launch.name for launch in step.recipe.launches if not launch.on_rebind)
         shape = step.group.root.shape
         reports.append(
@@ -82,9 +86,7 @@ def explain(program: Program, inputs: Sequence[Body] | None) -> Explanation:
     return Explanation(tuple(reports), program.plan.scratch_bytes, _drawing(program))
 
 
-def _seconds(program: Program, step: Step, bodies: list[Body]) -> float:
-    runner, stream = run_step(program.engine, step), program.engine.stream
-
+def _seconds(runner: Runner, stream: Stream, bodies: list[Body]) -> float:
     def mean_of(runs: int) -> float:
         started = time.perf_counter()
         for _ in range(runs):

@@ -33,18 +33,19 @@ _ANY = {
     "relu": "{0} < ({T})0 ? ({T})0 : {0}",
 }
 _FLOAT = {
-    **{name: name + "({0})" for name in ("exp", "log", "log1p", "expm1", "sqrt", "rsqrt", "erf", "tanh")},
+    **{name: name + "({0})" for name in ("exp", "log", "log1p", "expm1", "rsqrt", "erf", "tanh")},
     **{name: name + "({0})" for name in ("sin", "cos", "floor", "ceil")},
     "round": "rint({0})",
     "abs": "fabs({0})",
-    "divide": "{0} / {1}",
+    "divide": "DIVIDE({T}, {0}, {1})",
+    "sqrt": "SQRT({T}, {0})",
     "pow": "pow({0}, {1})",
     "fmod": "fmod({0}, {1})",
     "fmax": "fmax({0}, {1})",
     "raised": "{1} > {0} ? {1} : {0}",  # fmax where {0} is never NaN; one instruction on a CPU
     "maximum": "({0} > {1}) | ({0} != {0}) ? {0} : {1}",
     "minimum": "({0} < {1}) | ({0} != {0}) ? {0} : {1}",
-    **{kind.name: text.format(x="{0}", a="{1}", b="{2}", zero="({T})0") for kind, text in FORMULAS.items()},
+    **{kind.name: text.format(x="{0}", a="{1}", b="{2}", T="{T}") for kind, text in FORMULAS.items()},
 }
 # Dividing by 0 gives 0, as in NumPy. Dividing the least integer by -1 would trap on x86.
 _TRAPS = "({1} == ({T})0) | (({1} == ({T})-1) & ({1} < ({T})0))"
@@ -71,6 +72,15 @@ _GELU = """\
 {terms}
     const {T} tail = {exp2}(fma(p, t, ({T})-1.0f));
     return x * (x < 0.0f ? tail : 1.0f - tail);
+}}"""
+_POWER = """\
+// By repeated squaring. Unsigned numbers wrap, and have the same bits as signed ones would.
+{inline}
+{T} power_{T}({U} x, {U} y)
+{{
+    {U} power = 1;
+    for (; {any_left}; y >>= 1, x = {wrap}x * x) power = (y & ({U})1) != ({U})0 ? {wrap}power * x : power;
+    return as_{T}(power);
 }}"""
 _GELU_TERMS = (-7.5570395e-05, -3.94762115e-04, 7.37767993e-03, -5.26906513e-02, -0.459154159, -1.15111005)
 
@@ -101,6 +111,13 @@ def write_formula(
             f"gelu_{result}", _GELU.format(inline=INLINE, T=result, terms=terms, exp2=exp2)
         )
         return writer.declare(name, dtype, width, f"{helper}({first.name})")
+    if formula == "power":
+        unsigned = result if result.startswith("u") else f"u{result}"
+        wrap = "(uint)" if width == 1 and dtype.itemsize < 4 else ""  # C would widen these to int
+        any_left = "y" if width == 1 else f"any(y != ({unsigned})0)"
+        text = _POWER.format(inline=INLINE, T=result, U=unsigned, wrap=wrap, any_left=any_left)
+        operands = ", ".join(f"as_{unsigned}(({result}){spread(tile, width)})" for tile in tiles)
+        return writer.declare(name, dtype, width, f"{writer.helper(f'power_{result}', text)}({operands})")
     return writer.declare(name, dtype, width, expression(formula, dtype, tiles))
 
 

@@ -12,15 +12,19 @@ from acl.cl._context import Context
 from acl.cl._engine import Engine
 from acl.cl._storage import Body
 from acl.cl._stream import Stream
-from acl.cl._tensor import ClTensor
+from acl.cl._tensor import ClTensor, body_of
 from acl.core._checks import instance
 from acl.core._descriptor import TensorDescriptor
 from acl.core._enums import Slot
 from acl.core._errors import ArgumentTypeError, InvalidArgumentError, InvalidStateError
 from acl.core._syntax import tracing
+from acl.fusion._call import Call
 from acl.fusion._explain import Explanation, explain
 from acl.fusion._nests import Keyed, keyed, leaves
-from acl.fusion._trace import Call, Traced, Traces
+from acl.fusion._program import require_layout
+from acl.fusion._surroundings import Wrapper
+from acl.fusion._trace import Traced
+from acl.fusion._traces import Traces
 from acl.fusion._workload import TensorInfo
 from acl.operators._operator import Operator, filled
 
@@ -32,11 +36,11 @@ class _Functions(WeakKeyDictionary["FusedFunction", Traces]):
         super().__init__()
 
 
-class FusedFunction:
+class FusedFunction(Wrapper):
     """A function of tensors that runs as a few generated kernels.
 
-    It is traced once for each set of layouts and of other arguments. It takes `out=` and `queue=` as well,
-    unless it has parameters of those names itself. Inside another trace it is simply called.
+    It is traced again whenever the layouts of its tensors, or anything else that it reads, differ. It takes
+    `out=` and `queue=` too, unless it has such parameters itself. Inside another trace it is simply called.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -54,8 +58,8 @@ class FusedFunction:
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         outs, queue = self._take_own(keywords) if keywords else (None, None)
         if not _is_symbolic(arguments, keywords):
-            context, call, traced = self._traced(arguments, keywords, outs)
-            return traced.run(context, call.bodies, outs, queue)
+            context, traced, inputs = self._traced(Call(arguments, keywords), outs)
+            return traced.run(context, inputs, outs, queue)
         if outs is not None or queue is not None:
             raise InvalidArgumentError("out= and queue= have no meaning on traced tensors; return the value")
         return self._symbolic(arguments, keywords)
@@ -63,12 +67,17 @@ class FusedFunction:
     def compile(self, *arguments: Any, **keywords: Any) -> "CompiledFunction":
         """The operator for arguments like these. Nothing is run."""
         outs, _ = self._take_own(keywords)
-        return CompiledFunction(self, *self._traced(arguments, keywords, outs))
+        return CompiledFunction(self, Call(arguments, keywords), outs)
 
     def explain(self, *arguments: Any, **keywords: Any) -> Explanation:
         """Each kernel, with its operators, its config and its time on these arguments."""
-        _, call, traced = self._traced(arguments, keywords, self._take_own(keywords)[0])
-        return explain(traced.program, call.bodies + traced.captured)
+        outs, _ = self._take_own(keywords)
+        _, traced, inputs = self._traced(Call(arguments, keywords), outs)
+        return explain(traced.program, inputs)
+
+    @property
+    def _name(self) -> str:
+        return getattr(self, "__name__", "a fused function")
 
     def _symbolic(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
         return self._function(*arguments, **keywords)
@@ -77,28 +86,44 @@ class FusedFunction:
         out, queue = (keywords.pop(name, None) if name in self._own else None for name in ("out", "queue"))
         return None if out is None else keyed(out), queue
 
-    def _traced(
-        self, arguments: tuple[Any, ...], keywords: Mapping[str, Any], outs: Keyed | None
-    ) -> tuple[Context, Call, Traced]:
-        call = Call(arguments, keywords)
+    def _traced(self, call: Call, outs: Keyed | None) -> tuple[Context, Traced, list[Body]]:
+        context = self._context_of(call)
+        return context, *self._traces_in(context).get(self, call, _layouts(outs, context))
+
+    def _context_of(self, call: Call) -> Context:
         if call.context is None:
-            name = getattr(self, "__name__", "a fused function")
-            raise ArgumentTypeError(f"{name} needs a ClTensor among its arguments; ctx.tensor() makes one")
-        functions = call.context._engine.service(_Functions)
-        traces = functions.get(self) or functions.setdefault(self, Traces(MAX_SIGNATURES))
-        return call.context, call, traces.get(self, call, outs)
+            raise ArgumentTypeError(
+                f"{self._name} needs a ClTensor among its arguments; ctx.tensor() makes one"
+            )
+        return call.context
+
+    def _traces_in(self, context: Context) -> Traces:
+        functions = context._engine.service(_Functions)
+        return functions.get(self) or functions.setdefault(self, Traces(MAX_SIGNATURES))
+
+
+def _layouts(outs: Keyed | None, context: Context) -> Keyed | None:
+    if outs is None:
+        return None
+    return tuple([(keys, body_of(each, "out", context).descriptor) for keys, each in outs])
 
 
 class CompiledFunction(Operator):
     """A fused function for one signature. In a pack, its tensor arguments count from slot 0, and its
     results from slot 30, or from the first free slot if that is higher."""
 
-    def __init__(self, function: FusedFunction, context: Context, call: Call, traced: Traced) -> None:
-        self._function, self._key, self._traced, self._plan = function, call.key, traced, traced.program.plan
-        inputs, outputs = list(traced.program.inputs)[: len(call.bodies)], traced.program.outputs
+    def __init__(self, function: FusedFunction, call: Call, outs: Keyed | None) -> None:
+        context = function._context_of(call)
+        layouts = _layouts(outs, context)
+        self._function, self._call, self._layouts = function, call.without_tensors(), layouts
+        self._traces = function._traces_in(context).sharing_programs()
+        self._traced, _ = self._traces.get(function, call, layouts)
+        self._plan = self._traced.program.plan
+        inputs, results = list(self._traced.program.inputs)[: len(call.bodies)], len(self._traced.outputs)
         self._inputs = [(name, slot) for slot, name in enumerate(inputs)]
-        self._outputs = [(name, slot) for slot, name in enumerate(outputs, max(Slot.DST, len(inputs)))]
-        self._output_descriptors = tuple(traced.outputs)
+        first = max(Slot.DST, len(inputs))
+        self._outputs = [(f"result {place}", first + place) for place in range(results)]
+        self._output_descriptors = tuple(self._traced.outputs)
         super().__init__(context)
 
     @property
@@ -109,12 +134,13 @@ class CompiledFunction(Operator):
         context = self.context
         outs, queue = self._function._take_own(keywords)
         call = Call(arguments, keywords)
-        if call.context is not context or call.key != self._key:
+        if call.context is not context or call.key != self._call.key:
             raise InvalidArgumentError(
                 "the arguments differ from those compiled for, in context, layout, constancy or value; "
                 "call the fused function itself to have it traced again"
             )
-        return self._traced.run(context, call.bodies, outs, queue)
+        traced, inputs = self._traces.get(self._function, call, self._layouts)
+        return traced.run(context, inputs, outs, queue)
 
     def explain(self) -> Explanation:
         """Each kernel, with its operators, its config and its time on tensors of zeros."""
@@ -122,11 +148,14 @@ class CompiledFunction(Operator):
         return explain(self._traced.program, None)
 
     def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None:
-        inputs = filled(slots, self._inputs) + self._traced.captured
-        self._traced.program.run(stream, inputs, filled(slots, self._outputs))
+        call = self._call.with_tensors(self.context, filled(slots, self._inputs))
+        for body, (name, node) in zip(call.bodies, self._traced.program.inputs.items(), strict=False):
+            require_layout(name, body.descriptor, node.descriptor)
+        traced, inputs = self._traces.get(self._function, call, self._layouts)
+        traced.enqueue(stream, inputs, filled(slots, self._outputs))
 
     def _release(self) -> None:
-        self._traced = self._plan = self._function = None  # type: ignore[assignment]
+        self._traced = self._plan = self._function = self._traces = self._call = None  # type: ignore[assignment]
 
 
 def fuse(function: Callable[..., Any]) -> FusedFunction:

@@ -6,7 +6,7 @@ kernel. It is stored only if another kernel, or the caller, needs it too.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from acl.core._descriptor import TensorDescriptor
@@ -31,7 +31,7 @@ from acl.fusion._views import Broadcast, Memory, Path, Shape, Through, inverse, 
 
 MAX_NODES = 64  # in one kernel: compilers slow down faster than kernels grow
 MAX_REDUCTIONS = 4
-_PARAMETER_BYTES = 700  # OpenCL promises 1024, and the templates need some
+_PARAMETER_BYTES, _TEMPLATES_SHARE = 1024, 0.32  # what OpenCL promises; more only makes launches dearer
 _MAX_VIEWS = 16
 _FOLD, _MEMORY = Through("fold"), Through("memory")
 
@@ -85,12 +85,33 @@ def in_place_inputs(grouping: Grouping, outputs: Mapping[str, TensorDescriptor])
     return [homes[each].buffer for each in read if isinstance(each, Input) and each not in viewed]
 
 
-def group(inputs: Mapping[str, Input], outputs: Mapping[str, tuple[Node, TensorDescriptor]]) -> Grouping:
-    return _Grouper(inputs).run(outputs)
+def group(
+    inputs: Mapping[str, Input],
+    outputs: Mapping[str, tuple[Node, TensorDescriptor]],
+    cuts: Collection[Node] = (),
+    parameter_bytes: int = _PARAMETER_BYTES,
+) -> Grouping:
+    """Each of `cuts` ends a kernel of its own. A kernel's bytes of arguments are only estimated here."""
+    return _Grouper(inputs, cuts, min(parameter_bytes, _PARAMETER_BYTES) * (1 - _TEMPLATES_SHARE)).run(
+        outputs
+    )
+
+
+def middle_of(group: Group, homes: Mapping[Node, Memory]) -> Node | None:
+    """Where to cut a kernel that is too large, if it can be cut. Views count, as they take arguments too."""
+    inner = set(group.members)
+    for node in group.members:
+        for each in node.inputs:
+            while isinstance(each, Viewed) and each not in homes:
+                inner.add(each)
+                each = each.inputs[0]
+    choices = [each for each in inner - {group.root} if not isinstance(unviewed(each)[0], Scalar)]
+    return sorted(choices, key=lambda each: each.serial)[len(choices) // 2] if choices else None
 
 
 class _Grouper:
-    def __init__(self, inputs: Mapping[str, Input]) -> None:
+    def __init__(self, inputs: Mapping[str, Input], cuts: Collection[Node], room: float) -> None:
+        self.cuts, self.room = cuts, room
         self.homes: dict[Node, Memory] = {
             node: Memory(name, node.descriptor) for name, node in inputs.items()
         }
@@ -109,7 +130,7 @@ class _Grouper:
             if isinstance(node, Input | Scalar) or not (uses or node in self.homes):
                 continue
             if isinstance(node, Viewed) and node not in self.homes:
-                if all(len(path) < _MAX_VIEWS for _, path in uses):
+                if node not in self.cuts and all(len(path) < _MAX_VIEWS for _, path in uses):
                     passed = [(user, prepend(node.view, path)) for user, path in dict.fromkeys(uses)]
                     self.uses[node.inputs[0]] += passed
                     continue
@@ -208,11 +229,12 @@ class _Grouper:
         added = sum(map(_parameter_bytes, node.inputs)) + 16 + 12 * len(node.shape)
         if (
             isinstance(node, Viewed | Attention)
+            or node in self.cuts
             or (node.is_constant != host.root.is_constant and (stored or not _is_widening(node)))
             or "memory" in kinds
             or ("window" in kinds and not isinstance(node, Pad | Concat))
             or len(host.members) >= MAX_NODES
-            or sum(host.edges.values()) + added > _PARAMETER_BYTES
+            or sum(host.edges.values()) + added > self.room
             or (stored and not host.can_store(path))
         ):
             return False
@@ -239,7 +261,7 @@ class _Grouper:
             return uses
         kept: list[tuple[Group, Path]] = []
         for user, path in sorted(uses, key=lambda use: use[0].position):
-            if kept and kept[-1][1] == path and user.can_store(path) and _can_merge(kept[-1][0], user):
+            if kept and kept[-1][1] == path and user.can_store(path) and self._can_merge(kept[-1][0], user):
                 early = kept.pop()[0]
                 early.merged_into = user
                 user.members |= early.members
@@ -250,6 +272,19 @@ class _Grouper:
                 user.has_window |= early.has_window
             kept.append((user, path))
         return kept
+
+    def _can_merge(self, early: Group, late: Group) -> bool:
+        return (
+            not (early.product or late.product)
+            and early.root not in self.cuts
+            and late.root not in self.cuts
+            and (early.rows, early.row_path) == (late.rows, late.row_path)
+            and len(early.reductions) + len(late.reductions) <= MAX_REDUCTIONS
+            and early.needed_at > late.position
+            and early.root.is_constant == late.root.is_constant
+            and len(early.members) + len(late.members) < MAX_NODES
+            and sum((early.edges | late.edges).values()) + 64 * len(early.stored) < self.room
+        )
 
 
 def memory_of(node: Node, homes: Mapping[Node, Memory]) -> Memory | None:
@@ -265,18 +300,6 @@ def memory_of(node: Node, homes: Mapping[Node, Memory]) -> Memory | None:
 def _is_widening(node: Node) -> bool:
     """A free change of type. Doing it once for a constant would only make more to read."""
     return isinstance(node, Elementwise) and node.formula == "copy" and isinstance(node.inputs[0], Input)
-
-
-def _can_merge(early: Group, late: Group) -> bool:
-    return (
-        not (early.product or late.product)
-        and (early.rows, early.row_path) == (late.rows, late.row_path)
-        and len(early.reductions) + len(late.reductions) <= MAX_REDUCTIONS
-        and early.needed_at > late.position
-        and early.root.is_constant == late.root.is_constant
-        and len(early.members) + len(late.members) < MAX_NODES
-        and sum((early.edges | late.edges).values()) + 64 * len(early.stored) < _PARAMETER_BYTES
-    )
 
 
 def _row_path(node: Reduce, path: Path) -> Path | None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from acl.core._dtypes import DataType
 from acl.fusion import _windows
 from acl.fusion._coordinates import Place, narrowed
+from acl.fusion._faults import index_fault
 from acl.fusion._formulas import keep_lanes, spread
 from acl.fusion._nodes import Concat, Gather, Node, Pad, Resample, Slide
 from acl.writer._values import Sampler, Tile
@@ -89,8 +90,8 @@ def _concat(emitter: "Emitter", node: Concat, at: Sampler) -> Tile | None:
 
 
 def _gather(emitter: "Emitter", node: Gather, at: Sampler) -> Tile | None:
-    """A negative index counts from the end. One that is still out of range reads nothing, and gives 0."""
-    source, indices = node.inputs
+    """A negative index counts from the end. One that is still out of range reads nothing."""
+    source, indices, *fill = node.inputs
     end = node.axis + len(indices.shape)
     if at.width > 1 and node.axis <= at.axis < end:
         return None
@@ -99,7 +100,11 @@ def _gather(emitter: "Emitter", node: Gather, at: Sampler) -> Tile | None:
     wrapped = f"{given.name} < 0 ? {given.name} + {extent} : (long){given.name}"
     chosen = emitter.let("chosen", given.name if indices.dtype is DataType.UINT64 else wrapped, "ulong")
     result = Tile(emitter.name(), node.dtype, at.width)
-    emitter.writer.line(f"{result.type} {result.name} = 0;")
+    if not fill:
+        inside = [f"{at.coordinates[at.axis]} < {at.limit}"] if at.limit else []
+        emitter.writer.flag(index_fault(node), f"{chosen} >= {extent}", *at.guards, *inside)
+    otherwise = emitter.value(fill[0], Place(at)).name if fill else "0"
+    emitter.writer.line(f"{result.type} {result.name} = {otherwise};")
     with emitter.block(f"if ({chosen} < {extent})"):
         coordinates = (*at.coordinates[: node.axis], emitter.let("at", chosen), *at.coordinates[end:])
         axis = at.axis if at.axis < node.axis or at.width == 1 else at.axis + 1 - len(indices.shape)

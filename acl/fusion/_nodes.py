@@ -21,6 +21,8 @@ class Node:
     inputs: tuple["Node", ...] = ()
     label: str = field(default="", init=False)  # the operator that made it
     call: int = field(default=0, init=False)  # tells that use of the operator from others
+    origin: str = field(default="", init=False)  # the node of a model that it is part of, for errors
+    narrowed: bool = field(default=False, init=False)  # float16 by acl's choice, so must not overflow
 
     def __post_init__(self) -> None:
         self.serial = next(_serials)  # greater than that of any input
@@ -71,6 +73,14 @@ class Elementwise(Node):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
+class Require(Elementwise):
+    """A copy of the first input. Where the second is true, that is a fault."""
+
+    formula: str = "require"
+    message: str
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
 class Reduce(Node):
     """The reduced axes stay, with length 1."""
 
@@ -93,7 +103,10 @@ class Concat(Node):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Gather(Node):
-    """The inputs are the tensor and the indices, whose axes take the place of `axis`."""
+    """The inputs are the tensor, the indices, whose axes take the place of `axis`, and perhaps a Scalar.
+
+    An index that is out of range gives that number, or without one is a fault.
+    """
 
     axis: int
 

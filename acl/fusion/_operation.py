@@ -27,6 +27,7 @@ class Operation(FusedFunction):
     """A function of acl.ops. On tensors it runs at once; on tensor infos it adds to their graph."""
 
     __name__: str
+    _is_ours = True
 
     def __init__(self, define: Callable[..., Node]) -> None:
         super().__init__(define)

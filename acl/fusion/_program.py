@@ -10,12 +10,13 @@ from acl.cl._runner import Layout, Runner
 from acl.cl._storage import Body
 from acl.cl._stream import Stream
 from acl.core._descriptor import TensorDescriptor
+from acl.core._device import DeviceInfo
 from acl.core._errors import InvalidArgumentError
 from acl.core._recipe import Recipe
 from acl.fusion import _constants
 from acl.fusion._grouping import group, in_place_inputs
 from acl.fusion._nodes import Input, Node
-from acl.fusion._steps import Lowering, Step
+from acl.fusion._steps import CutNeededError, Lowering, Step
 
 
 class Program:
@@ -29,9 +30,15 @@ class Program:
         packing_room: float = math.inf,
     ) -> None:
         self.engine, self.inputs, self.outputs = engine, inputs, outputs
-        self.grouping = group(inputs, outputs)
-        self.lowering = Lowering(engine, self.grouping, packing_room)
-        steps = self.lowering.steps({})
+        cuts: set[Node] = set()
+        while True:
+            self.grouping = group(inputs, outputs, cuts, engine.info.max_parameter_size)
+            self.lowering = Lowering(engine, self.grouping, packing_room)
+            try:
+                steps = self.lowering.steps({})
+                break
+            except CutNeededError as error:
+                cuts |= error.nodes
         self.steps = [step for step in steps if not step.is_constant]
         self.constant_steps = [step for step in steps if step.is_constant]
 
@@ -70,7 +77,7 @@ class Program:
             return known[0]
         constants = {name: inputs[place] for place, name in self._sources}
         for name, body in constants.items():
-            _require(name, body.descriptor, self.inputs[name].descriptor)
+            require_layout(name, body.descriptor, self.inputs[name].descriptor)
         steps = self.constant_steps
         if any(body.alignment < 16 for body in constants.values()):
             alignments = {name: body.alignment for name, body in constants.items()}
@@ -93,16 +100,20 @@ def _forget(program: "weakref.ref[Program]", key: object, _: object) -> None:
         alive._results.pop(key, None)
 
 
-def _require(name: str, given: TensorDescriptor, expected: TensorDescriptor) -> None:
+def require_layout(name: str, given: TensorDescriptor, expected: TensorDescriptor) -> None:
     if given != expected:
         raise InvalidArgumentError(f"{name} is {given}, but the work was compiled for {expected}")
 
 
 def _stitch(
-    lowering: Lowering, aligned: list[Step], expected: Mapping[str, Layout], layouts: Mapping[str, Layout]
+    lowering: Lowering,
+    aligned: list[Step],
+    expected: Mapping[str, Layout],
+    layouts: Mapping[str, Layout],
+    device: DeviceInfo,
 ) -> Recipe:
     for name, layout in layouts.items():
-        _require(name, layout.descriptor, expected[name].descriptor)
+        require_layout(name, layout.descriptor, expected[name].descriptor)
     steps = (
         aligned if layouts == expected else lowering.steps({n: each.alignment for n, each in layouts.items()})
     )

@@ -22,7 +22,7 @@ from acl.writer._writer import SourceWriter
 
 _COMBINE = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum", "peak": "fmax"}
 _CPU_KEPT, _GPU_KEPT = 512, 8
-_CPU_RUN = 256
+_RUN = 256
 _ITEMS_PER_UNIT = 1024
 
 
@@ -175,11 +175,11 @@ class _RowKernel:
         writer.line(f"{total.name} = {self._combiner(node, total.width)}({total.name}, {tile.name});")
         if emitter.device.is_cpu and geometry.along_row and geometry.kept and len(emitter.bound) == 1:
             self._fetch_ahead()
-        if emitter.device.is_cpu and node.kind == "sum" and geometry.steps > _CPU_KEPT:
-            # One work item walks the whole row. Setting its sum aside now and then keeps rounding small.
+        if node.kind == "sum" and geometry.steps > _CPU_KEPT:
+            # A work item walks a long way. Setting its sum aside now and then keeps rounding small.
             earlier = emitter.name("earlier")
             self.passes.append([f"{total.type} {earlier} = 0;"])
-            with writer.block(f"if (step % {_CPU_RUN} == {_CPU_RUN - 1})"):
+            with writer.block(f"if (step % {_RUN} == {_RUN - 1})"):
                 writer.line(f"{earlier} += {total.name};")
                 writer.line(f"{total.name} = 0;")
             self._end_pass()

@@ -1,17 +1,20 @@
 """Turns groups into steps: launches over the graph's own buffer names."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from acl.cl._engine import Engine
-from acl.cl._plan import Plan
-from acl.core._recipe import FULL_ALIGNMENT, Pointer, Recipe, renamed
+from acl.cl._limits import ArgumentLimitError, build_program, fitted
+from acl.core._device import DeviceInfo
+from acl.core._errors import UnsupportedConfigError
+from acl.core._recipe import FULL_ALIGNMENT, Launch, Pointer, Recipe, renamed
 from acl.fusion._attention_kernel import attention_launch
 from acl.fusion._emitter import Tensors
-from acl.fusion._grouping import Group, Grouping
+from acl.fusion._grouping import Group, Grouping, middle_of
 from acl.fusion._map_kernel import map_launch
-from acl.fusion._nodes import Attention
+from acl.fusion._nodes import Attention, Node
 from acl.fusion._product_kernel import product_problem
 from acl.fusion._row_kernel import row_launch
 from acl.kernels._registry import FAMILIES, generate
@@ -34,8 +37,19 @@ class Step:
     config_source: ConfigSource | None = None
 
 
+class CutNeededError(Exception):
+    """Some kernels have more arguments than the device takes. Group again, with these nodes stored."""
+
+    def __init__(self, nodes: set[Node]) -> None:
+        self.nodes = nodes
+
+
 class _NoRoomError(Exception):
     pass
+
+
+class _TooManyArgumentsError(Exception):
+    """Not an UnsupportedConfigError, since the answer is a smaller group rather than another config."""
 
 
 class Lowering:
@@ -50,51 +64,82 @@ class Lowering:
         self._choices: dict[Group, tuple[GemmConfig, ConfigSource, bool]] = {}
 
     def steps(self, alignments: Mapping[str, int]) -> list[Step]:
-        steps = []
+        steps: list[Step] = []
+        cuts = set()
         for number, group in enumerate(self._grouping.groups):
-            tensors = Tensors(self._grouping.homes, alignments)
-            config, source, packed = None, None, f"packed{number}"
-            if group.product is not None:
-                config, source, recipes = self._product(group, tensors)
-            elif isinstance(group.root, Attention):
-                recipes = GemmRecipe(Recipe((attention_launch(group.root, tensors, self._engine),)))
-            else:
-                launch = (row_launch if group.rows else map_launch)(group, tensors, self._engine.info)
-                recipes = GemmRecipe(Recipe((launch,)))
-            places = {name: (memory.buffer, memory.start) for name, memory in tensors.named.items()}
-            if recipes.packed_bytes:
-                places[PACKED["b"]], self.sizes[packed] = (packed, 0), recipes.packed_bytes
-                steps.append(_step(group, number, recipes.prepare, places, (packed,), True))
-            writes = tuple(dict.fromkeys(tensors.homes[node].buffer for node in group.stored))
-            step = _step(group, number, recipes.run, places, writes, group.root.is_constant)
-            steps.append(replace(step, config=config, config_source=source))
+            try:
+                steps += self._steps(number, group, Tensors(self._grouping.homes, alignments))
+            except _TooManyArgumentsError as error:
+                if (middle := middle_of(group, self._grouping.homes)) is None:
+                    raise UnsupportedConfigError(f"{group.root.label}: {error}") from None
+                cuts.add(middle)
+        if cuts:
+            raise CutNeededError(cuts)
         return steps
+
+    def _steps(self, number: int, group: Group, tensors: Tensors) -> Iterator[Step]:
+        config, source, packed = None, None, f"packed{number}"
+        if group.product is not None:
+            config, source, recipes = self._product(group, tensors)
+        else:
+            recipes = self._fitted(lambda device: GemmRecipe(Recipe((self._launch(group, tensors, device),))))
+        places = {name: (memory.buffer, memory.start) for name, memory in tensors.named.items()}
+        if recipes.packed_bytes:
+            places[PACKED["b"]], self.sizes[packed] = (packed, 0), recipes.packed_bytes
+            yield _step(group, number, recipes.prepare, places, (packed,), True)
+        writes = tuple(dict.fromkeys(tensors.homes[node].buffer for node in group.stored))
+        step = _step(group, number, recipes.run, places, writes, group.root.is_constant)
+        yield replace(step, config=config, config_source=source)
+
+    def _launch(self, group: Group, tensors: Tensors, device: DeviceInfo) -> Launch:
+        if isinstance(group.root, Attention):
+            return attention_launch(group.root, tensors, self._engine, device)
+        return (row_launch if group.rows else map_launch)(group, tensors, device)
+
+    def _fitted(self, generate: Callable[[DeviceInfo], GemmRecipe]) -> GemmRecipe:
+        """Recipes that the device takes, with their programs built."""
+
+        def build(device: DeviceInfo) -> GemmRecipe:
+            recipes = generate(device)
+            for launch in (*recipes.run.launches, *recipes.prepare.launches):
+                try:
+                    build_program(self._engine, launch)
+                except ArgumentLimitError as error:
+                    raise _TooManyArgumentsError(error) from None
+            return recipes
+
+        return fitted(self._engine.info, build)
 
     def _product(self, group: Group, tensors: Tensors) -> tuple[GemmConfig, ConfigSource, GemmRecipe]:
         problem = product_problem(group, tensors, self._engine.info)
         if group in self._choices:
             config, source, packs = self._choices[group]
-            return config, source, generate(replace(problem, constant_rhs=packs), config, self._engine.info)
+            return (
+                config,
+                source,
+                self._fitted(partial(generate, replace(problem, constant_rhs=packs), config)),
+            )
         try:
             config, source, recipes = self._choose(problem, tensors)
         except _NoRoomError:
             problem = replace(problem, constant_rhs=False)
             config, source, recipes = self._choose(problem, tensors)
         self._choices[group] = config, source, _packs(problem, config)
+        self._room -= _growth(recipes, tensors)
         return config, source, recipes
 
     def _choose(self, problem: GemmProblem, tensors: Tensors) -> tuple[GemmConfig, ConfigSource, GemmRecipe]:
-        def build(config: GemmConfig) -> GemmRecipe:
-            packed = replace(problem, constant_rhs=_packs(problem, config))
-            recipes = generate(packed, config, self._engine.info)
-            growth = max(0, recipes.packed_bytes - tensors.named["b"].descriptor.nbytes)
-            if growth > self._room:
+        def within_room(config: GemmConfig, device: DeviceInfo) -> GemmRecipe:
+            recipes = generate(replace(problem, constant_rhs=_packs(problem, config)), config, device)
+            if _growth(recipes, tensors) > self._room:
                 raise _NoRoomError
-            Plan(self._engine, recipes.run, [*tensors.named, PACKED["b"]])  # raises if the device refuses it
-            self._room -= growth
             return recipes
 
-        return choose(self._engine, problem, build)
+        return choose(self._engine, problem, lambda config: self._fitted(partial(within_room, config)))
+
+
+def _growth(recipes: GemmRecipe, tensors: Tensors) -> int:
+    return max(0, recipes.packed_bytes - tensors.named["b"].descriptor.nbytes)
 
 
 def _packs(problem: GemmProblem, config: GemmConfig) -> bool:

@@ -1,9 +1,6 @@
-"""Tracing: calls a Python function on symbolic tensors, once for each signature, and runs the result."""
+"""Tracing: calls a Python function on symbolic tensors, and runs the graph that it builds."""
 
-import math
-from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
 from numbers import Number
 from types import NoneType
@@ -13,124 +10,128 @@ import numpy as np
 
 from acl.cl._context import Context
 from acl.cl._queue import stream_of
-from acl.cl._storage import Body
+from acl.cl._storage import Body, next_serial
+from acl.cl._stream import Stream
 from acl.cl._tensor import ClTensor, body_of
 from acl.core._descriptor import TensorDescriptor
 from acl.core._errors import ArgumentTypeError, InvalidArgumentError
 from acl.core._syntax import tracing
-from acl.fusion._nests import MAX_NESTING, NESTS, Keyed, arranged, keyed, mapped
+from acl.fusion._call import Call
+from acl.fusion._nests import Keyed, arranged, keyed, mapped
 from acl.fusion._nodes import Input, Node
 from acl.fusion._program import Program
 from acl.fusion._workload import GpuWorkloadContext, MemoryType, TensorInfo, input_node
 from acl.operators._operator import new_body
 
-_FLOATS = float, np.floating
 # What a function may return beside tensors. Any other object might hide a traced tensor.
 _PLAIN = NoneType, Number, str, bytes, Enum, slice, range, np.generic, np.dtype, np.ndarray, TensorDescriptor
 
-
-class Call:
-    """The tensors among some arguments, and a key that is equal for calls which trace alike."""
-
-    def __init__(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> None:
-        self.arguments, self.keywords = arguments, keywords
-        self.context: Context | None = None
-        self.bodies: list[Body] = []
-        self.positions: dict[int, int] = {}  # by id of body; a tensor that is passed twice is one input
-        self.key = *[self._key(each, 1) for each in arguments], self._key(keywords, 0) if keywords else None
-
-    def _key(self, value: Any, depth: int) -> Any:
-        if isinstance(value, ClTensor):
-            if self.context is None:
-                self.context = value.context
-            body = body_of(value, "a tensor", self.context)
-            position = self.positions.setdefault(id(body), len(self.bodies))
-            if position == len(self.bodies):
-                self.bodies.append(body)
-            return position, body.descriptor._key, body.place is not None and body.storage.is_constant
-        if isinstance(value, NESTS):
-            if depth >= MAX_NESTING:
-                raise InvalidArgumentError(f"arguments nest at most {MAX_NESTING} deep")
-            items = value.items() if isinstance(value, dict) else value
-            return type(value), *[self._key(each, depth + 1) for each in items]
-        if isinstance(value, _FLOATS):
-            return (float, "nan") if value != value else (float, value, math.copysign(1, value))
-        if isinstance(value, slice):
-            return slice, value.start, value.stop, value.step
-        if type(value).__hash__ is None:
-            advice = (
-                "ctx.tensor() makes a tensor of it" if isinstance(value, np.ndarray) else "it is not hashable"
-            )
-            raise ArgumentTypeError(f"cannot take a {type(value).__name__} as an argument; {advice}")
-        return type(value), value
-
-
-class Trace:
-    """The inputs of a function that is being traced: its arguments, then the tensors that it captures."""
-
-    def __init__(self, context: Context) -> None:
-        self.context = context
-        self.workload = GpuWorkloadContext._for_child(context)
-        self.inputs: dict[str, Input] = {}
-        self.captured: list[Body] = []
-        self._by_place: dict[object, TensorInfo] = {}
-
-    def add_input(self, name: str, body: Body) -> TensorInfo:
-        node = self.inputs[name] = input_node(
-            body.descriptor, body.place is not None and body.storage.is_constant
-        )
-        return TensorInfo(self.workload, node, MemoryType.USER)
-
-    def capture(self, tensor: ClTensor) -> TensorInfo:
-        body = body_of(tensor, "a captured tensor", self.context)
-        body.require_memory("a captured tensor")
-        if body.place not in self._by_place:
-            self._by_place[body.place] = self.add_input(f"captured tensor {len(self.captured)}", body)
-            self.captured.append(body)
-        return self._by_place[body.place]
+Outputs = Mapping[str, tuple[Node, TensorDescriptor]]
 
 
 class _Result:
     """Stands for a tensor in what a traced function returned."""
 
 
-class Traced:
-    """A function compiled for one signature. It refers to no context, so a context's cache can hold it."""
+class Trace:
+    """One call of a function. Its inputs are its tensor arguments, and then the tensors that it captures.
 
-    def __init__(self, function: Callable[..., Any], call: Call, layouts: Keyed | None) -> None:
+    `unrepeatable` says why the next call must run the function again, if it must.
+    """
+
+    def __init__(self, function: Callable[..., Any], call: Call) -> None:
         assert call.context is not None
-        trace = Trace(call.context)
-        infos = [trace.add_input(f"tensor argument {place}", body) for place, body in enumerate(call.bodies)]
-        nodes: list[Node] = []
+        self.context = call.context
+        self.workload = GpuWorkloadContext._for_child(call.context)
+        self.inputs: dict[str, Input] = {}
+        self.bodies: list[Body] = []
+        self.results: list[Node] = []
+        self.unrepeatable = ""
+        self._infos: list[TensorInfo] = []
+        self._captured: dict[int, TensorInfo] = {}  # by id of body
+        self._first_serial = next_serial()
+        infos = [self._add_input(f"tensor argument {i}", body) for i, body in enumerate(call.bodies)]
+        self._arguments = len(infos)
+        arguments, keywords = call.replaced(infos.__getitem__)
 
-        def symbolic(value: Any) -> Any:
-            return infos[call.positions[id(value._body)]] if isinstance(value, ClTensor) else value
-
-        def collect(value: Any) -> Any:
-            value = trace.capture(value) if isinstance(value, ClTensor) else value
-            if isinstance(value, _PLAIN):
-                return value
-            if not isinstance(value, TensorInfo):
-                raise ArgumentTypeError(
-                    f"a fused function cannot return a {type(value).__name__}; use a tuple, list or dict"
-                )
-            if value._workload is not trace.workload:
-                raise InvalidArgumentError(
-                    "the function returned a tensor that is left over from another trace"
-                )
-            nodes.append(value._node)
-            return _Result
-
-        token = tracing.set(trace)
+        token = tracing.set(self)
         try:
-            result = function(*mapped(call.arguments, symbolic), **mapped(call.keywords, symbolic))
+            self.form = mapped(function(*arguments, **keywords), self._collect)
         finally:
             tracing.reset(token)
-        self._form = mapped(result, collect)
-        if not nodes:
+        if _identities((arguments, keywords)) != _identities(call.replaced(infos.__getitem__)):
             raise InvalidArgumentError(
-                "a fused function must return a tensor, or a tuple, list or dict of them"
+                "the function changes a list or dict that it is given, which its caller would not see; "
+                "return the new value, or write into a tensor with [...] = or +="
             )
+        ends = zip(self._infos, self.inputs.values(), strict=True)
+        self.written = {
+            place: info._node for place, (info, node) in enumerate(ends) if info._node is not node
+        }
+        if any(self.made(self.bodies[place]) for place in self.written):
+            self.unrepeatable = "it writes a tensor that it makes"
+        if not self.results and not self.written and self.form is not None:
+            raise InvalidArgumentError(
+                "a fused function must return a tensor, or a tuple, list or dict of them, or write one"
+            )
+
+    @property
+    def captured(self) -> list[Body]:
+        return self.bodies[self._arguments :]
+
+    def made(self, body: Body) -> bool:
+        """Whether the function itself made the memory."""
+        return body.place is not None and body.storage.serial > self._first_serial
+
+    def capture(self, tensor: ClTensor) -> TensorInfo:
+        body = body_of(tensor, "a captured tensor", self.context)
+        if id(body) not in self._captured:
+            body.require_memory("a captured tensor")
+            self._captured[id(body)] = self._add_input(f"captured tensor {len(self._captured)}", body)
+        return self._captured[id(body)]
+
+    def is_private(self, body: Body) -> bool:
+        """Whether the host may fill it now: the function made it, and has not used it yet."""
+        return self.made(body) and not body.storage.exposed and id(body) not in self._captured
+
+    def note_host_read(self, body: Body) -> None:
+        for other, info, node in zip(self.bodies, self._infos, self.inputs.values(), strict=True):
+            if info._node is not node and _overlap(body, other):
+                raise InvalidArgumentError(
+                    "a fused function cannot read on the host a tensor that it has written; return the tensor"
+                )
+        self.unrepeatable = "it reads a tensor on the host"
+
+    def _add_input(self, name: str, body: Body) -> TensorInfo:
+        constant = body.place is not None and body.storage.is_constant
+        node = self.inputs[name] = input_node(body.descriptor, constant)
+        self._infos.append(TensorInfo(self.workload, node, MemoryType.USER))
+        self.bodies.append(body)
+        return self._infos[-1]
+
+    def _collect(self, value: Any) -> Any:
+        value = self.capture(value) if isinstance(value, ClTensor) else value
+        if isinstance(value, np.ndarray):
+            self.unrepeatable = "it returns an array"
+        if isinstance(value, _PLAIN):
+            return value
+        if not isinstance(value, TensorInfo):
+            raise ArgumentTypeError(
+                f"a fused function cannot return a {type(value).__name__}; use a tuple, list or dict"
+            )
+        if value._workload is not self.workload:
+            raise InvalidArgumentError("the function returned a tensor that is left over from another trace")
+        self.results.append(value._node)
+        return _Result
+
+
+class Traced:
+    """A trace, compiled. It refers to no context and no tensor, so a context's cache can hold it."""
+
+    def __init__(
+        self, trace: Trace, layouts: Keyed | None, compile: Callable[[Mapping[str, Input], Outputs], Program]
+    ) -> None:
+        nodes, self._form, self._written = trace.results, trace.form, list(trace.written)
         self.outputs = [TensorDescriptor(node.shape, node.dtype) for node in nodes]
         self._keys = [keys for keys, each in keyed(self._form) if each is _Result]
         if layouts is not None:
@@ -138,20 +139,20 @@ class Traced:
             if [(each.shape, each.dtype) for each in outs] != [(node.shape, node.dtype) for node in nodes]:
                 raise InvalidArgumentError(f"out is {outs}, but the results are {self.outputs}")
             self.outputs = outs
-        outputs = {
-            f"result {place}": pair for place, pair in enumerate(zip(nodes, self.outputs, strict=True))
-        }
-        self.captured = trace.captured
-        self.program = Program(call.context._engine, trace.inputs, outputs)
+        outputs = {f"result {i}": pair for i, pair in enumerate(zip(nodes, self.outputs, strict=True))}
+        names = list(trace.inputs)
+        for place, node in trace.written.items():
+            outputs[f"{names[place]} (written)"] = node, trace.bodies[place].descriptor
+        self.program = compile(trace.inputs, outputs)
 
-    def run(self, context: Context, bodies: list[Body], given: Keyed | None, queue: Any) -> Any:
+    def run(self, context: Context, inputs: list[Body], given: Keyed | None, queue: Any) -> Any:
         stream = stream_of(queue, context)
         if given is None:
             results = [new_body(context, descriptor) for descriptor in self.outputs]
         else:
             outs = arranged(given, self._keys)
             results = [body_of(each, "out", context) for each in outs]
-        self.program.run(stream, bodies + self.captured, results)
+        self.enqueue(stream, inputs, results)
         if given is None:
             outs = [ClTensor(context, body) for body in results]
         if self._form is _Result:
@@ -159,30 +160,22 @@ class Traced:
         remaining: Iterator[ClTensor] = iter(outs)
         return mapped(self._form, lambda each: next(remaining) if each is _Result else each)
 
+    def enqueue(self, stream: Stream, inputs: Sequence[Body], results: Sequence[Body]) -> None:
+        for place in self._written:
+            names = list(self.program.inputs)
+            for other, body in enumerate(inputs):
+                if other != place and _overlap(body, inputs[place]):
+                    raise InvalidArgumentError(
+                        f"the function writes {names[place]}, which shares memory with {names[other]}; "
+                        "pass one tensor, and take the views inside the function"
+                    )
+            results = [*results, inputs[place]]
+        self.program.run(stream, inputs, results)
 
-class Traces:
-    """One function's compiled forms in one context, the latest used last."""
 
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._known: OrderedDict[object, Traced] = OrderedDict()
+def _identities(nest: tuple[tuple[Any, ...], dict[str, Any]]) -> object:
+    return [mapped(each, id) for each in nest]
 
-    def get(self, function: Callable[..., Any], call: Call, outs: Keyed | None) -> Traced:
-        assert call.context is not None
-        layouts = None
-        if outs is not None:
-            layouts = tuple([(keys, body_of(each, "out", call.context).descriptor) for keys, each in outs])
-        key = call.key, layouts
-        try:
-            traced = self._known[key]
-            self._known.move_to_end(key)
-        except KeyError:
-            traced = None
-        except TypeError as error:
-            raise ArgumentTypeError(f"arguments other than tensors must be hashable: {error}") from None
-        if traced is None:
-            traced = self._known.setdefault(key, Traced(function, call, layouts))
-            if len(self._known) > self._limit:
-                with suppress(KeyError):  # another thread got there first
-                    self._known.popitem(last=False)
-        return traced
+
+def _overlap(one: Body, other: Body) -> bool:
+    return None not in (one.place, other.place) and max(one.low, other.low) < min(one.high, other.high)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from acl.fusion._coordinates import Place
 from acl.fusion._formulas import expression, identity, spread
 from acl.fusion._nodes import Resample, Slide
+from acl.kernels._sums import RunningSum
 from acl.writer._values import Sampler, Tile
 from acl.writer._variables import grouped
 
@@ -29,9 +30,10 @@ def slide(emitter: "Emitter", node: Slide, at: Sampler) -> Tile:
     corner = [emitter.let("corner", f"{grouped(pixel[i])} * {stride[i]} - {before[i]}") for i in (0, 1)]
     tap = [emitter.name("tap_y"), emitter.name("tap_x")]
     total, count = Tile(emitter.name(), node.dtype, at.width), emitter.name("count")
-    writer.line(
-        f"{total.type} {total.name} = {identity('max' if node.kind == 'max' else 'sum', node.dtype)};"
-    )
+    if node.kind == "max":
+        writer.line(f"{total.type} {total.name} = {identity('max', node.dtype)};")
+    else:
+        running = RunningSum(writer, total, window.taps[0] * window.taps[1])
     if node.kind == "mean":
         writer.line(f"int {count} = 0;")
 
@@ -49,12 +51,13 @@ def slide(emitter: "Emitter", node: Slide, at: Sampler) -> Tile:
                 weight = emitter.value(
                     node.inputs[1], Place(replace(at, coordinates=(*tap, channel), axis=2))
                 )
-                text = f"fma({spread(tile, at.width)}, {spread(weight, at.width)}, {total.name})"
+                running.add(spread(tile, at.width), spread(weight, at.width))
+            elif node.kind == "mean":
+                running.add(spread(tile, at.width))
             else:
-                text = expression("maximum" if node.kind == "max" else "add", node.dtype, (total, tile))
-            writer.line(f"{total.name} = {text};")
+                writer.line(f"{total.name} = {expression('maximum', node.dtype, (total, tile))};")
     if node.kind == "mean":
-        writer.line(f"{total.name} /= (float){count};")
+        writer.line(f"{total.name} = DIVIDE({total.type}, {total.name}, (float){count});")
     return total
 
 

@@ -8,12 +8,15 @@ from weakref import WeakValueDictionary
 
 from acl.cl._compile import CompileContext
 from acl.cl._context import Context
+from acl.cl._transfer import numbers
+from acl.core import _views
 from acl.core._checks import flag
 from acl.core._descriptor import TensorDescriptor
-from acl.core._dtypes import DataType, DataTypeLike
+from acl.core._dtypes import DataType, DataTypeLike, saturated
 from acl.core._errors import ArgumentTypeError, InvalidArgumentError
 from acl.core._objects import IContext
-from acl.core._syntax import TensorSyntax
+from acl.core._syntax import TensorSyntax, tracing
+from acl.fusion._nests import mapped
 from acl.fusion._nodes import Input, Node
 from acl.operators._operator import descriptor_argument, open_context
 
@@ -77,7 +80,14 @@ class GpuWorkloadContext:
 
 
 class TensorInfo(TensorSyntax):
-    """A tensor that has a shape and a type but no contents. Operators on it build a graph."""
+    """A tensor that has a shape and a type but no contents. Operators on it build a graph.
+
+    A write gives it another node. A view remembers its base, so that each sees the other's writes.
+    """
+
+    _base: "TensorInfo | None" = None
+    _views: tuple[tuple[str, tuple[Any, ...]], ...] = ()  # the operators that lead here from the base
+    _viewed: Node | None = None  # what the base held when this one's node was made
 
     def __init__(self, workload: GpuWorkloadContext, node: Node | None, memory_type: MemoryType) -> None:
         self._workload, self._filled, self._memory_type = workload, node, memory_type
@@ -130,22 +140,30 @@ class TensorInfo(TensorSyntax):
         return self.transpose(*range(self.ndim - 2), -1, -2)
 
     def transpose(self, *axes: int | Sequence[int]) -> Self:
-        return self._apply("transpose", self, (axes[0] if len(axes) == 1 else axes) if axes else None)
+        return self._view("transpose", (axes[0] if len(axes) == 1 else axes) if axes else None)
 
     def reshape(self, *shape: int | Sequence[int]) -> Self:
-        return self._apply("reshape", self, shape[0] if len(shape) == 1 else shape)
+        return self._view("reshape", shape[0] if len(shape) == 1 else shape)
 
     def broadcast_to(self, shape: int | Sequence[int]) -> Self:
-        return self._apply("broadcast_to", self, shape)
+        return self._view("broadcast_to", shape)
 
     def astype(self, dtype: DataTypeLike) -> Self:
         return self._apply("cast", self, dtype)
 
     def copy(self) -> Self:
-        return self
+        return type(self)(self._workload, self._node, MemoryType.VIRTUAL)
 
     def __getitem__(self, key: Any) -> Self:
-        return self._apply("index", self, key)
+        return self._apply("index", self, key) if isinstance(key, TensorSyntax) else self._view("index", key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        """Overwrite elements from a tensor, an array or a number, with broadcasting and casting."""
+        _views.picks(self.shape, key)  # refuses a key that is no view
+        if not isinstance(value, TensorSyntax):
+            array = saturated(numbers(value, self.dtype), self.dtype.numpy).astype(self.dtype.numpy)
+            value = self._workload._context.tensor(array) if array.ndim else array[()]
+        self[key]._write(value)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -164,7 +182,33 @@ class TensorInfo(TensorSyntax):
     def _node(self) -> Node:
         if self._filled is None:
             raise InvalidArgumentError(f"tensor {self._id} has no descriptor, so can only be made an output")
+        if self._base is not None and self._base._filled is not self._viewed:
+            view = self._base
+            for name, arguments in self._views:
+                view = self._apply(name, view, *arguments)
+            self._filled, self._viewed = view._node, self._base._filled
         return self._filled
+
+    def _view(self, name: str, *arguments: Any) -> Self:
+        view = self._apply(name, self, *arguments)
+        view._base = self if self._base is None else self._base
+        view._views, view._viewed = (*self._views, (name, mapped(arguments, lambda x: x))), view._base._filled
+        return view
+
+    def _update(self, name: str, other: Any) -> None:
+        self._write(self._workload._context._arithmetic.in_place(name, self, other))
+
+    def _write(self, value: Any) -> None:
+        base, trace = self if self._base is None else self._base, tracing.get()
+        if base._memory_type is not MemoryType.VIRTUAL and (
+            trace is None or trace.workload is not self._workload
+        ):
+            raise InvalidArgumentError(
+                f"a sketch cannot write tensor {base.id} in place; write x = x + y, or use sketch.output"
+            )
+        if isinstance(value, TensorInfo) and value._base is base and value._node is self._node:
+            return  # as after x[key] += 1
+        base._filled = self._workload._context._arithmetic.assign(base, self._views, value)._node
 
     def _apply(self, name: str, *arguments: Any) -> Self:
         return self._workload._context._arithmetic.apply(name, *arguments)  # type: ignore[no-any-return]

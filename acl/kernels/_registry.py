@@ -59,7 +59,9 @@ def search_space(family: str, dtype: DataType, device: DeviceInfo) -> Iterator[G
 
 
 def generate(problem: GemmProblem, config: GemmConfig, device: DeviceInfo) -> GemmRecipe:
-    """The launches for a problem, under a config that meets no objection."""
+    """The launches for a problem. Raises if the config cannot run on the device."""
+    if reason := objection(config, problem.dtype, device):
+        raise UnsupportedConfigError(reason)
     if problem.m * problem.n * problem.batches == 0:
         return GemmRecipe(Recipe())
     if problem.k == 0:

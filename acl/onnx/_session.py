@@ -87,7 +87,7 @@ class Session(Child[Context]):
 
     def run(self, output_names: Sequence[str] | None, input_feed: Feed) -> list[Array]:
         """The named outputs, or all, as new arrays. Each input is an array or a tensor of the context."""
-        feed = self._checked(input_feed, self.context._engine.stream)
+        feed = self._checked(input_feed, stream_of(None, self.context))
         return self._plan(self._outputs(output_names), feed).run(feed)
 
     def run_on_device(
@@ -132,7 +132,7 @@ class Session(Child[Context]):
 
     def profile(self, input_feed: Feed, output_names: Sequence[str] | None = None) -> Profile:
         """Run the model a few times, and give the device's own record of one run."""
-        feed = self._checked(input_feed, self.context._engine.stream)
+        feed = self._checked(input_feed, stream_of(None, self.context))
         return self._plan(self._outputs(output_names), feed).profile(feed)
 
     def _open_model(self) -> Model:

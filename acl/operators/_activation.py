@@ -9,15 +9,15 @@ from acl.cl._runner import Layout, Runner
 from acl.cl._storage import Body
 from acl.cl._stream import Stream
 from acl.cl._tensor import ClTensor, body_of
-from acl.core._checks import member, real
+from acl.core._checks import member
 from acl.core._descriptor import TensorDescriptor
 from acl.core._device import DeviceInfo
 from acl.core._dtypes import FLOATS
 from acl.core._enums import ActivationKind, Slot
-from acl.core._errors import InvalidArgumentError, UnsupportedConfigError
+from acl.core._errors import UnsupportedConfigError
 from acl.core._objects import IContext
 from acl.core._recipe import Recipe
-from acl.kernels._activation import ActivationFunction, parameter_count
+from acl.kernels._activation import ActivationFunction
 from acl.kernels.elementwise._map import transform
 from acl.operators._operator import (
     Operator,
@@ -35,7 +35,7 @@ _WANTED = (("src", int(Slot.SRC)), ("out", int(Slot.DST)))
 
 
 class Activation(Operator):
-    """out = kind(src), element by element. `a` and `b` are the function's parameters; plain tanh has both 1.
+    """out = kind(src), element by element. `a` and `b` are its parameters, if not the usual ones.
 
     `out` may be `src` itself. Without an `out` descriptor the output may have any strides.
     """
@@ -45,16 +45,16 @@ class Activation(Operator):
         ctx: IContext,
         src: TensorDescriptor,
         kind: KindLike,
-        a: float = 0.0,
-        b: float = 0.0,
+        a: float | None = None,
+        b: float | None = None,
         *,
         out: TensorDescriptor | None = None,
     ) -> None:
         context = open_context(ctx)
-        function = ActivationFunction(member("kind", kind, ActivationKind), real("a", a), real("b", b))
+        function = ActivationFunction.of(kind, a, b)
         self._output = check_activation(src, out)
         expected = {"src": src, "out": self._output}
-        generate = partial(_generate, function, expected, "" if out else "out", context._engine.info)
+        generate = partial(_generate, function, expected, "" if out else "out")
         self._runner = Runner(context._engine, ["src"], ["out"], generate, in_place=["src"])
         self._plan = self._runner.plan([Layout(src), Layout(self._output)])
         super().__init__(context)
@@ -92,25 +92,19 @@ def check_activation(src: TensorDescriptor, out: TensorDescriptor | None) -> Ten
 
 
 def activation_function(given: ActivationLike | None) -> ActivationFunction | None:
-    """The function for a kind, or for (kind, a) or (kind, a, b). A bare tanh is the plain one."""
+    """The function for a kind, or for (kind, a) or (kind, a, b)."""
     if given is None:
         return None
     kind, *parameters = given if isinstance(given, tuple | list) and 0 < len(given) < 4 else (given,)
-    kind = member("activation", kind, ActivationKind)
-    if not parameters and kind is ActivationKind.TANH:
-        parameters = [1.0, 1.0]
-    if len(parameters) < parameter_count(kind):
-        name, names = kind.name.lower(), ", ".join("ab"[: parameter_count(kind)])
-        raise InvalidArgumentError(f"{name} has parameters; pass ({name!r}, {names})")
-    return ActivationFunction(kind, *(real("an activation's parameter", each) for each in parameters))
+    return ActivationFunction.of(member("activation", kind, ActivationKind), *parameters)
 
 
 def _generate(
     function: ActivationFunction,
     expected: Mapping[str, TensorDescriptor],
     any_strides: str,
-    device: DeviceInfo,
     layouts: Mapping[str, Layout],
+    device: DeviceInfo,
 ) -> Recipe:
     require_layouts(layouts, expected, any_strides)
     shape = expected["src"].shape

@@ -30,8 +30,8 @@ _MAX_REMEMBERED = 256
 class Gemm(Operator):
     """out = activation(alpha * a @ b + beta * c + bias), configured once for the given descriptors.
 
-    Batches, `c` and `bias` broadcast as in NumPy. With beta = 0, `c` is not read. Without an `out`
-    descriptor the output may have any strides. With `constant_rhs`, `b` is packed once.
+    Batches, `c` and `bias` broadcast as in NumPy. `beta` is 1 unless given, and with 0, `c` is not read.
+    Without an `out` descriptor the output may have any strides. With `constant_rhs`, `b` is packed once.
     """
 
     def __init__(
@@ -42,7 +42,7 @@ class Gemm(Operator):
         c: TensorDescriptor | None = None,
         *,
         alpha: float = 1.0,
-        beta: float = 0.0,
+        beta: float | None = None,
         bias: TensorDescriptor | None = None,
         activation: ActivationLike | None = None,
         constant_rhs: bool = False,
@@ -54,7 +54,7 @@ class Gemm(Operator):
         given = {name: descriptor_argument(name, each) for name, each in {"a": a, "b": b, **optional}.items()}
         function = activation_function(activation)
         constant_rhs = flag("constant_rhs", constant_rhs)
-        spec = GemmSpec.of(given, real("alpha", alpha), real("beta", beta), function, constant_rhs)
+        spec = GemmSpec.of(given, real("alpha", alpha), _beta(beta, c), function, constant_rhs)
         self._work = GemmWork(context._engine, spec, _config_argument(config))
         self._spec, self._given = spec, frozenset(given)
         self._wanted = [(name, int(_SLOTS[name])) for name in spec.tensors]
@@ -138,7 +138,7 @@ def gemm(
     c: ClTensor | None = None,
     *,
     alpha: float = 1.0,
-    beta: float = 0.0,
+    beta: float | None = None,
     bias: ClTensor | None = None,
     activation: ActivationLike | None = None,
     config: GemmConfig | str | None = None,
@@ -152,7 +152,7 @@ def gemm(
     for name, tensor in (("c", c), ("bias", bias), ("out", out)):
         if tensor is not None:
             bodies[name] = body_of(tensor, name, context)
-    options = real("alpha", alpha), real("beta", beta), activation_function(activation)
+    options = real("alpha", alpha), _beta(beta, c), activation_function(activation)
     config = _config_argument(config)
 
     key = tuple([(name, body.descriptor._key) for name, body in bodies.items()]), options, config
@@ -172,6 +172,10 @@ def gemm(
         bodies["out"] = new_body(context, work.spec.tensors["out"])
     work.run(stream, [bodies[name] for name in work.spec.tensors])
     return ClTensor(context, bodies["out"]) if out is None else out
+
+
+def _beta(given: float | None, c: object) -> float:
+    return float(c is not None) if given is None else real("beta", given)
 
 
 def _config_argument(config: Any) -> GemmConfig | None:

@@ -154,12 +154,12 @@ class GemmWork:
         inputs = list(layouts)[:-1]
         if spec.constant_rhs:
             self._packed_descriptor = TensorDescriptor(
-                _recipe(spec, config, engine.info, {}).packed_bytes, "uint8"
+                _recipe(spec, config, {}, engine.info).packed_bytes, "uint8"
             )
-            self._packer = Runner(engine, ["b"], [PACKED["b"]], partial(_prepare, spec, config, engine.info))
+            self._packer = Runner(engine, ["b"], [PACKED["b"]], partial(_prepare, spec, config))
             self._packer.plan([layouts["b"], Layout(self._packed_descriptor)])
             inputs[1], layouts["b"] = PACKED["b"], Layout(self._packed_descriptor)
-        runner = Runner(engine, inputs, ["out"], partial(_run, spec, config, engine.info), ["c", "bias"])
+        runner = Runner(engine, inputs, ["out"], partial(_run, spec, config), ["c", "bias"])
         plan, self._runner = runner.plan(list(layouts.values())), runner
         return plan
 
@@ -169,14 +169,14 @@ def _identity(body: Body) -> object:
 
 
 def _recipe(
-    spec: GemmSpec, config: GemmConfig, device: DeviceInfo, layouts: Mapping[str, Layout]
+    spec: GemmSpec, config: GemmConfig, layouts: Mapping[str, Layout], device: DeviceInfo
 ) -> GemmRecipe:
     return generate(spec.problem(layouts), config, device)
 
 
-def _run(spec: GemmSpec, config: GemmConfig, device: DeviceInfo, layouts: Mapping[str, Layout]) -> Recipe:
-    return _recipe(spec, config, device, layouts).run
+def _run(spec: GemmSpec, config: GemmConfig, layouts: Mapping[str, Layout], device: DeviceInfo) -> Recipe:
+    return _recipe(spec, config, layouts, device).run
 
 
-def _prepare(spec: GemmSpec, config: GemmConfig, device: DeviceInfo, layouts: Mapping[str, Layout]) -> Recipe:
-    return _recipe(spec, config, device, layouts).prepare
+def _prepare(spec: GemmSpec, config: GemmConfig, layouts: Mapping[str, Layout], device: DeviceInfo) -> Recipe:
+    return _recipe(spec, config, layouts, device).prepare

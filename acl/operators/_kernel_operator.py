@@ -12,6 +12,7 @@ from acl.cl._stream import Stream
 from acl.cl._tensor import ClTensor, body_of
 from acl.core._checks import instance, integer, integers
 from acl.core._descriptor import TensorDescriptor
+from acl.core._device import DeviceInfo
 from acl.core._errors import ArgumentTypeError, UnsupportedConfigError
 from acl.core._objects import IContext
 from acl.core._recipe import Recipe
@@ -36,12 +37,8 @@ class KernelOperator(Operator):
         context = open_context(ctx)
         engine, most = context._engine, context._engine.info.max_work_group_size
         instance("kernel", kernel, Kernel, "a KernelWriter's emit_kernel() makes one")
-        group = (
-            min(_WORK_GROUP_SIZE, most)
-            if work_group_size is None
-            else integer("work_group_size", work_group_size)
-        )
-        if not 1 <= group <= most:
+        group = None if work_group_size is None else integer("work_group_size", work_group_size)
+        if group is not None and not 1 <= group <= most:
             raise UnsupportedConfigError(f"work_group_size is {group}; the device allows 1 to {most}")
         sizes = global_size if callable(global_size) else integers("global_size", global_size)
         self._kernel = kernel
@@ -86,9 +83,15 @@ class KernelOperator(Operator):
         self._runner = self._plan = None  # type: ignore[assignment]
 
 
-def _generate(kernel: Kernel, global_size: GlobalSize, group: int, layouts: Mapping[str, Layout]) -> Recipe:
+def _generate(
+    kernel: Kernel,
+    global_size: GlobalSize,
+    group: int | None,
+    layouts: Mapping[str, Layout],
+    device: DeviceInfo,
+) -> Recipe:
     descriptors = [layouts[each.variable].descriptor for each in kernel.tensors]
     kernel._check(descriptors)
     sizes = integers("global_size", global_size(*descriptors) if callable(global_size) else global_size)
-    launch = kernel._launch(descriptors, sizes, group)
+    launch = kernel._launch(descriptors, sizes, group or min(_WORK_GROUP_SIZE, device.max_work_group_size))
     return Recipe((launch,) if launch.work_groups else ())

@@ -59,5 +59,5 @@ class Trials:
         )
         for body, values in zip(bodies, (left, right, junk), strict=True):
             _transfer.write(engine, body, values.astype(np.float32))
-        Runner(engine, ["a", "b"], ["out"], lambda layouts: recipe).run(engine.stream, bodies)
+        Runner(engine, ["a", "b"], ["out"], lambda layouts, device: recipe).run(engine.stream, bodies)
         return np.array_equal(_transfer.read(engine, bodies[2]).astype(np.float32), left @ right)

@@ -2,20 +2,19 @@
 
 import math
 
-from acl.core._checks import member, real
 from acl.core._enums import ActivationKind as Kind
 from acl.fusion._operation import Operation
-from acl.kernels._activation import parameter_count
+from acl.kernels._activation import ActivationFunction, parameter_count
 from acl.operators._activation import KindLike
 from acl.ops._build import F32, Tensor, apply, choice, converted, float_type, formula, tensor
 
 
 @Operation
-def activation(x: Tensor, kind: KindLike, a: float = 0.0, b: float = 0.0) -> Tensor:
-    """Any function of `acl.ActivationKind`, with its parameters. Plain tanh has both 1."""
-    kind, dtype = member("kind", kind, Kind), float_type(tensor("x", x))
-    parameters = [converted(each, F32) for each in (real("a", a), real("b", b))[: parameter_count(kind)]]
-    return formula(kind.name, dtype, converted(x, dtype), *parameters)
+def activation(x: Tensor, kind: KindLike, a: float | None = None, b: float | None = None) -> Tensor:
+    """Any function of `acl.ActivationKind`. `a` and `b` are its parameters, if not the usual ones."""
+    function, dtype = ActivationFunction.of(kind, a, b), float_type(tensor("x", x))
+    parameters = [converted(each, F32) for each in (function.a, function.b)[: parameter_count(function.kind)]]
+    return formula(function.kind.name, dtype, converted(x, dtype), *parameters)
 
 
 @Operation

@@ -1,9 +1,9 @@
-"""Elementwise arithmetic, comparisons and logic, with NumPy's broadcasting."""
+"""Elementwise arithmetic, with NumPy's broadcasting."""
 
 import numbers
 
 from acl.core._dtypes import FLOATS, DataType, DataTypeLike, data_type
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError, UnsupportedConfigError
+from acl.core._errors import ArgumentTypeError, InvalidArgumentError
 from acl.fusion._nodes import Node
 from acl.fusion._operation import Operation
 from acl.ops._build import (
@@ -11,17 +11,23 @@ from acl.ops._build import (
     Tensor,
     Value,
     apply,
+    approximated,
     common_type,
-    compare,
     converted,
     float_type,
     formula,
     full,
+    is_wide_integer,
     limits,
+    number_of,
+    required,
     rounded,
     select,
     tensor,
 )
+from acl.ops._comparisons import compare, logical_not
+
+_NEGATIVE_POWER = "an integer has no negative power; cast it to a float first"
 
 
 def _number_type(*values: Value) -> DataType:
@@ -36,11 +42,11 @@ def _bits_type(*values: Value) -> DataType:
     return dtype
 
 
-def _function(name: str, meaning: str, keeps_integers: bool = False) -> Operation:
+def _function(name: str, meaning: str, keeps_integers: bool = False, periodic: bool = False) -> Operation:
     def define(x: Tensor) -> Tensor:
         if keeps_integers and tensor("x", x).dtype not in FLOATS:
             return x
-        return apply(name, x, dtype=float_type(x))
+        return apply(name, (converted if periodic else approximated)(x, float_type(x)))
 
     define.__name__, define.__doc__ = name, meaning
     return Operation(define)
@@ -53,8 +59,8 @@ log1p = _function("log1p", "log(1 + x), accurate near 0.")
 sqrt = _function("sqrt", "The square root.")
 rsqrt = _function("rsqrt", "1 / sqrt(x).")
 erf = _function("erf", "The error function.")
-sin = _function("sin", "The sine of radians.")
-cos = _function("cos", "The cosine of radians.")
+sin = _function("sin", "The sine of radians.", periodic=True)
+cos = _function("cos", "The cosine of radians.", periodic=True)
 tanh = _function("tanh", "The hyperbolic tangent.")
 floor = _function("floor", "Rounds down.", True)
 ceil = _function("ceil", "Rounds up.", True)
@@ -76,13 +82,23 @@ def subtract(x: Value, y: Value) -> Tensor:
 @Operation
 def multiply(x: Value, y: Value) -> Tensor:
     """x * y."""
-    return apply("multiply", x, y)
+    dtype = common_type(x, y)
+    return apply("multiply", approximated(x, dtype), approximated(y, dtype))
 
 
 @Operation
 def divide(x: Value, y: Value) -> Tensor:
-    """x / y. Integers give float32."""
-    return apply("divide", x, y, dtype=float_type(x, y))
+    """x / y, correctly rounded. Integers give float32."""
+    dtype, common = float_type(x, y), common_type(x, y)
+    ratio = apply("divide", approximated(x, dtype), approximated(y, dtype))
+    if common in FLOATS or not (is_wide_integer(x) or is_wide_integer(y)):
+        return ratio
+    low, high = limits(common)
+    if not all(isinstance(each, Node) or low <= number_of(each) <= high for each in (x, y)):
+        return ratio
+    # Rounding the operands first could move a whole quotient off its integer.
+    whole = apply("and", compare("equal", apply("fmod", x, y), 0), compare("less", 0, converted(y, common)))
+    return select(whole, approximated(apply("quotient", x, y)), ratio)
 
 
 @Operation
@@ -116,16 +132,18 @@ def floor_divide(x: Value, y: Value) -> Tensor:
 
 @Operation
 def pow(x: Value, y: Value) -> Tensor:
-    """x ** y. An integer tensor takes only a Python integer from 0 up."""
+    """x ** y. For integers it is exact, or wraps as in NumPy, and a negative power is an error."""
     dtype = _number_type(x, y)
-    if not isinstance(y, Node) and y == 0.5:
-        return apply("sqrt", x, dtype=dtype)
-    if isinstance(y, Node) or (dtype in FLOATS and y > 8) or not (y >= 0 and y % 1 == 0):
-        if dtype not in FLOATS:
-            raise ArgumentTypeError("the power of an integer must be a Python integer from 0 up; cast first")
-        return apply("pow", x, y)
-    if y >= 1 << 16:
-        raise UnsupportedConfigError("the power of an integer is at most 65535")
+    if isinstance(y, Node):
+        if dtype in FLOATS:
+            return apply("pow", x, y)
+        return apply("power", x, required(y, compare("less", y, 0), _NEGATIVE_POWER))
+    if (y := number_of(y)) == 0.5:
+        return apply("sqrt", approximated(x, dtype))
+    if y < 0 and dtype not in FLOATS:
+        raise InvalidArgumentError(_NEGATIVE_POWER)
+    if not (0 <= y <= 8 and y % 1 == 0):
+        return apply("pow" if dtype in FLOATS else "power", x, y, dtype=dtype)
     base = result = converted(x, dtype)
     for bit in f"{int(y):b}"[1:]:
         result = apply("multiply", result, result)
@@ -198,77 +216,6 @@ def where(condition: Tensor, x: Value, y: Value) -> Tensor:
 def cast(x: Tensor, dtype: DataTypeLike) -> Tensor:
     """x in another type. A float beyond an integer type saturates, and NaN becomes 0."""
     return rounded(x) if tensor("x", x).dtype is data_type(dtype) else formula("cast", data_type(dtype), x)
-
-
-@Operation
-def equal(x: Value, y: Value) -> Tensor:
-    """x == y."""
-    return compare("equal", x, y)
-
-
-@Operation
-def not_equal(x: Value, y: Value) -> Tensor:
-    """x != y."""
-    return compare("not_equal", x, y)
-
-
-@Operation
-def less(x: Value, y: Value) -> Tensor:
-    """x < y."""
-    return compare("less", x, y)
-
-
-@Operation
-def less_equal(x: Value, y: Value) -> Tensor:
-    """x <= y."""
-    return compare("less_equal", x, y)
-
-
-@Operation
-def greater(x: Value, y: Value) -> Tensor:
-    """x > y."""
-    return compare("less", y, x)
-
-
-@Operation
-def greater_equal(x: Value, y: Value) -> Tensor:
-    """x >= y."""
-    return compare("less_equal", y, x)
-
-
-@Operation
-def isnan(x: Tensor) -> Tensor:
-    """Whether x is NaN."""
-    return compare("not_equal", x, x)
-
-
-def _logic(name: str, *values: Value) -> Node:
-    truths = (bool(each) if isinstance(each, numbers.Real) else each for each in values)
-    return apply(name, *truths, dtype=BOOL)
-
-
-@Operation
-def logical_and(x: Value, y: Value) -> Tensor:
-    """Whether neither is 0."""
-    return _logic("and", x, y)
-
-
-@Operation
-def logical_or(x: Value, y: Value) -> Tensor:
-    """Whether either is not 0."""
-    return _logic("or", x, y)
-
-
-@Operation
-def logical_xor(x: Value, y: Value) -> Tensor:
-    """Whether just one is not 0."""
-    return _logic("xor", x, y)
-
-
-@Operation
-def logical_not(x: Tensor) -> Tensor:
-    """Whether x is 0."""
-    return _logic("xor", x, True)
 
 
 @Operation

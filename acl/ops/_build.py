@@ -10,7 +10,7 @@ import numpy as np
 from acl.core._checks import integer, integers
 from acl.core._dtypes import FLOATS, DataType, data_type
 from acl.core._errors import ArgumentTypeError, InvalidArgumentError
-from acl.fusion._nodes import Elementwise, Input, Node, Scalar, Viewed, unviewed
+from acl.fusion._nodes import Elementwise, Input, Node, Require, Scalar, Viewed, unviewed
 from acl.fusion._views import Broadcast, Permute, Reshape, Shape, View, is_identity, join
 
 # Callers pass a ClTensor or a TensorInfo; definitions are given its node.
@@ -18,6 +18,7 @@ Tensor: TypeAlias = Node
 Value: TypeAlias = Node | float
 
 F32, BOOL = DataType.FLOAT32, DataType.BOOL
+_ROUND_FIRST = "stay with integers, or convert them yourself if they may be rounded"
 
 
 def tensor(name: str, value: Any, rank: int | None = None) -> Node:
@@ -56,18 +57,35 @@ def some_axes(axes: Any, rank: int) -> tuple[int, ...]:
     return tuple(sorted(found))
 
 
+def number_of(value: Any) -> float:
+    """A Python number for any real scalar."""
+    if isinstance(value, np.generic):
+        value = float(value) if value.dtype.name == "bfloat16" else value.item()
+    if not isinstance(value, numbers.Real):
+        tensor("an operand", value)
+        raise ArgumentTypeError("expected a number, not a tensor")
+    return value if isinstance(value, int) else float(value)
+
+
 def common_type(*values: Any) -> DataType:
-    """As in NumPy, where a Python number adapts to the tensor; but never float64."""
-    types = {value.dtype for value in values if isinstance(value, Node)}
+    """As in NumPy 2, where only Python's own numbers adapt to the tensor; but float32 for float64."""
+    types, adapting = set(), []
     for value in values:
-        if not isinstance(value, Node | numbers.Real | np.bool_):
-            tensor("an operand", value)
+        if isinstance(value, Node):
+            types.add(value.dtype)
+            continue
+        number = number_of(value)
+        if isinstance(value, np.generic):
+            types.add(F32 if value.dtype.kind == "f" and value.itemsize > 4 else data_type(value.dtype))
+        else:
+            adapting.append(number)
     if floats := types & set(FLOATS):
-        return floats.pop() if len(floats) == 1 else F32
-    if not all(isinstance(value, Node | numbers.Integral | np.bool_) for value in values):
+        holds_all = len(floats) == 1 and all(each.itemsize == 1 for each in types - floats)
+        return floats.pop() if holds_all else F32
+    if any(isinstance(number, float) for number in adapting):
         return F32
     if types <= {BOOL}:
-        return BOOL if all(isinstance(value, Node | bool | np.bool_) for value in values) else DataType.INT64
+        return BOOL if all(isinstance(number, bool) for number in adapting) else DataType.INT64
     if (joined := np.result_type(*(each.numpy for each in types))).kind == "f":
         raise ArgumentTypeError("no integer type holds both uint64 and a signed type; cast one")
     return data_type(joined)
@@ -77,25 +95,56 @@ def float_type(*values: Any) -> DataType:
     return dtype if (dtype := common_type(*values)) in FLOATS else F32
 
 
+def is_wide_integer(value: Value) -> bool:
+    """Whether it is a tensor of integers that float32 may not hold."""
+    return isinstance(value, Node) and value.dtype not in FLOATS and value.dtype.itemsize > 2
+
+
 def converted(value: Value, dtype: DataType) -> Node:
-    """The value in another type. Nothing is rounded to a 16-bit float, since those compute in f32."""
-    if isinstance(value, Node):
-        if value.dtype is dtype:
-            return value
-        if dtype in FLOATS and dtype is not F32 and value.dtype not in FLOATS:
-            value = converted(value, F32)
-        formula = "copy" if value.dtype in FLOATS and dtype in FLOATS else "cast"
-        return Elementwise(value.shape, dtype, (value,), formula=formula)
-    if not isinstance(value, numbers.Real | np.bool_):
-        raise ArgumentTypeError(f"expected a number, not {type(value).__name__}")
+    """The value in another type. Nothing is rounded to a 16-bit float, since those compute in f32.
+
+    An integer that the float cannot hold is an error: now for a NumPy scalar, and for a tensor in the kernel.
+    """
+    if not isinstance(value, Node):
+        scalar = _scalar(number_of(value), dtype)
+        if dtype in FLOATS and isinstance(value, np.integer) and int(np.float32(value)) != int(value):
+            raise InvalidArgumentError(f"float32 cannot hold {value}; {_ROUND_FIRST}")
+        return scalar
+    if dtype not in FLOATS or not is_wide_integer(value):
+        return approximated(value, dtype)
+    real, top = approximated(value), full((), limits(value.dtype)[1], value.dtype)  # a cast saturates there
+    changed = formula("not_equal", BOOL, formula("cast", value.dtype, real), value)
+    lost = formula("or", BOOL, changed, formula("equal", BOOL, value, top))
+    return approximated(
+        required(real, lost, f"float32 cannot hold one of its integers; {_ROUND_FIRST}"), dtype
+    )
+
+
+def approximated(value: Value, dtype: DataType = F32) -> Node:
+    """As `converted`, but integers round to the nearest float: for results that are as exact either way."""
+    if not isinstance(value, Node):
+        return _scalar(number_of(value), dtype)
+    if value.dtype is dtype:
+        return value
+    if dtype in FLOATS and dtype is not F32 and value.dtype not in FLOATS:
+        value = approximated(value)
+    name = "copy" if value.dtype in FLOATS and dtype in FLOATS else "cast"
+    return Elementwise(value.shape, dtype, (value,), formula=name)
+
+
+def _scalar(number: float, dtype: DataType) -> Node:
     if dtype in FLOATS:
-        value = max(min(value, 1e300), -1e300) if isinstance(value, int) else value
-        return Scalar((), dtype, value=float(value))
-    value = value.item() if isinstance(value, np.generic) else value
+        number = max(min(number, 1e300), -1e300) if isinstance(number, int) else number
+        return Scalar((), dtype, value=float(number))
     low, high = limits(dtype)
-    if not low <= value <= high or value != int(value):
-        raise InvalidArgumentError(f"{value} does not fit in {dtype}")
-    return Scalar((), dtype, value=int(value))
+    if not low <= number <= high or number != int(number):
+        raise InvalidArgumentError(f"{number} does not fit in {dtype}")
+    return Scalar((), dtype, value=int(number))
+
+
+def required(value: Node, failed: Node, message: str) -> Node:
+    """The value, and an error with this message if `failed`, of the same shape, is true anywhere."""
+    return Require(value.shape, value.dtype, (value, failed), message=message)
 
 
 def limits(dtype: DataType) -> tuple[int, int]:
@@ -152,34 +201,11 @@ def apply(name: str, *values: Value, dtype: DataType | None = None) -> Node:
     return formula(name, dtype, *(converted(value, dtype) for value in values))
 
 
-def compare(name: str, x: Value, y: Value) -> Node:
-    """As in NumPy, a number is rounded to a floating tensor's type, and may lie beyond an integer one's."""
-    dtype = common_type(x, y)
-    for number, other in ((x, y), (y, x)):
-        if dtype not in FLOATS and isinstance(other, Node) and not isinstance(number, Node):
-            low, high = limits(dtype)
-            if not low <= number <= high:
-                ascending = (number < low) == (number is x)
-                return full(other.shape, name == "not_equal" or (name != "equal" and ascending), BOOL)
-    return formula(name, BOOL, _as_stored(x, dtype), _as_stored(y, dtype))
-
-
 def rounded(node: Node) -> Node:
     """The value that the node would have in memory. Only a 16-bit float that is computed may differ."""
     base, _ = unviewed(node)
     exact = isinstance(base, Input) or (isinstance(base, Elementwise) and base.formula == "cast")
     return node if exact or not node.is_half else formula("cast", node.dtype, node)
-
-
-def _as_stored(value: Value, dtype: DataType) -> Node:
-    if isinstance(value, Node):
-        return converted(rounded(value), dtype)
-    node = converted(value, dtype)
-    if dtype not in FLOATS:
-        return node
-    assert isinstance(node, Scalar)
-    with np.errstate(over="ignore"):
-        return Scalar((), dtype, value=float(dtype.numpy.type(node.value)))
 
 
 def select(condition: Node, x: Value, y: Value) -> Node:

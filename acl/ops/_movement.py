@@ -8,7 +8,7 @@ from acl.core import _views
 from acl.core._checks import integer, integers
 from acl.core._descriptor import TensorDescriptor
 from acl.core._dtypes import FLOATS
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError
+from acl.core._errors import ArgumentTypeError, InvalidArgumentError, TensorIndexError
 from acl.fusion._nodes import Concat, Gather, Node, Pad
 from acl.fusion._operation import Operation
 from acl.fusion._views import Slice
@@ -19,6 +19,7 @@ from acl.ops._build import (
     common_type,
     converted,
     full,
+    number_of,
     one_axis,
     permuted,
     reshaped,
@@ -144,10 +145,18 @@ def pad(x: Tensor, widths: int | Sequence[Sequence[int]], value: float = 0, mode
 
 
 @Operation
-def gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
-    """NumPy's take. A negative index counts from the end, and one that is out of range gives 0."""
+def gather(x: Tensor, indices: Tensor, axis: int = 0, *, fill: float | None = None) -> Tensor:
+    """NumPy's take. A negative index counts from the end.
+
+    One that is out of range gives `fill`. Without that it is an error, raised when the result is read.
+    """
     axis = one_axis(axis, len(tensor("x", x).shape))
     if tensor("indices", indices).dtype in (*FLOATS, BOOL):
         raise ArgumentTypeError(f"indices must be integers, not {indices.dtype}")
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
-    return Gather(shape, x.dtype, (x, indices), axis=axis) if x.size else full(shape, 0, x.dtype)
+    filler = () if fill is None else (full((), number_of(fill), x.dtype),)
+    if x.size:
+        return Gather(shape, x.dtype, (x, indices, *filler), axis=axis)
+    if fill is None and indices.size and not x.shape[axis]:
+        raise TensorIndexError("every index is out of range for an axis of length 0")
+    return full(shape, fill or 0, x.dtype)

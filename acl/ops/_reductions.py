@@ -14,15 +14,19 @@ from acl.ops._build import (
     F32,
     Tensor,
     apply,
+    approximated,
     converted,
     float_type,
     full,
+    is_wide_integer,
     limits,
     reshaped,
+    select,
     some_axes,
     spread,
     tensor,
 )
+from acl.ops._comparisons import compare
 from acl.ops._movement import pad
 
 Kind = Literal["sum", "prod", "max", "min", "peak"]
@@ -98,7 +102,20 @@ min = _reduction("min", "The least element along an axis, several, or all; NaN i
 def mean(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The mean along an axis, several, or all."""
     axes = some_axes(axis, len(tensor("x", x).shape))
+    if is_wide_integer(x) and x.size:
+        return _result(_integer_mean(x, axes), F32, axes, keepdims)
     return _result(_mean(converted(x, F32), axes, _LONGEST_ROW), float_type(x), axes, keepdims)
+
+
+def _integer_mean(x: Node, axes: tuple[int, ...]) -> Node:
+    """Summed exactly, as quotients and remainders by the count, which cannot overflow."""
+    count = math.prod(x.shape[axis] for axis in axes)
+    x = converted(x, DataType.UINT64 if x.dtype is DataType.UINT64 else DataType.INT64)
+    whole, rest = (_reduce("sum", apply(name, x, count), axes, _LONGEST_ROW) for name in ("quotient", "fmod"))
+    total = approximated(apply("add", apply("multiply", whole, count), rest))
+    rough = apply("add", approximated(whole), apply("divide", approximated(rest), count))
+    total_fits = compare("less", apply("abs", rough), 2.0**62 / count)
+    return select(total_fits, apply("divide", total, count), rough)
 
 
 def _begin(x: Tensor, axis: Axes) -> tuple[Node, tuple[int, ...]]:

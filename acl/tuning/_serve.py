@@ -66,6 +66,6 @@ def _build(context: Context, launch: Launch) -> float:
         # A GPU's driver may translate a binary again as it loads it, and keeps the result in a cache of
         # its own. Loading it once here spares the process that measures.
         for _ in range(1 if engine.info.is_cpu else 2):
-            engine.compiler._launch_program(launch, engine.options)
+            engine.compiler._launch_program(launch, engine.settings.fast_math)
             engine.compiler.clear_programs_cache()
     return time.perf_counter() - started

@@ -94,6 +94,8 @@ class Access:
             return f"vload_half{n}(0, (const private half *)&bits)"
         if self.dtype is DataType.BFLOAT16:
             return f"as_float{n}(convert_uint{n}(bits) << 16)"
+        if self.dtype is DataType.BOOL:  # any byte but 0 is true, and registers hold 0 or 1
+            return f"min(bits, ({self._bits})1)"
         return "bits"
 
     def _narrowed(self) -> list[str]:

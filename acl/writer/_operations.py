@@ -70,13 +70,14 @@ _NUMBERS: dict[Enum, str] = {
     BinaryOp.ADD: "{0} + {1}",
     BinaryOp.SUB: "{0} - {1}",
     BinaryOp.MUL: "{0} * {1}",
-    BinaryOp.DIV: "{0} / {1}",
 }
 _BITS: dict[Enum, str] = {BinaryOp.AND: "{0} & {1}", BinaryOp.OR: "{0} | {1}", BinaryOp.XOR: "{0} ^ {1}"}
 _FLOAT: dict[Enum, str] = {
     **_NUMBERS,
-    **{UnaryOp[name.upper()]: name + "({0})" for name in ("exp", "log", "sqrt", "tanh", "erf", "sin", "cos")},
+    **{UnaryOp[name.upper()]: name + "({0})" for name in ("exp", "log", "tanh", "erf", "sin", "cos")},
     **{UnaryOp[name.upper()]: name + "({0})" for name in ("fabs", "round", "floor", "ceil")},
+    UnaryOp.SQRT: "SQRT({T}, {0})",
+    BinaryOp.DIV: "DIVIDE({T}, {0}, {1})",
     BinaryOp.MOD: "fmod({0}, {1})",
     BinaryOp.POW: "pow({0}, {1})",
     BinaryOp.MIN: "fmin({0}, {1})",
@@ -89,6 +90,7 @@ _INTEGER: dict[Enum, str] = {
     **_BITS,
     UnaryOp.BITWISE_NOT: "~{0}",
     UnaryOp.ABS: "convert_{T}(abs({0}))",
+    BinaryOp.DIV: "{0} / {1}",
     BinaryOp.MOD: "{0} % {1}",
     BinaryOp.MIN: "min({0}, {1})",
     BinaryOp.MAX: "max({0}, {1})",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from acl.core._recipe import Argument, Offset, Pointer
+from acl.core._recipe import Argument, Fault, Offset, Pointer, StatusWord
 from acl.writer._values import Operand, storage_type
 
 _SCALAR_TYPES = {"int": "int32", "uint": "uint32", "long": "int64", "ulong": "uint64", "float": "float32"}
@@ -15,6 +15,7 @@ class VariableTable:
 
     def __init__(self) -> None:
         self._parameters: dict[str, tuple[str, Argument]] = {}
+        self.faults: dict[Fault, str] = {}
 
     def scalar(self, name: str, ctype: str, value: float) -> str:
         with np.errstate(over="ignore"):
@@ -30,6 +31,16 @@ class VariableTable:
                 Pointer(buffer),
             )
         return buffer
+
+    def fault(self, fault: Fault) -> str:
+        """The code of a fault. It is an argument, so that layers which differ in name share a program."""
+        name = self.faults.setdefault(fault, f"fault_{len(self.faults)}")
+        self._parameters |= {
+            "status": ("global uint *status", StatusWord.TABLE),
+            "status_slot": ("const int status_slot", StatusWord.SLOT),
+            name: (f"const uint {name}", fault),
+        }
+        return name
 
     def address(self, operand: Operand, coordinates: Sequence[str], *, written: bool = False) -> str:
         """An expression for the address of one element. Strides of 0 and 1 are written into it."""

@@ -6,10 +6,21 @@ from dataclasses import replace
 from typing import Literal
 
 from acl.core._dtypes import FLOATS, DataType
+from acl.core._recipe import Fault
 from acl.writer._access import INLINE, Access
 from acl.writer._template import expand
 from acl.writer._values import Operand, Sampler, Tile
 from acl.writer._variables import VariableTable, grouped
+
+_ROUNDED = """\
+#ifndef DIVIDE  // these must round correctly, so the runtime brings others where a device's do not
+#define DIVIDE(type, x, y) ((x) / (y))
+#define SQRT(type, x) sqrt(x)
+#endif"""
+_FAULT_TAGS = {
+    "clear_fault": "uint fault = 0;",
+    "report_fault": "if (fault) atomic_cmpxchg(status + status_slot, 0, fault);  // the first one stays",
+}
 
 
 class SourceWriter:
@@ -42,10 +53,20 @@ class SourceWriter:
         return "\n".join(lines)
 
     def source(self, template: str, tags: Mapping[str, str | int]) -> str:
-        """Fill a template. The writer supplies `{{helpers}}`, `{{parameters}}` and their `{{names}}`."""
+        """Fill a template. The writer supplies `{{helpers}}`, `{{parameters}}` and their `{{names}}`.
+
+        A template that takes fused work puts `{{clear_fault}}` before it and `{{report_fault}}` after.
+        """
+        if any("DIVIDE(" in text or "SQRT(" in text for text in tags.values() if isinstance(text, str)):
+            self.helper("DIVIDE", _ROUNDED)
         helpers = "\n\n".join([f"#define INLINE {INLINE}", *self._helpers.values()])
         written = {"parameters": self.variables.declarations, "names": self.variables.names}
+        written |= {tag: text if self.variables.faults else "" for tag, text in _FAULT_TAGS.items()}
         return expand(template, {**tags, **written, "helpers": helpers})
+
+    def flag(self, fault: Fault, *conditions: str) -> None:
+        """Note a fault if all the conditions hold. A store here would keep loads from overlapping."""
+        self.line(f"if ({' && '.join(conditions)}) fault = {self.variables.fault(fault)};")
 
     def declare(self, name: str, dtype: DataType, width: int, expression: str) -> Tile:
         tile = Tile(name, dtype, width)

@@ -195,18 +195,18 @@ typedef struct AclGemmDescriptor {
     size_t struct_size;
     const AclTensorDescriptor *a;
     const AclTensorDescriptor *b;
-    const AclTensorDescriptor *c;    /* may be null if beta is 0, and then c is never read */
+    const AclTensorDescriptor *c;    /* may be null, and then beta must be 0 or 1 */
     const AclTensorDescriptor *bias; /* of a's type or float32; may be null */
     const AclTensorDescriptor *dst;  /* may be null, which allows any strides */
     float alpha;                     /* ACL_GEMM_DESCRIPTOR_INIT makes it 1 */
-    float beta;
+    float beta;                      /* likewise 1, so that a c is added; with 0, c is never read */
     const AclActivationDescriptor *activation; /* may be null; `inplace` does not apply */
     const char *config; /* a kernel to force, such as "native [m0=4, n0=8]"; null leaves it to heuristics */
     uint64_t flags;     /* bits of AclGemmFlags */
 } AclGemmDescriptor;
 
 #define ACL_GEMM_DESCRIPTOR_INIT \
-    {sizeof(AclGemmDescriptor), NULL, NULL, NULL, NULL, NULL, 1.0f, 0.0f, NULL, NULL, 0}
+    {sizeof(AclGemmDescriptor), NULL, NULL, NULL, NULL, NULL, 1.0f, 1.0f, NULL, NULL, 0}
 
 /* Choose a kernel for a matrix product, and compile it. `op` may be ARM_COMPUTE_VALIDATE_OPERATOR_SUPPORT.
  *

@@ -3,6 +3,7 @@ import dataclasses
 import pytest
 
 import acl
+from acl.fusion import _traces
 
 
 @pytest.fixture(scope="session")
@@ -55,3 +56,13 @@ def either(request, ctx):
     if request.param == "gpu" and not ctx.device.is_cpu:
         pytest.skip("the device is a GPU already")
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """The fused functions that are traced during the test, once for each time."""
+    seen, trace = [], _traces.Trace
+    monkeypatch.setattr(
+        _traces, "Trace", lambda function, call: seen.append(function) or trace(function, call)
+    )
+    return seen

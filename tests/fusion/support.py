@@ -71,7 +71,7 @@ def steps_of(ctx, function, *shapes, dtype="float32"):
         {f"input {i}": each._node for i, each in enumerate(given)},
         {f"output {i}": (y._node, acl.TensorDescriptor(y.shape, y.dtype)) for i, y in enumerate(results)},
     )
-    with mock.patch("acl.fusion._steps.Plan"):
+    with mock.patch("acl.fusion._steps.build_program"):
         return Lowering(ctx._engine, grouping).steps({})
 
 

@@ -135,7 +135,7 @@ def test_mixed_types(either):
     whole, small = np.arange(-10, 11, dtype=np.int32), np.arange(21, dtype=np.uint8) * 12
     compiled = check(either, function, random(21, "float16"), whole, small, whole % 3 == 0)
     types = [each.dtype for each in compiled.output_descriptors]
-    assert types == ["float16", "int32", "float32", "float16", "int32", "bool"]
+    assert types == ["float32", "int32", "float32", "float16", "int32", "bool"]
 
 
 def test_comparing_with_a_number_that_the_type_cannot_hold(ctx):

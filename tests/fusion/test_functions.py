@@ -1,7 +1,6 @@
 """@fuse: tracing, its cache, compiled functions, explain, threads and lifetimes."""
 
 import collections
-import dataclasses
 import gc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -20,24 +19,23 @@ from acl.fusion import _fuse
 X = random((16, 16))
 
 
-def test_it_is_traced_once_for_each_signature(ctx):
-    traces = []
-    function = acl.fuse(lambda x, scale=2: traces.append(scale) or x * scale)
+def test_it_is_traced_once_for_each_signature(ctx, traces):
+    function = acl.fuse(lambda x, scale=2: x * scale)
     x, y = ctx.tensor(X), ctx.tensor(-X)
     for tensor, scale in [(x, 2), (y, 2), (x[1:], 2), (x, 0.0), (x, -0.0), (x, np.nan), (y, float("nan"))]:
         result = function(tensor, scale=scale).numpy()
         assert_matches(result, tensor.numpy() * scale)
         assert np.isnan(scale) or (np.signbit(result) == np.signbit(tensor.numpy() * scale)).all()
-    assert len(traces) == 5
+    assert traces.count(function) == 5
 
 
-def test_the_signature_used_longest_ago_is_dropped(ctx, monkeypatch):
+def test_the_signature_used_longest_ago_is_dropped(ctx, monkeypatch, traces):
     monkeypatch.setattr(_fuse, "MAX_SIGNATURES", 2)
-    traces, x = [], ctx.tensor(X)
-    function = acl.fuse(lambda x, scale: traces.append(scale) or x * scale)
+    function, x, counts = acl.fuse(lambda x, scale: x * scale), ctx.tensor(X), []
     for scale in (1, 2, 1, 3, 1, 2):
         function(x, scale)
-    assert traces == [1, 2, 3, 2]
+        counts.append(traces.count(function))
+    assert counts == [1, 2, 2, 3, 3, 4]
 
 
 def test_out_is_matched_by_key(ctx):
@@ -165,11 +163,6 @@ def test_a_closed_context_still_runs_what_makes_nothing_new(fresh):
         ops.negative(x)
 
 
-@dataclasses.dataclass(frozen=True)
-class Options:
-    sizes: list
-
-
 @pytest.mark.parametrize(
     ("function", "others", "message"),
     [
@@ -179,7 +172,6 @@ class Options:
         (lambda x: (x, SimpleNamespace(y=x * 2)), (), "cannot return a SimpleNamespace"),
         (lambda x: ops.relu(x, out=x), (), "out= and queue= have no meaning"),
         (lambda x, y: x + y, (X,), r"ctx.tensor\(\) makes a tensor"),
-        (lambda x, y: x, (Options([]),), "hashable"),
     ],
 )
 def test_what_cannot_be_traced_says_why(ctx, function, others, message):
@@ -189,7 +181,8 @@ def test_what_cannot_be_traced_says_why(ctx, function, others, message):
 
 def test_foreign_and_misfit_tensors_are_refused(ctx, fresh):
     x, kept = ctx.tensor(X), []
-    acl.fuse(lambda x: kept.append(x) or -x)(x)
+    with pytest.raises(acl.InvalidArgumentError, match="stores a traced tensor"):
+        acl.fuse(lambda x: kept.append(x) or -x)(x)
     for wrong, message in [
         (lambda: x + fresh.tensor(X), "context"),
         (lambda: acl.fuse(lambda x: x + kept[0])(x), "different traces"),

@@ -44,17 +44,6 @@ def test_concat_of_many_parts_and_types(either):
     check(either, function, np.arange(57, dtype=np.int16).reshape(3, 19), np.ones((3, 19), np.int8))
 
 
-@pytest.mark.parametrize("dtype", ["int8", "int64", "uint64"])
-def test_an_index_out_of_range_gives_zero(either, dtype):
-    x, limits = random((5, 5)), np.iinfo(dtype)
-    indices = [0, 4, 5, 6, limits.max, *([-1, -5, -6, limits.min] if limits.min else [limits.max - 1])]
-    rows, columns = acl.fuse(lambda x, i: (x[i], ops.gather(x, i, 1).T))(
-        Guarded(either, x).tensor, either.tensor(np.array(indices, dtype))
-    )
-    for result, source in [(rows, x), (columns, x.T)]:
-        assert_matches(result, [source[i] if -5 <= i < 5 else np.zeros(5) for i in indices])
-
-
 def test_results_that_need_no_arithmetic_are_copies(ctx):
     x = ctx.tensor(np.float32([1, 2]))
     results = acl.fuse(lambda x: (x, x, h := x + 1, h, h[::-1]))(x)

@@ -23,7 +23,7 @@ INTEGERS = acl.TensorDescriptor((3, 3), "int32")
         ("bitwise_and", [(3,), (3,)], {}, "takes integers and bool"),
         ("clamp", [(3,)], {"min": 1, "max": 0}, "less than min"),
         ("cast", [(3,)], {"dtype": "float64"}, "float64 is not supported"),
-        ("pow", [INTEGERS], {"y": -1}, "cast first"),
+        ("pow", [INTEGERS], {"y": -1}, "no negative power"),
         ("matmul", [(3, 4), (5, 6)], {}, "inner sizes 4 and 5 differ"),
         ("matmul", [INTEGERS, INTEGERS], {}, "cannot multiply int32"),
         ("conv2d", [IMAGES, (6, 3, 3, 5)], {}, "the weight must be"),

@@ -3,6 +3,7 @@
 from itertools import product
 
 import numpy as np
+import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from reference import assert_close, random, small_integers, wide
 from writer import sampling
@@ -113,7 +114,9 @@ def movement(ctx):
         )
         inside = (indices >= -extent) & (indices < extent)
         expected = np.take(x, indices * inside, axis) * np.expand_dims(inside, 1 - axis)
-        check(ctx, lambda x, indices, axis=axis: ops.gather(x, indices, axis), expected, x, indices)
+        check(ctx, lambda x, indices, axis=axis: ops.gather(x, indices, axis, fill=0), expected, x, indices)
+        with pytest.raises(IndexError):
+            check(ctx, lambda x, indices, axis=axis: ops.gather(x, indices, axis), expected, x, indices)
 
 
 def softmax(x, axis):

@@ -38,6 +38,35 @@ def test_every_kind_matches_its_formula_at_extremes_and_keeps_nan(ctx, kind):
     np.testing.assert_allclose(result.numpy(), expected, rtol=2e-6, atol=1e-30)
 
 
+USUAL = {
+    "tanh": np.tanh,
+    "bounded_relu": lambda x: np.clip(x, 0, 6),
+    "linear": lambda x: x,
+    "leaky_relu": lambda x: np.where(x < 0, 0.01 * x, x),
+    "elu": lambda x: np.where(x < 0, np.expm1(x), x),
+}
+
+
+@pytest.mark.parametrize("kind", USUAL)
+def test_a_kind_without_parameters_is_the_usual_function_everywhere(ctx, kind):
+    x = np.float32([[-2], [-0.5], [0.5], [7]])
+    t = ctx.tensor(x)
+    for result in (
+        acl.Activation(ctx, t.descriptor, kind)(t),
+        acl.ops.activation(t, kind),
+        acl.gemm(t, ctx.tensor([[1]], "f32"), activation=kind, config="native []"),
+    ):
+        np.testing.assert_allclose(result.numpy(), USUAL[kind](x), rtol=1e-5)
+
+
+def test_zeros_that_are_given_stay_and_a_bound_with_no_usual_value_is_asked_for(ctx):
+    t = ctx.tensor(np.float32([[-2], [1]]))
+    assert_equal(acl.Activation(ctx, t.descriptor, "tanh", 0, 0)(t), np.zeros((2, 1)))
+    assert_close(acl.Activation(ctx, t.descriptor, "tanh", 2)(t), 2 * np.tanh([[-2], [1]]))
+    with pytest.raises(acl.InvalidArgumentError, match="no usual upper bound"):
+        acl.Activation(ctx, t.descriptor, "lu_bounded_relu")
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_half_types_at_odd_offsets_with_other_strides(ctx, dtype):
     x = random((3, 19, 21), dtype)

@@ -202,3 +202,10 @@ def test_a_run_waits_for_packing_on_another_queue(ctx):
     with held_up(slow):
         op.prepare(b, slow)
         assert_equal(op(a), X @ square(4))
+
+
+def test_a_c_is_added_unless_beta_says_otherwise(ctx):
+    a, b, c = (ctx.tensor(np.full((2, 2), value, np.float32)) for value in (1, 1, 10))
+    operator = acl.Gemm(ctx, a.descriptor, b.descriptor, c.descriptor)
+    results = acl.gemm(a, b, c), operator(a, b, c), acl.gemm(a, b, c, beta=0)
+    assert [each.numpy()[0, 0] for each in results] == [12, 12, 2]

@@ -93,7 +93,8 @@ class CpuFamily(Family[CpuConfig]):
         most_rows = block_m if step_depth < problem.k else round_up(min(problem.m, 1 << 20), config.m0)
         rows, columns = _task_size(problem, config.m0, n0, most_rows, block_n, builder.device)
 
-        writer = GemmWriter(problem)
+        split = builder.split(1, step_depth, step_depth)
+        writer = GemmWriter(problem, split)
         writer.integers(task_rows=rows, task_columns=columns, step_depth=step_depth)
         optional = "copy_left load_right left_address panel_address panel_ahead fetch_left fetch_right"
         tags: dict[str, str | int] = dict.fromkeys(optional.split(), "")
@@ -123,7 +124,7 @@ class CpuFamily(Family[CpuConfig]):
         if not problem.constant_rhs and 1 in problem.b.strides[-2:]:
             count = "step_depth" if transposed else "panel_count * N0"
             tags["fetch_right"] = f"fetch({writer.address(problem.b, 'depth', 'column')}, {count} * {size});"
-        tasks = problem.batches * ceil_div(problem.m, rows) * ceil_div(problem.n, columns)
+        tasks = split.parts * problem.batches * ceil_div(problem.m, rows) * ceil_div(problem.n, columns)
         builder.launches.append(writer.launch(__package__, "gemm_cpu", tasks, 1, tags))
 
 

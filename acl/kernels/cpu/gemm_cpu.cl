@@ -17,6 +17,7 @@
 // RIGHT_TRANSPOSED  its columns are dense, so it is packed by transposing squares in registers
 //
 // task_columns is a multiple of N0 and step_depth of WIDTH. task_rows may pass BLOCK_M if k takes one step.
+// A very long k is cut into `parts` of part_depth, which is a multiple of step_depth.
 
 #define WIDTH {{width}}
 #define M0 {{m0}}
@@ -106,15 +107,17 @@ __attribute__((noinline)) void run_task(
     {{parameters}})
 {
     const int tasks_m = (m - 1) / task_rows + 1, tasks_n = (n - 1) / task_columns + 1;
-    const int batch = task / tasks_m / tasks_n;
+    const int part = task / tasks_m / tasks_n % parts, batch = task / tasks_m / tasks_n / parts;
     const int first_row = task / tasks_n % tasks_m * task_rows, rows = min(task_rows, m - first_row);
     const int first_column = task % tasks_n * task_columns;
     const int panel_count = (min(task_columns, n - first_column) + N0 - 1) / N0;
     {{batch_coordinates}}
+    {{clear_fault}}
 
-    for (int first_depth = 0; first_depth < k; first_depth += step_depth) {
-        const int depths = min(step_depth, k - first_depth);
-        const bool first_step = first_depth == 0, last_step = first_depth + depths == k;
+    const int start = part * part_depth, end = start + min(part_depth, k - start);
+    for (int first_depth = start; first_depth < end; first_depth += step_depth) {
+        const int depths = min(step_depth, end - first_depth);
+        const bool first_step = first_depth == start, last_step = first_depth + depths == end;
 
 #if !RIGHT_PREPACKED && RIGHT_TRANSPOSED
         for (int v = 0; v < panel_count * VECTORS; v++) {
@@ -150,7 +153,7 @@ __attribute__((noinline)) void run_task(
 #if RIGHT_PREPACKED
         // After the last step that is the next task's, since a core mostly takes tasks in order. With few
         // strips a share is too large to ask for at once, and many hide the wait for memory without.
-        const int next_depth = last_step ? 0 : first_depth + step_depth;
+        const int next_depth = last_step ? start : first_depth + step_depth;
         const int next_column = last_step ? (task + 1) % tasks_n * task_columns : first_column;
         const int share = strips <= 40 ? step_depth / strips + 1 : 0;
         const int pace = strips <= FEW_STRIPS ? (N0 * 4 - 1) / strips + 1 : 0;
@@ -190,7 +193,7 @@ __attribute__((noinline)) void run_task(
 #else
                 const right_panel right = panels + panel * step_depth * VECTORS;
                 global const void *ahead = 0;
-                for (const int end = min(fetched + share, right_lines); fetched < end; fetched++) {
+                for (const int due = min(fetched + share, right_lines); fetched < due; fetched++) {
                     const int depth = first_depth + step_depth + (RIGHT_TRANSPOSED ? 0 : fetched);
                     const int column = first_column + (RIGHT_TRANSPOSED ? fetched : 0);
                     {{fetch_right}}
@@ -234,6 +237,7 @@ __attribute__((noinline)) void run_task(
             }
         }
     }
+    {{report_fault}}
 }
 
 kernel __attribute__((reqd_work_group_size(1, 1, 1)))

@@ -66,7 +66,8 @@ class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
         config = _with_rows(config, min(power_of_two(problem.m), 4 if transposed else _MOST_ROWS))
         row_tasks = problem.batches * ceil_div(problem.m, config.m0)
         pieces, parts = _cuts(problem, config, row_tasks, builder.device)
-        split = builder.split(parts, config.streams)
+        step = width if transposed else config.streams
+        split = builder.split(parts, step, step)
         columns = round_up(ceil_div(problem.n, pieces), width)
         tiles = row_tasks * ceil_div(problem.n, columns)
         joins = split.parts > 1 and _can_join(builder.device)

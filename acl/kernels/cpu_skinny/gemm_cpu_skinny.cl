@@ -8,7 +8,7 @@
 //
 // A task (a work-group of one item) computes M0 rows by task_columns columns, over one part of k.
 // task_columns is a multiple of WIDTH, the floats in a SIMD register, and at most BLOCK_N.
-// part_depth is a multiple of STREAMS. Only a right matrix with dense rows has several parts.
+// part_depth is a multiple of STREAMS, or with RIGHT_TRANSPOSED of WIDTH.
 // With JOINS, a tile's last task to finish adds up its parts. Otherwise a second launch does.
 
 #define WIDTH {{width}}
@@ -54,6 +54,7 @@ __attribute__((noinline)) void run_task(
     const int part = task / tasks_m / tasks_n % parts, batch = task / tasks_m / tasks_n / parts;
     const int first_row = task % tasks_m * M0, first_column = task / tasks_m % tasks_n * task_columns;
     const int columns = min(task_columns, n - first_column), vectors = (columns + WIDTH - 1) / WIDTH;
+    const int start = part * part_depth, end = start + min(part_depth, k - start);
     {{batch_coordinates}}
 
     for (int i = 0; i < M0; i++)
@@ -65,7 +66,7 @@ __attribute__((noinline)) void run_task(
         #pragma unroll
         for (int i = 0; i < M0 * STREAMS; i++) sum[i / STREAMS][i % STREAMS] = 0;
 
-        for (int depth = 0; depth < k; depth += WIDTH) {
+        for (int depth = start; depth < end; depth += WIDTH) {
             floats rows[M0];
             #pragma unroll
             for (int i = 0; i < M0; i++) {
@@ -90,7 +91,6 @@ __attribute__((noinline)) void run_task(
         }
     }
 #else
-    const int start = part * part_depth, end = start + min(part_depth, k - start);
     for (int first_depth = start; first_depth < end; first_depth += STREAMS) {
         float factors[M0][STREAMS];
         #pragma unroll
@@ -128,6 +128,7 @@ __attribute__((noinline)) void run_task(
     }
 #endif
 
+    {{clear_fault}}
     for (int i = 0; i < M0; i++) {
         for (int v = 0; v < vectors; v++) {
             const int row = first_row + i, column = first_column + v * WIDTH;
@@ -148,6 +149,7 @@ __attribute__((noinline)) void run_task(
         }
     }
 #endif
+    {{report_fault}}
 }
 
 kernel __attribute__((reqd_work_group_size(1, 1, 1)))

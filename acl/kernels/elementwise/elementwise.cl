@@ -14,6 +14,7 @@ kernel __attribute__((reqd_work_group_size({{work_group_size}}, 1, 1)))
 void {{name}}(
     {{parameters}})
 {
+    {{clear_fault}}
     for (index item = get_global_id(0); item < items; item += get_global_size(0)) {
         const index line = item / pieces, first = item % pieces * (STEPS * WIDTH);
         {{line_coordinates}}
@@ -23,4 +24,5 @@ void {{name}}(
             {{body}}
         }
     }
+    {{report_fault}}
 }

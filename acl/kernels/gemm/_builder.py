@@ -10,6 +10,7 @@ from acl.core._device import DeviceInfo
 from acl.core._dtypes import DataType
 from acl.core._recipe import FULL_ALIGNMENT, Launch, Recipe
 from acl.kernels._sizes import ceil_div, packed_batch, round_up
+from acl.kernels._sums import LONGEST_RUN
 from acl.kernels.elementwise._map import copy, for_each_element
 from acl.kernels.gemm._problem import GemmProblem, is_transposed
 from acl.kernels.gemm._window import Window
@@ -19,6 +20,7 @@ from acl.writer._writer import SourceWriter
 
 PACKED = {"a": "packed_a", "b": "packed_b"}
 _MAX_SPLIT_BYTES = 32 << 20
+_LONGEST_PLAIN_K = 16384  # as in the layers of real models, where parts would cost time and memory
 
 
 @dataclass(frozen=True)
@@ -84,12 +86,20 @@ class GemmBuilder:
         )
         self.problem = replace(problem, a=packed, window=None)
 
-    def split(self, parts: int, step: int) -> Split:
-        """Cut k into at most `parts`, each a multiple of `step`. A last launch adds them up by default."""
+    def split(self, parts: int, step: int, spread: int = 1) -> Split:
+        """Cut k into parts that are multiples of `step`. A last launch adds them up by default.
+
+        There are at most `parts`, unless k is so long that its sums need more to stay accurate. The kernel
+        makes one addition to a running sum for each `spread` of k.
+        """
         problem = self.problem
         pitch = round_up(problem.n, 4)
         part_bytes = 4 * problem.batches * problem.m * pitch
         parts = max(1, min(parts, _MAX_SPLIT_BYTES // part_bytes))
+        if problem.k > _LONGEST_PLAIN_K:
+            inputs = problem.batches * (problem.m + problem.n) * problem.k * problem.dtype.itemsize
+            room = min(max(_MAX_SPLIT_BYTES, inputs // 8), self.device.max_allocation // 2)
+            parts = max(parts, min(ceil_div(problem.k, spread * LONGEST_RUN), room // part_bytes))
         depth = round_up(ceil_div(problem.k, parts), step)
         parts = ceil_div(problem.k, depth)
         if parts == 1:

@@ -11,6 +11,9 @@ from acl.kernels.gemm._config import GemmConfig
 
 C = TypeVar("C", bound=GemmConfig)
 
+# For `GemmBuilder.split`. Tensor cores add 16 of k at once, and their 16-bit results hide twice the error.
+TENSOR_CORE_SPREAD = 32
+
 
 class Family(ABC, Generic[C]):
     """A kind of GEMM kernel. One that takes a type and a device takes every shape and layout on them."""

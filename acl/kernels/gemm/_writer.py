@@ -1,7 +1,7 @@
 """The seams of a GEMM template: the loads of both matrices, and the epilogue.
 
-A template declares `batch`, and `part` if it can split k, and then has `{{batch_coordinates}}`.
-The parameters `m`, `n` and `k` always exist.
+A template declares `batch` and `part`, and then has `{{batch_coordinates}}`.
+The parameters `m`, `n`, `k`, `parts` and `part_depth` always exist.
 """
 
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from typing import Literal
 
 from acl.core._dtypes import DataType
 from acl.core._recipe import Launch
+from acl.kernels._sums import RunningSum
 from acl.kernels.gemm._problem import GemmProblem, is_transposed
 from acl.writer._template import read_template
 from acl.writer._values import Operand, Sampler, Tile
@@ -30,26 +31,24 @@ class Split:
     def finish(self, problem: GemmProblem, writer: SourceWriter, at: Sampler) -> None:
         """Sum the parts in a fixed order, apply the epilogue and store. No parts sum to zero."""
         value = Tile("value", DataType.FLOAT32, at.width)
-        writer.line(f"{value.type} value = 0;")
+        total = RunningSum(writer, value, self.parts)
         if self.sums is not None:
             parts = writer.variables.scalar("parts", "int", self.parts)
             writer.line("#pragma unroll 4")
             with writer.block(f"for (int part = 0; part < {parts}; part++)"):
                 tile = writer.load_once(self.sums, replace(at, coordinates=("part", *at.coordinates)))
-                writer.line(f"value += {tile.name};")
+                total.add(tile.name)
         writer.store(problem.epilogue.write(writer, value, at), problem.out, at)
 
 
 class GemmWriter(SourceWriter):
     """Fragments for a template whose variables `row`, `column` and `depth` count along m, n and k."""
 
-    def __init__(self, problem: GemmProblem, split: Split | None = None) -> None:
+    def __init__(self, problem: GemmProblem, split: Split) -> None:
         super().__init__()
         self.problem = problem
-        self._sums = split.sums if split else None
-        self.integers(m=problem.m, n=problem.n, k=problem.k)
-        if split:
-            self.integers(parts=split.parts, part_depth=split.depth)
+        self._sums = split.sums
+        self.integers(m=problem.m, n=problem.n, k=problem.k, parts=split.parts, part_depth=split.depth)
         self.batch = self.unravel("batch", problem.batch, "batch")
         self._batch_coordinates = self.fragment()
 
@@ -121,14 +120,16 @@ class GemmWriter(SourceWriter):
     def epilogue(self, width: int) -> str:
         """Finishes and stores `value`, the sums from [row, column] on, as far as they are inside."""
         at = self.sampler("m", "n", width, "n")
-        inside = Sampler(at.coordinates, width, limit=at.limit)
-        value = Tile("value", DataType.FLOAT32, width)
         with self.block(f"if ({' && '.join(at.guards)})"):
-            if self._sums is None:
-                self.store(self.problem.epilogue.write(self, value, inside), self.problem.out, inside)
-            else:
-                self.store(value, self._sums, Sampler(("part", *at.coordinates), width, limit=at.limit))
+            self._store_value(replace(at, guards=()))
         return self.fragment()
+
+    def _store_value(self, at: Sampler) -> None:
+        value = Tile("value", DataType.FLOAT32, at.width)
+        if self._sums is None:
+            self.store(self.problem.epilogue.write(self, value, at), self.problem.out, at)
+        else:
+            self.store(value, self._sums, replace(at, coordinates=("part", *at.coordinates)))
 
     def add_parts(self, split: Split, width: int) -> str:
         """Finishes and stores the sums of all parts, from [row, column] on, as far as they are inside."""
@@ -138,10 +139,8 @@ class GemmWriter(SourceWriter):
         return self.fragment()
 
     def epilogue_inside(self, width: int) -> str:
-        """As `epilogue`, unchecked: the template promises that all of `value` is inside, and splits no k."""
-        at = Sampler((*self.batch, "row", "column"), width)
-        value = self.problem.epilogue.write(self, Tile("value", DataType.FLOAT32, width), at)
-        self.store(value, self.problem.out, at)
+        """As `epilogue`, unchecked: the template promises that all of `value` is inside."""
+        self._store_value(Sampler((*self.batch, "row", "column"), width))
         return self.fragment()
 
     def sampler(self, first: Axis, second: Axis, width: int, along: Axis) -> Sampler:

@@ -11,7 +11,7 @@ from acl.core._recipe import FULL_ALIGNMENT
 from acl.kernels._sizes import ceil_div
 from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._config import GemmConfig
-from acl.kernels.gemm._family import Family, one_of
+from acl.kernels.gemm._family import TENSOR_CORE_SPREAD, Family, one_of
 from acl.kernels.gemm._problem import is_transposed
 from acl.kernels.gemm._writer import GemmWriter
 from acl.kernels.hopper._planes import PLANES, split_into_planes
@@ -145,7 +145,7 @@ def _multiply(builder: GemmBuilder, config: _Blocks, left: TensorMap | None, rig
     out = TensorMap(problem.out, batch, m, n, box_lines=16)
 
     jobs = problem.batches * ceil_div(m, config.block_m) * ceil_div(n, config.block_n)
-    split = builder.split(config.split_k or builder.parts_to_fill(jobs, 1, 256), 64)
+    split = builder.split(config.split_k or builder.parts_to_fill(jobs, 1, 256), 64, TENSOR_CORE_SPREAD)
     jobs *= split.parts
     slot_bytes = config.block_m * 128
     slots = min(config.block_n // 64, (_LOCAL_MEMORY - config._stage_bytes) // slot_bytes)

@@ -227,6 +227,7 @@ void gemm_hopper(
             // A warp has 16 rows. Of every 8 columns, a lane holds a pair in two rows that are 8 apart.
             const int batch = at.batch, part = at.part, first_row = at.row + item / 32 * 16;
             {{batch_coordinates}}
+            {{clear_fault}}
 #if STORE_SLOTS
             #pragma unroll
             for (int box = 0; box < BLOCK_N / 64; box++) {
@@ -278,6 +279,7 @@ void gemm_hopper(
                 {{epilogue}}
             }
 #endif
+            {{report_fault}}
         }
         if (STORE_SLOTS && lane == 0) await_stores(0);
     }

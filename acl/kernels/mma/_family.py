@@ -10,7 +10,7 @@ from acl.core._recipe import FULL_ALIGNMENT
 from acl.kernels._sizes import ceil_div
 from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._config import GemmConfig
-from acl.kernels.gemm._family import Family, fits, multiple_of, one_of
+from acl.kernels.gemm._family import TENSOR_CORE_SPREAD, Family, fits, multiple_of, one_of
 from acl.kernels.gemm._problem import is_transposed, pitch_alignment
 from acl.kernels.gemm._writer import GemmWriter
 from acl.writer._template import expand, read_template
@@ -88,7 +88,9 @@ class MmaFamily(Family[MmaConfig]):
             builder.align("b")
         problem = builder.problem
         blocks = problem.batches * ceil_div(problem.m, config.block_m) * ceil_div(problem.n, config.block_n)
-        split = builder.split(config.split_k or builder.parts_to_fill(blocks, 2, 256), config.block_k)
+        split = builder.split(
+            config.split_k or builder.parts_to_fill(blocks, 2, 256), config.block_k, TENSOR_CORE_SPREAD
+        )
         singly = split.parts == 1 and problem.splits_pairs
 
         writer = GemmWriter(problem, split)

@@ -121,6 +121,7 @@ void gemm_mma(
         }
     }
 
+    {{clear_fault}}
     // Of each 16 x 8 tile, a lane holds a pair of columns in two rows that are 8 apart.
     #pragma unroll
     for (int i = 0; i < M0 / 8; i++) {
@@ -148,4 +149,5 @@ void gemm_mma(
         }
 #endif
     }
+    {{report_fault}}
 }

@@ -42,5 +42,7 @@ void {{name}}(
     const uint slot = ALONG_ROW ? get_local_id(0) / ITEMS : get_local_id(0) % ROWS;
     // Spare work items repeat the last row, since they must still reach the barriers.
     const index wanted = (index)get_group_id(0) * ROWS + slot, row = min(wanted, row_count - 1);
+    {{clear_fault}}
     {{passes}}
+    {{report_fault}}
 }

@@ -67,7 +67,7 @@ class SkinnyFamily(Family[SkinnyConfig]):
             problem.batches * ceil_div(problem.m, config.m0) * ceil_div(problem.n, config.lanes * config.n0)
         )
         parts = config.split_k or builder.parts_to_fill(blocks, ceil_div(_ITEMS_PER_UNIT, items), 2 * step)
-        split = builder.split(parts, step)
+        split = builder.split(parts, step, config.slices)
         round_rows = config.m0
         while round_rows > 1 and round_rows * config._row_bytes > min(
             _SHARED_BYTES, builder.device.local_memory

@@ -97,6 +97,7 @@ void gemm_skinny(
         }
     }
 
+    {{clear_fault}}
     #pragma unroll
     for (int done = 0; done < M0; done += ROUND_ROWS) {
         #pragma unroll
@@ -119,4 +120,5 @@ void gemm_skinny(
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
+    {{report_fault}}
 }

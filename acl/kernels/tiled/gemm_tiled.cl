@@ -135,6 +135,7 @@ void gemm_tiled(
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 
+    {{clear_fault}}
     #pragma unroll
     for (int i = 0; i < M0; i++) {
         #pragma unroll
@@ -145,4 +146,5 @@ void gemm_tiled(
             {{epilogue}}
         }
     }
+    {{report_fault}}
 }

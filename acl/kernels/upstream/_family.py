@@ -141,7 +141,8 @@ def _multiply(
     right: BlockLayout | None,
 ) -> None:
     problem, m0, n0, k0 = builder.problem, config.m0, config.n0, config.k0
-    writer = GemmWriter(problem)
+    split = builder.split(1, k0)
+    writer = GemmWriter(problem, split)
 
     left_transposed = left is not None and not left.along_k
     if left is None:
@@ -178,4 +179,6 @@ def _multiply(
         "epilogue": writer.epilogue(n0),
     }
     patches = problem.batches * ceil_div(problem.m, patch_m * m0) * ceil_div(problem.n, patch_n * n0)
-    builder.launches.append(writer.launch(__package__, "gemm_blocks", patches, patch_m * patch_n, tags))
+    builder.launches.append(
+        writer.launch(__package__, "gemm_blocks", patches * split.parts, patch_m * patch_n, tags)
+    )

@@ -8,6 +8,7 @@
 //     right       K0 runs of N0           N0 runs of K0
 //
 // A work-group is a patch of PATCH_M x PATCH_N items, which share blocks through the cache.
+// A very long k is cut into `parts` of part_depth, which is a multiple of K0.
 
 #define M0 {{m0}}
 #define N0 {{n0}}
@@ -33,7 +34,7 @@ void gemm_blocks(
     const uint group = get_group_id(0), item = get_local_id(0);
     const int block_m = group / patches_n % patches_m * PATCH_M + item / PATCH_N;
     const int block_n = group % patches_n * PATCH_N + item % PATCH_N;
-    const int batch = group / patches_n / patches_m;
+    const int part = group / patches_n / patches_m % parts, batch = group / patches_n / patches_m / parts;
     if (block_m * M0 >= m || block_n * N0 >= n) return;
     {{batch_coordinates}}
 
@@ -41,7 +42,8 @@ void gemm_blocks(
     #pragma unroll
     for (int i = 0; i < M0; i++) sums[i] = 0;
 
-    for (int step = 0; step * K0 < k; step++) {
+    const int start = part * part_depth, end = start + min(part_depth, k - start);
+    for (int step = start / K0; step * K0 < end; step++) {
         left_run lefts[M0 * K0 / LEFT_RUN];
         #pragma unroll
         for (int run = 0; run < M0 * K0 / LEFT_RUN; run++) {
@@ -75,10 +77,12 @@ void gemm_blocks(
         }
     }
 
+    {{clear_fault}}
     #pragma unroll
     for (int i = 0; i < M0; i++) {
         const int row = block_m * M0 + i, column = block_n * N0;
         const {{n0_floats}} value = sums[i];
         {{epilogue}}
     }
+    {{report_fault}}
 }

@@ -28,7 +28,7 @@ def AclGemm(op: Pointer, ctx: int, desc: Pointer) -> None:
         bias=_optional("bias", desc.bias),
         out=_optional("dst", desc.dst),
         alpha=desc.alpha,
-        beta=desc.beta,
+        beta=None if desc.beta == 1 else desc.beta,  # as the struct starts, whether or not there is a c
         activation=read_activation(desc.activation) if desc.activation else None,
         constant_rhs=bool(desc.flags & _CONSTANT_RHS),
         config=None if config is None else configs.parse(config),

@@ -1,0 +1,79 @@
+"""Call: the arguments of one call, sorted into tensors, plain values and other objects."""
+
+from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from acl.cl._context import Context
+from acl.cl._storage import Body
+from acl.cl._tensor import ClTensor, body_of
+from acl.core._errors import ArgumentTypeError, InvalidArgumentError
+from acl.fusion._nests import MAX_NESTING, NESTS, mapped
+from acl.fusion._surroundings import atom_key, is_atom
+
+
+@dataclass(frozen=True)
+class Place:
+    position: int
+
+
+class Call:
+    """`key` is equal for calls which trace alike, if their `objects` do not differ either."""
+
+    def __init__(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> None:
+        self.arguments, self.keywords = arguments, keywords
+        self.context: Context | None = None
+        self.bodies: list[Body] = []
+        self.positions: dict[int, int] = {}  # by id of body; a tensor that is passed twice is one input
+        self.objects: list[object] = []
+        self.key = *[self._key(each, 1) for each in arguments], self._key(keywords, 0) if keywords else None
+
+    def without_tensors(self) -> "Call":
+        """The call with a Place for each tensor, so that it keeps none alive."""
+        blank = copy(self)
+        blank.arguments, blank.keywords = self.replaced(Place)
+        blank.context, blank.bodies, blank.positions = None, [], {}
+        return blank
+
+    def with_tensors(self, context: Context, bodies: list[Body]) -> "Call":
+        filled = Call.__new__(Call)
+        filled.__dict__ = {**self.__dict__, "context": context, "bodies": bodies}
+        return filled
+
+    def replaced(self, stand_in: Callable[[int], Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The arguments and keywords, with what `stand_in` gives for the position of each tensor."""
+
+        def replace(value: Any) -> Any:
+            if isinstance(value, ClTensor):
+                return stand_in(self.positions[id(value._body)])
+            return stand_in(value.position) if isinstance(value, Place) else value
+
+        return mapped(self.arguments, replace), mapped(self.keywords, replace)
+
+    def _key(self, value: Any, depth: int) -> Any:
+        if isinstance(value, ClTensor):
+            if self.context is None:
+                self.context = value.context
+            body = body_of(value, "a tensor", self.context)
+            position = self.positions.setdefault(id(body), len(self.bodies))
+            if position == len(self.bodies):
+                self.bodies.append(body)
+            return position, body.descriptor._key, body.place is not None and body.storage.is_constant
+        if isinstance(value, NESTS):
+            if depth >= MAX_NESTING:
+                raise InvalidArgumentError(f"arguments nest at most {MAX_NESTING} deep")
+            if type(value) not in NESTS:  # its methods may read anything
+                self.objects.append(type(value))
+            items = value.items() if isinstance(value, dict) else value
+            return type(value), *[self._key(each, depth + 1) for each in items]
+        if is_atom(value):
+            return atom_key(value)
+        if isinstance(value, slice):
+            return slice, *[self._key(each, depth + 1) for each in (value.start, value.stop, value.step)]
+        if isinstance(value, np.ndarray):
+            raise ArgumentTypeError("cannot take a ndarray as an argument; ctx.tensor() makes a tensor of it")
+        self.objects.append(value)
+        return None
