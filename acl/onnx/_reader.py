@@ -3,7 +3,7 @@
 import importlib.util
 import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -15,7 +15,7 @@ from acl.core._dtypes import Array
 from acl.core._errors import ArgumentTypeError, UnsupportedConfigError
 from acl.onnx._errors import ModelError
 from acl.onnx._graph import Graph, Node, ValueInfo
-from acl.onnx._tensors import HOST_TYPES, read_tensor, type_name
+from acl.onnx._tensors import HOST_TYPES, external_record, read_tensor, type_name
 
 ModelLike: TypeAlias = str | os.PathLike[str] | bytes | Any  # or an onnx.ModelProto
 
@@ -46,6 +46,32 @@ def read_model(model: ModelLike) -> Graph:
         return _graph(model, path)
     except ModelError as error:
         raise ModelError(f"cannot load {path or 'the model'}: {error}") from None
+
+
+def files_of(path: str | os.PathLike[str]) -> list[Path]:
+    """The model's file, then each file of external data that it names, needed or not. Those are not read.
+
+    A pipe is not read either, since it could not be read again.
+    """
+    file = Path(os.fsdecode(path))
+    if not os.path.isfile(file):
+        return [file]
+    try:
+        records = [external_record(tensor) or {} for tensor in _tensors_in(_parse(_contents(file)))]
+    except ModelError as error:
+        raise ModelError(f"cannot load {file}: {error}") from None
+    names = [os.fsdecode(each.get("location", "")) for each in records]
+    return list(dict.fromkeys([file, *(file.parent / name for name in names if name and "\0" not in name)]))
+
+
+def _tensors_in(message: Any) -> Iterator[Any]:
+    if message.DESCRIPTOR.name == "TensorProto":
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type is not None:
+            for each in [value] if hasattr(value, "ListFields") else value:
+                yield from _tensors_in(each)
 
 
 def _contents(path: Path) -> bytes:

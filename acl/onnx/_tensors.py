@@ -44,6 +44,13 @@ def aligned(array: Array) -> Array:
     return copy
 
 
+def external_record(tensor: Any) -> dict[str, str] | None:
+    """Where a TensorProto's contents are, if they are not in it."""
+    if tensor.data_location != _EXTERNAL:
+        return None
+    return {each.key: each.value for each in tensor.external_data}
+
+
 def read_tensor(tensor: Any, model: Path | None) -> Array:
     """The contents of a TensorProto of one of HOST_TYPES. `model` is the file that it came from."""
     name, shape = type_name(tensor.data_type), tuple(tensor.dims)
@@ -51,8 +58,8 @@ def read_tensor(tensor: Any, model: Path | None) -> Array:
     if min(shape, default=0) < 0:
         raise ModelError(f"{what} has the shape {shape}")
     size = math.prod(shape) * dtype.itemsize
-    if tensor.data_location == _EXTERNAL:
-        data = _read_external(what, {each.key: each.value for each in tensor.external_data}, size, model)
+    if (record := external_record(tensor)) is not None:
+        data = _read_external(what, record, size, model)
     elif tensor.HasField("raw_data"):
         data = np.frombuffer(tensor.raw_data, np.uint8)
     else:
