@@ -19,6 +19,7 @@ from acl.operators._trial import Trials
 def attention_launch(node: Attention, tensors: Tensors, engine: Engine, device: DeviceInfo) -> Launch:
     memories = [memory_of(each, tensors.homes) for each in node.inputs]
     q, k, v, *mask = (tensors.operand(memory) for memory in memories if memory is not None)
+    may_skip = mask.pop() if node.is_checked else None
     keys, size = node.inputs[1].shape[-2:]
     problem = AttentionProblem(
         batch=node.shape[:-2],
@@ -28,10 +29,13 @@ def attention_launch(node: Attention, tensors: Tensors, engine: Engine, device: 
         value_size=node.shape[-1],
         scale=node.scale,
         causal=node.causal,
+        rule=node.rule,
+        fill=node.fill,
         q=q,
         k=k,
         v=v,
         mask=mask[0] if mask else None,
+        may_skip=may_skip,
         out=tensors.operand(tensors.homes[node], written=True),
     )
     # It uses the instructions of the mma family, so stands or falls with that family's trial.

@@ -9,6 +9,7 @@ from typing import Literal
 from acl.core._descriptor import TensorDescriptor
 from acl.core._dtypes import FLOATS, DataType
 from acl.fusion._views import Chain, Shape, View
+from acl.kernels.attention._rule import Rule
 from acl.kernels.gemm._window import Window
 
 _serials = itertools.count()
@@ -137,10 +138,16 @@ class Product(Node):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Attention(Node):
-    """The inputs are q, k, v and perhaps a mask, all with the batch axes of the result."""
+    """The inputs are q, k, v and perhaps a mask, all with the batch axes of the result.
+
+    With `is_checked`, a last one of shape (1,) says whether the keys that `causal` hides may be skipped.
+    """
 
     scale: float
     causal: bool
+    rule: Rule
+    fill: float  # the score of a key that a bool mask hides
+    is_checked: bool
 
 
 def unviewed(node: Node) -> tuple[Node, Chain]:

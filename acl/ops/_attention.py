@@ -1,6 +1,7 @@
 """Scaled dot-product attention."""
 
 import math
+from functools import partial, reduce
 
 from acl.core._checks import flag, real
 from acl.core._dtypes import FLOATS
@@ -8,8 +9,26 @@ from acl.core._errors import ArgumentTypeError, InvalidArgumentError, Unsupporte
 from acl.fusion._nodes import Attention
 from acl.fusion._operation import Operation
 from acl.kernels.attention._launch import MAX_SIZE
+from acl.kernels.attention._rule import Rule
 from acl.kernels.gemm._problem import MAX_EXTENT
-from acl.ops._build import BOOL, Tensor, floating, full, joint_shape, spread, tensor
+from acl.ops import _reductions
+from acl.ops._build import (
+    BOOL,
+    F32,
+    Tensor,
+    apply,
+    compare,
+    converted,
+    floating,
+    full,
+    joint_shape,
+    reshaped,
+    spread,
+    tensor,
+)
+
+# Where a hidden NaN counts, hidden keys can be skipped only after a look for one. With few, that costs more.
+_LEAST_CHECKED_KEYS = 512
 
 
 @Operation
@@ -27,6 +46,20 @@ def attention(
     A float mask is added to the scores, and a bool mask keeps those where it is true. With `causal`, query
     i sees keys 0 to i. A query that sees no key gives zeros. `scale` is 1 / sqrt(size) unless given.
     """
+    return _attention(q, k, v, mask, causal=causal, scale=scale, rule=Rule.ZERO_IF_EMPTY)
+
+
+def _attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    *,
+    scale: float | None,
+    rule: Rule,
+    causal: bool = False,
+    fill: float = -math.inf,
+) -> Tensor:
     if len({floating(name, x).dtype for name, x in (("q", q), ("k", k), ("v", v))}) > 1:
         raise ArgumentTypeError("q, k and v must have one type; convert with astype()")
     if min(len(x.shape) for x in (q, k, v)) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
@@ -47,4 +80,26 @@ def attention(
     shape, factor = (*batch, queries, value_size), size**-0.5 if scale is None else real("scale", scale)
     if not keys:
         return full(shape, 0, q.dtype)
-    return Attention(shape, q.dtype, tuple(inputs), scale=factor, causal=flag("causal", causal))
+    causal = flag("causal", causal)
+    is_checked = causal and rule is Rule.ZERO_IF_MASKED and keys >= _LEAST_CHECKED_KEYS
+    if is_checked:
+        inputs.append(_all_finite(q, k, v))
+    return Attention(
+        shape,
+        q.dtype,
+        tuple(inputs),
+        scale=factor,
+        causal=causal,
+        rule=rule,
+        fill=fill,
+        is_checked=is_checked,
+    )
+
+
+def _all_finite(*tensors: Tensor) -> Tensor:
+    parts = [_reductions.sum.define(apply("multiply", converted(x, F32), 0.0)) for x in tensors]
+    return reshaped(compare("equal", reduce(partial(apply, "add"), parts), 0.0), (1,))
+
+
+_attention.__name__ = attention.__name__  # as errors and profiles call it
+attention_by_rule = Operation(_attention)  # for definitions other than ours, such as ONNX's

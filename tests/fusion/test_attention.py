@@ -60,6 +60,33 @@ def test_a_query_that_sees_no_key_gives_zeros(ctx):
     assert_close(result[:, :, ::2], expected(*arrays)[:, :, ::2])
 
 
+def test_an_infinite_last_value_stays_infinite(ctx):
+    q, k, v = operands(3, 5, 24, 128, "float16")
+    v[..., -1, 0] = np.inf
+    result = ops.attention(*map(ctx.tensor, (q, k, v, np.ones((3, 5), bool)))).numpy()
+    assert np.isposinf(result[..., 0]).all()
+    assert_close(result[..., 1:], expected(q, k, v[..., 1:]))
+
+
+def test_ten_million_keys(ctx):
+    """The scores are level, creep up, fall, and leap. Equal terms are the worst for a running sum."""
+    ramp = np.linspace(0, 1, 10_000_001, dtype=np.float32)
+    q = np.float32([[0], [1], [-3], [200]])
+    k, v = ramp[:, None], np.stack([np.full_like(ramp, 0.7), ramp], 1)
+    result = ops.attention(*map(ctx.tensor, (q, k, v))).numpy()
+    np.testing.assert_allclose(result, expected(q, k, v), rtol=1e-5)
+
+
+def test_ten_million_keys_of_16_bits(ctx):
+    """Every key is the same row, so the mask alone weighs them. The first thousands are hidden."""
+    keys, (q, k, v) = 10_000_001, (each[0, 0] for each in operands(3, 1, 64, 64, "float16"))
+    mask = np.linspace(0, 2, keys, dtype=np.float32)
+    mask[:10_000] = -np.inf
+    repeated = (ctx.tensor(each).broadcast_to((keys, 64)) for each in (k, v))
+    result = ops.attention(ctx.tensor(q), *repeated, ctx.tensor(mask)).numpy()
+    np.testing.assert_allclose(result, np.broadcast_to(v, (3, 64)), rtol=1e-3)
+
+
 def test_splitting_and_joining_heads_costs_no_kernel_and_no_scratch(ctx):
     def heads(attend, qkv):
         q, k, v = (qkv[:, :, i].transpose(0, 2, 1, 3) for i in range(3))

@@ -149,28 +149,6 @@ def test_attention(load, check, scores, axis, fused):
     check(source, q=noise(2, 3, 7, 16), k=noise(2, 3, 16, 9), v=noise(2, 3, 9, 16), mask=noise(2, 1, 1, 9))
 
 
-@pytest.mark.parametrize(
-    ("fill", "guarded", "batch"),
-    [
-        (-3e38, False, 2),
-        (-np.inf, False, 2),
-        (-np.inf, True, 2),
-        (-3e38, False, 1),
-    ],  # a batch of 1 is unfused
-)
-def test_attention_ignores_what_hidden_keys_hold(load, fill, guarded, batch):
-    weights = "w = Softmax(s) n = IsNaN(w) g = Where(n, zero, w)" if guarded else "g = Softmax(s)"
-    text = f"""(float[2,4,8] q, float[{batch},8,6] k, float[2,6,8] v, bool[4,6] h) => (float[2,4,8] y) {{
-        p = MatMul(q, k) s = Where(h, fill, p) {weights} y = MatMul(g, v) }}"""
-    source = model(text, fill=fill, zero=0.0)
-    feed = {"q": noise(2, 4, 8), "k": noise(batch, 8, 6), "v": noise(2, 6, 8), "h": np.zeros((4, 6), bool)}
-    feed["k"][..., 4:] = np.nan, np.inf
-    feed["h"][:, 4:] = feed["h"][1] = True
-    session = load(source)
-    assert any("attention" in kernel.name for kernel in session.compile().kernels) == (batch == 2)
-    np.testing.assert_allclose(session.run(None, feed), expected(source, feed), atol=1e-5)
-
-
 def test_pytorchs_attention_is_one_kernel_and_gives_zeros_where_all_is_hidden(load, check):
     text = """(float[2,7,3,16] x, float[2,1,1,7] mask) => (float[2,3,7,16] y) {
         q = Transpose<perm=[0,2,1,3]>(x) a = Reshape(q, merged) b = Transpose<perm=[0,2,1]>(a)

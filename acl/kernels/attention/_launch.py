@@ -7,6 +7,7 @@ from acl.core._device import DeviceInfo
 from acl.core._dtypes import FLOATS, DataType
 from acl.core._recipe import FULL_ALIGNMENT, Launch
 from acl.kernels._sizes import ceil_div, round_up
+from acl.kernels.attention._rule import Rule
 from acl.kernels.elementwise._arithmetic import falling_exp2
 from acl.kernels.elementwise._map import cpu_vector_width
 from acl.writer._template import expand, read_template
@@ -16,6 +17,7 @@ from acl.writer._writer import SourceWriter, within
 MAX_SIZE = 512
 # Smaller heads would be mostly padding, which is not worth rounding the weights to 16 bits for.
 _MMA_SIZES = range(16, 129)
+_MOST_KEYS_IN_ONE_SUM = 1 << 14
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,10 +31,13 @@ class AttentionProblem:
     value_size: int
     scale: float
     causal: bool
+    rule: Rule
+    fill: float  # the score of a key that a bool mask hides
     q: Operand
     k: Operand
     v: Operand
     mask: Operand | None
+    may_skip: Operand | None  # one bool; if it is false, the keys that `causal` hides are met all the same
     out: Operand
 
 
@@ -53,7 +58,17 @@ class _Writer(SourceWriter):
         self.variables.scalar("keys", "int", problem.keys)
         self.variables.scalar("scale", "float", problem.scale)
         self.batch = self.unravel("batch", problem.batch, "batch")
-        self.tags: dict[str, str | int] = {"batch_coordinates": self.fragment(), "causal": problem.causal}
+        self.tags: dict[str, str | int] = {
+            "batch_coordinates": self.fragment(),
+            "causal": problem.causal,
+            "long": problem.keys > _MOST_KEYS_IN_ONE_SUM,
+            "rule": expand(read_template(__package__, "rule.cl"), {"rule": problem.rule.name}).rstrip(),
+        }
+        if problem.may_skip is not None:
+            self.load("may_skip", problem.may_skip, Sampler(("0",)))
+        else:
+            self.line(f"const bool may_skip = {int(problem.rule is Rule.ZERO_IF_EMPTY)};")
+        self.tags["may_skip"] = self.fragment()
 
     def read(self, operand: Operand, at: Sampler) -> str:
         self.load("loaded", operand, at)
@@ -65,7 +80,8 @@ class _Writer(SourceWriter):
             if mask.dtype in FLOATS:
                 self.line(f"score += {given};")
             else:
-                self.line(f"score = convert_{floats}({given}) != 0.0f ? score : ({floats})-INFINITY;")
+                fill = self.variables.scalar("fill", "float", self.problem.fill)
+                self.line(f"score = convert_{floats}({given}) != 0.0f ? score : ({floats}){fill};")
         return self.fragment()
 
     def finish(self, name: str, work_groups: int, work_group_size: int, at: Sampler) -> Launch:

@@ -6,18 +6,30 @@
 //
 // SIZE, VALUE_SIZE   the elements of a key and of a value, read RUN at a time
 // CAUSAL             a query sees no key that comes after its own place
+// LONG               there are too many keys for one f32 sum, so it is moved to a far one now and then
 
 #define WIDTH {{width}}
 #define RUN {{run}}
 #define SIZE {{size}}
 #define VALUE_SIZE {{value_size}}
 #define CAUSAL {{causal}}
+#define LONG {{long}}
 #define KEYS {{keys_at_once}}
+#define NEAR_KEYS (128 * KEYS)
+
+{{rule}}
 
 typedef {{floats}} floats;
 typedef union { {{run_floats}} all; float at[RUN]; } run;
 
 {{helpers}}
+
+// Shrinks `far` and moves `near` into it. What rounding would lose stays in `near`.
+#define MOVE(near, far, shrink) {                                    \
+    const floats before = far * shrink;                              \
+    far = before + near;                                             \
+    near = fabs(far) < INFINITY ? near - (far - before) : (floats)0; \
+}
 
 kernel __attribute__((reqd_work_group_size({{work_group_size}}, 1, 1)))
 void attention(
@@ -28,14 +40,19 @@ void attention(
     if (batch >= batches) return;
     {{batch_coordinates}}
 
-    floats asked[SIZE], sums[VALUE_SIZE], top = -INFINITY, total = 0;
+    floats asked[SIZE], sums[VALUE_SIZE], top = -INFINITY, total = 0, sees = 0;
     for (int depth = 0; depth < SIZE; depth++) {
         {{load_query}}
         asked[depth] = loaded * scale;
     }
     for (int depth = 0; depth < VALUE_SIZE; depth++) sums[depth] = 0;
+#if LONG
+    floats far_sums[VALUE_SIZE], far_top = -INFINITY, far_total = 0;
+    for (int depth = 0; depth < VALUE_SIZE; depth++) far_sums[depth] = 0;
+#endif
 
-    const int end = CAUSAL ? min(keys, query + WIDTH) : keys;
+    {{may_skip}}
+    const int end = CAUSAL && may_skip ? min(keys, query + WIDTH) : keys;
     for (int first = 0; first < end; first += KEYS) {
         floats scores[KEYS];
         #pragma unroll
@@ -55,35 +72,74 @@ void attention(
         #pragma unroll
         for (int j = 0; j < KEYS; j++) {
             const int key = min(first + j, end - 1);
-            floats score = scores[j];
+            floats score = RULE == ZERO_IF_MASKED ? (floats)0 : scores[j];
             {{mask}}
             if (CAUSAL) score = {{lanes}} < (floats)(key - query) ? (floats)-INFINITY : score;
+            if (RULE == ZERO_IF_MASKED) {
+                sees = score == -INFINITY ? sees : (floats)1;
+                score += scores[j];
+            }
             scores[j] = first + j < end ? score : (floats)-INFINITY;
             top = scores[j] > top ? scores[j] : top;
         }
-        const floats base = top == -INFINITY ? (floats)0 : top, shrink = {{exp}}(old_top - base);
+        if (LONG) top = ceil(top);  // or scores that creep upward would round the sums at every step
+        const floats base = top == -INFINITY ? (floats)0 : top;
+        const floats fall = {{exp}}(old_top - base), shrink = FOR_SUMS(fall);
         total *= shrink;
         #pragma unroll
-        for (int j = 0; j < KEYS; j++) total += scores[j] = {{exp}}(scores[j] - base);
-
-        for (int depth = 0; depth < VALUE_SIZE; depth += RUN) {
-            floats sum[RUN];
-            #pragma unroll
-            for (int i = 0; i < RUN; i++) sum[i] = sums[depth + i] * shrink;
-            #pragma unroll
-            for (int j = 0; j < KEYS; j++) {
-                const int key = min(first + j, end - 1);
-                {{load_value}}
-                const run part = {loaded};
-                #pragma unroll
-                for (int i = 0; i < RUN; i++) sum[i] = fma(scores[j], (floats)part.at[i], sum[i]);
-            }
-            #pragma unroll
-            for (int i = 0; i < RUN; i++) sums[depth + i] = sum[i];
+        for (int j = 0; j < KEYS; j++) {
+            const floats weight = {{exp}}(scores[j] - base);
+            total += weight;
+            scores[j] = FOR_SUMS(weight);
         }
-    }
 
-    const floats factor = total == 0.0f ? (floats)0 : 1.0f / total;
+        if (first + KEYS <= end) {
+            for (int depth = 0; depth < VALUE_SIZE; depth += RUN) {
+                floats sum[RUN];
+                #pragma unroll
+                for (int i = 0; i < RUN; i++) sum[i] = sums[depth + i] * shrink;
+                #pragma unroll
+                for (int j = 0; j < KEYS; j++) {
+                    const int key = first + j;
+                    {{load_value}}
+                    const run part = {loaded};
+                    #pragma unroll
+                    for (int i = 0; i < RUN; i++) sum[i] = fma(scores[j], (floats)part.at[i], sum[i]);
+                }
+                #pragma unroll
+                for (int i = 0; i < RUN; i++) sums[depth + i] = sum[i];
+            }
+        } else {
+            // A short block repeats its last key, but not its last value: 0 times an infinite one is NaN.
+            floats kept = shrink;
+            for (int key = first; key < end; key++, kept = 1) {
+                for (int depth = 0; depth < VALUE_SIZE; depth += RUN) {
+                    {{load_value}}
+                    const run part = {loaded};
+                    #pragma unroll
+                    for (int i = 0; i < RUN; i++)
+                        sums[depth + i] = fma(scores[0], (floats)part.at[i], sums[depth + i] * kept);
+                }
+                #pragma unroll
+                for (int j = 1; j < KEYS; j++) scores[j - 1] = scores[j];
+            }
+        }
+
+#if LONG
+        if ((first + KEYS) % NEAR_KEYS == 0 || first + KEYS >= end) {
+            const floats far_fall = {{exp}}(far_top - base), far_shrink = FOR_SUMS(far_fall);
+            far_top = top;
+            MOVE(total, far_total, far_shrink)
+            for (int depth = 0; depth < VALUE_SIZE; depth++) MOVE(sums[depth], far_sums[depth], far_shrink)
+        }
+#endif
+    }
+#if LONG
+    total = far_total;
+    for (int depth = 0; depth < VALUE_SIZE; depth++) sums[depth] = far_sums[depth];
+#endif
+
+    const floats factor = FACTOR(total, sees);
     for (int depth = 0; depth < VALUE_SIZE; depth++) {
         const floats value = sums[depth] * factor;
         {{store}}

@@ -9,14 +9,19 @@
 // tile a lane holds a pair of columns in two rows that are 8 apart; four lanes share those rows.
 //
 // SIZE and VALUE_SIZE are rounded up to 16. Every line of q, k and v must be dense and start on 16 bytes.
+// With LONG, there are too many keys for one f32 sum, so it is moved to a far one every NEAR_KEYS.
 
 #define SIZE {{size}}
 #define VALUE_SIZE {{value_size}}
 #define CAUSAL {{causal}}
+#define LONG {{long}}
+#define NEAR_KEYS 4096
 #define AMPERE 1
 #define KEY_PITCH (2 * SIZE + 16)
 #define VALUE_PITCH (2 * max_of(SIZE, VALUE_SIZE) + 16)
 #define max_of(a, b) (a > b ? a : b)
+
+{{rule}}
 
 {{helpers}}
 
@@ -77,8 +82,12 @@ void attention_mma(
     for (int d = 0; d < SIZE / 16; d++)
         asked[d] = load_fragments(value_block, item / 32 * 16, 16 * d, VALUE_PITCH, true);
 
-    float sums[VALUE_SIZE / 8][4] = {0}, top[2] = {-INFINITY, -INFINITY}, total[2] = {0, 0};
-    const int end = CAUSAL ? min(keys, first_query + 64) : keys;
+    float sums[VALUE_SIZE / 8][4] = {0}, top[2] = {-INFINITY, -INFINITY}, total[2] = {0, 0}, sees[2] = {0, 0};
+#if LONG
+    float far_sums[VALUE_SIZE / 8][4] = {0}, far_top[2] = {-INFINITY, -INFINITY}, far_total[2] = {0, 0};
+#endif
+    {{may_skip}}
+    const int end = CAUSAL && may_skip ? min(keys, first_query + 64) : keys;
     for (int first = 0; first < end; first += 64) {
         await_block();
         FETCH(value_block, VALUE_PITCH, VALUE_SIZE, first, {{value_chunk}})
@@ -98,19 +107,29 @@ void attention_mma(
             #pragma unroll
             for (int j = 0; j < 8; j++) {
                 const int key = first + 8 * j + lane % 4 * 2;
-                float2 score = (float2)(scores[j][2 * h], scores[j][2 * h + 1]) * scale;
+                const float2 product = (float2)(scores[j][2 * h], scores[j][2 * h + 1]) * scale;
+                float2 score = RULE == ZERO_IF_MASKED ? (float2)0 : product;
                 {{mask}}
-                scores[j][2 * h] = key < seen ? score.x : -INFINITY;
-                scores[j][2 * h + 1] = key + 1 < seen ? score.y : -INFINITY;
+                score = (float2)(key < seen ? score.x : -INFINITY, key + 1 < seen ? score.y : -INFINITY);
+                if (RULE == ZERO_IF_MASKED) {
+                    if (score.x != -INFINITY || score.y != -INFINITY) sees[h] = 1;
+                    score += (float2)(key < keys ? product.x : 0, key + 1 < keys ? product.y : 0);
+                }
+                scores[j][2 * h] = score.x;
+                scores[j][2 * h + 1] = score.y;
                 top[h] = fmax(top[h], fmax(scores[j][2 * h], scores[j][2 * h + 1]));
             }
             top[h] = fmax(top[h], swap_lanes(top[h], 1));
             top[h] = fmax(top[h], swap_lanes(top[h], 2));
-            const float base = top[h] == -INFINITY ? 0 : top[h], shrink = power(old_top - base);
+            const float base = top[h] == -INFINITY ? 0 : top[h];
+            const float fall = power(old_top - base), shrink = FOR_SUMS(fall);
             total[h] *= shrink;
             #pragma unroll
-            for (int i = 0; i < 16; i++)
-                total[h] += scores[i / 2][2 * h + i % 2] = power(scores[i / 2][2 * h + i % 2] - base);
+            for (int i = 0; i < 16; i++) {
+                const float weight = power(scores[i / 2][2 * h + i % 2] - base);
+                total[h] += weight;
+                scores[i / 2][2 * h + i % 2] = FOR_SUMS(weight);
+            }
             #pragma unroll
             for (int i = 0; i < VALUE_SIZE / 4; i++) sums[i / 2][2 * h + i % 2] *= shrink;
         }
@@ -128,13 +147,36 @@ void attention_mma(
                 multiply(sums[2 * d + 1], weights, right.yw);
             }
         }
+
+#if LONG
+        const bool is_last = first + 64 >= end;  // then the whole is left in the near sums
+        if ((first + 64) % NEAR_KEYS == 0 || is_last) {
+            #pragma unroll
+            for (int h = 0; h < 2; h++) {
+                const float fall = power(far_top[h] - (top[h] == -INFINITY ? 0 : top[h]));
+                far_top[h] = top[h];
+                far_total[h] = fma(far_total[h], FOR_SUMS(fall), total[h]);
+                total[h] = is_last ? far_total[h] : 0;
+                #pragma unroll
+                for (int i = 0; i < VALUE_SIZE / 4; i++) {
+                    const int d = i / 2, at = 2 * h + i % 2;
+                    far_sums[d][at] = fma(far_sums[d][at], FOR_SUMS(fall), sums[d][at]);
+                    sums[d][at] = is_last ? far_sums[d][at] : 0;
+                }
+            }
+        }
+#endif
     }
 
     #pragma unroll
     for (int h = 0; h < 2; h++) {
         total[h] += swap_lanes(total[h], 1);
         total[h] += swap_lanes(total[h], 2);
-        const float factor = total[h] == 0 ? 0 : 1 / total[h];
+        if (RULE == ZERO_IF_MASKED) {
+            sees[h] += swap_lanes(sees[h], 1);
+            sees[h] += swap_lanes(sees[h], 2);
+        }
+        const float factor = FACTOR(total[h], sees[h]);
         #pragma unroll
         for (int d = 0; d < VALUE_SIZE / 8; d++) {
             const int query = own_query + 8 * h, depth = 8 * d + lane % 4 * 2;

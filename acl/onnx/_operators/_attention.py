@@ -5,14 +5,15 @@ from typing import Literal
 
 import numpy as np
 
-from acl import ops
 from acl.core._errors import InvalidArgumentError
 from acl.kernels.attention._launch import MAX_SIZE
+from acl.kernels.attention._rule import Rule
 from acl.onnx._graph import Graph, Node
 from acl.onnx._operators._normalization import softmax
 from acl.onnx._operators._products import matmul
 from acl.onnx._operators._registry import FLOAT, Flag, Site, operator
-from acl.onnx._value import Value, apply, concat, each, pad, reduce
+from acl.onnx._value import Value, apply, concat, each, pad
+from acl.ops._attention import attention_by_rule
 
 
 @operator("acl.Attend", FLOAT)
@@ -36,13 +37,13 @@ def attend(
     """The passes know no shapes, so those that the fused operator does not take are spelled out again."""
     operands = [query, transposed_key]
     for place, factor in enumerate((query_scale, key_scale)):
-        if factor is not None and factor.is_known and factor.size == 1 and factor.ndim <= query.ndim:
+        if factor is not None and _can_move(factor, operands[place]):
             scale *= float(factor.array.item())
         elif factor is not None:
             operands[place] *= factor
     query, transposed_key = operands
     if hidden is not None:
-        mask = each("logical_not", hidden)  # adding `fill` instead would let a hidden NaN through
+        mask = each("logical_not", hidden)
     elif mask is not None and bias is not None:
         mask = mask.stored_as("float32") + bias
     last = (1 if site.opset < 13 else -1) if axis is None else axis
@@ -50,12 +51,10 @@ def attend(
         dtype = site.product_type(query, transposed_key, value)
         fused = [x.operand(dtype) for x in (query, transposed_key.swap_last(), value)]
         tensors = [None if x is None else x.tensor for x in (*fused, mask)]
+        options = {"scale": scale, "fill": fill, "rule": Rule.ZERO_IF_NAN if guarded else Rule.PLAIN}
         assert query.builder is not None
-        if ops.attention.is_supported_op(query.builder.sketch.context, *tensors, scale=scale):
-            y = apply("attention", *fused, mask, scale=scale)
-            if hidden is None or (guarded and fill == -math.inf):
-                return y
-            return _mend_hidden_rows(y, hidden, fused[2], fill)
+        if attention_by_rule.is_supported_op(query.builder.sketch.context, *tensors, **options):
+            return Value(attention_by_rule(*tensors, **options), query.builder)
     scores = matmul(query, transposed_key, site=site) * scale
     if hidden is not None:
         scores = each("where", hidden, hidden.known(fill, np.float32), scores)
@@ -67,14 +66,14 @@ def attend(
     )
 
 
-def _mend_hidden_rows(y: Value, hidden: Value, value: Value, fill: float) -> Value:
-    """The kernel gives 0 where all keys are hidden. Softmax weighs them alike, or gives NaN for -inf."""
-    if not (y.size and value.size):
-        return y
-    sees_none = reduce("min", hidden, [hidden.ndim - 1]) if hidden.ndim else hidden
-    if sees_none.is_known and not sees_none.array.any():
-        return y
-    return each("where", sees_none, math.nan if fill == -math.inf else reduce("mean", value, [y.ndim - 2]), y)
+def is_moderate(scale: float) -> bool:
+    """Whether it may be applied at another step. A far larger or smaller one moves the point of overflow."""
+    return 2**-16 <= abs(scale) <= 2**16
+
+
+def _can_move(factor: Value, operand: Value) -> bool:
+    is_number = factor.is_known and factor.size == 1 and factor.ndim <= operand.ndim
+    return is_number and is_moderate(float(factor.array.item()))
 
 
 def _is_regular(query: Value, transposed_key: Value, value: Value, mask: Value | None) -> bool:
@@ -156,7 +155,8 @@ def attention(
             mask = mask.broadcast_to((batch, heads, queries, keys)).reshape(
                 (batch, shared, heads // shared, queries, keys)
             )
-    y = apply("attention", *operands, mask, causal=causal, scale=scale)
+    tensors = [None if x is None else x.tensor for x in (*operands, mask)]
+    y = Value(attention_by_rule(*tensors, causal=causal, scale=scale, rule=Rule.ZERO_IF_MASKED), q.builder)
     return [_like(query, y.reshape((batch, heads, queries, v.shape[3]))), k, v]
 
 

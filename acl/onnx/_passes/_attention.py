@@ -1,10 +1,13 @@
 """Recognises softmax(q @ k * scale + mask) @ v, in the forms that exporters give it.
 
-The scale may instead be on q and k. The mask may be a sum of two, or a Where that puts the least float in
-place of hidden scores. PyTorch then turns the NaN of a wholly hidden row into 0, as the kernel does.
+The scale may instead be on q and k. The mask may be a sum of two, or a Where that puts one number in place
+of hidden scores. PyTorch then turns weights that are NaN, as those of a wholly hidden row are, into 0.
 """
 
+import math
+
 from acl.onnx._graph import Graph, Node
+from acl.onnx._operators._attention import is_moderate
 from acl.onnx._passes._patterns import Match, Matcher, Op, Pattern
 
 _SCORES = Op("MatMul", "query", "key")
@@ -19,8 +22,6 @@ _ATTENTION = Op(
     "MatMul", [Op("Where", Op("IsNaN", "weights", name="guard"), 0.0, _WEIGHTS), _WEIGHTS], "value"
 )
 
-_ABSORBING = -1e30  # adding a score to this leaves it as it is
-
 
 def recognise_attention(graph: Graph) -> None:
     matcher = Matcher(graph)
@@ -33,9 +34,9 @@ def recognise_attention(graph: Graph) -> None:
     def build(node: Node, match: Match) -> Node | None:
         factor, divisor, fill = (
             matcher.scalar(match[name]) if name in match else usual
-            for name, usual in (("factor", 1.0), ("divisor", 1.0), ("fill", _ABSORBING))
+            for name, usual in (("factor", 1.0), ("divisor", 1.0), ("fill", -math.inf))
         )
-        if factor is None or not divisor or fill is None or not fill <= _ABSORBING:
+        if factor is None or not divisor or fill is None or not is_moderate(factor / divisor):
             return None
         (query, query_scale), (key, key_scale) = factored(match["query"]), factored(match["key"])
         masks = (match.get(name, "") for name in ("mask", "bias", "hidden"))
