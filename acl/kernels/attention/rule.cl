@@ -12,7 +12,7 @@
 #elif RULE == ZERO_IF_NAN
 #define FACTOR(total, sees) ((total) > 0.0f ? 1.0f / (total) : 0.0f)
 #else
-#define FACTOR(total, sees) (((sees) == 0.0f) | ((total) == 0.0f) ? 0.0f : 1.0f / (total))
+#define FACTOR(total, sees) ((sees) == 0.0f || (total) == 0.0f ? 0.0f : 1.0f / (total))
 #endif
 
 // Where a factor of 0 may have to undo a NaN weight, that reaches the total but not the sums.
