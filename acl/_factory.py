@@ -10,6 +10,7 @@ from acl.cl._compile import PathLike
 from acl.cl._context import ClContext, CpuContext
 from acl.cl._drivers import DeviceLike
 from acl.cl._engine import Engine, Settings
+from acl.cl._process import ending_with_python
 from acl.cl._tensor import ClTensor
 from acl.core._checks import flag, instance, integer, member, path
 from acl.core._device import lineage
@@ -90,9 +91,10 @@ def create_context(
 
 
 def _tune(engine: Engine, dtype: str, query: Mapping[str, Any], mode: TuningMode) -> str | None:
-    from acl.tuning._first_use import tune_one
+    with ending_with_python():
+        from acl.tuning._first_use import tune_one
 
-    return tune_one(engine, dtype, query, mode)
+        return tune_one(engine, dtype, query, mode)
 
 
 def _shape_observers() -> tuple[ShapeObserver, ...]:

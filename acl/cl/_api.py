@@ -6,8 +6,8 @@ small kernel takes to run, so plans call the driver through ctypes.
 
 import ctypes
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from ctypes import byref, c_int, c_size_t, c_void_p
 from functools import cache, partial
 from typing import Any
@@ -29,19 +29,24 @@ def failure(action: str, code: int) -> AclError:
     return kind(f"the driver could not {action}: {code_name(code)}")
 
 
-@contextmanager
-def driver(action: str) -> Iterator[None]:
-    """Turn the driver's failure to do `action` into an AclError."""
-    _process.refuse_after_fork()
-    try:
-        yield
-    except cl.Error as error:
-        raise failure(action, error.code) from error
+class driver(_process.DriverCall):
+    """A block that calls the driver, whose failure to do `action` becomes an AclError."""
+
+    def __init__(self, action: str) -> None:
+        self._action = action
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        _process.DriverCall.__exit__(self, kind, error, traceback)
+        if error is not None and isinstance(error, cl.Error):
+            raise failure(self._action, error.code) from error
 
 
 @cache
-def _function(name: str, library: type[ctypes.CDLL] = ctypes.CDLL) -> Any:
-    """The function that pyopencl itself is bound to: the process's if it has one, else its own loader's."""
+def _function(name: str, library: type[ctypes.CDLL] = ctypes.PyDLL) -> Any:
+    """The function that pyopencl itself is bound to: the process's if it has one, else its own loader's.
+
+    PyDLL keeps the GIL. Most calls end sooner than that could be handed on, and exit cannot overtake them.
+    """
     with suppress(AttributeError):
         return library(None)[name]
     return library(cl._cl.__file__)[name]
@@ -70,8 +75,7 @@ class Kernel:
         if code.value:
             raise failure(f"create the kernel {name}", code.value)
         self._handle = _pointer(handle)
-        # PyDLL keeps the GIL: this call is over sooner than that could be handed on.
-        self._set = partial(_function("clSetKernelArg", ctypes.PyDLL), self._handle)
+        self._set = partial(_function("clSetKernelArg"), self._handle)
 
     def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if self._handle is not None and not finalizing() and not _process.forked:
@@ -96,7 +100,7 @@ class Kernel:
     def launcher(self, queue: cl.CommandQueue, work_groups: int, size: int) -> Callable[[], int]:
         """A call that enqueues the kernel and returns the driver's code. Keep the kernel and queue alive."""
         ranges = byref(c_size_t(work_groups * size)), byref(c_size_t(size))
-        enqueue = _function("clEnqueueNDRangeKernel")
+        enqueue = _function("clEnqueueNDRangeKernel", ctypes.CDLL)  # a full queue makes it wait
         return partial(enqueue, _pointer(queue.int_ptr), self._handle, 1, None, *ranges, 0, None, None)
 
 

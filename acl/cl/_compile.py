@@ -258,7 +258,8 @@ class CompileContext:
                 program = bare(self._context, code.encode(errors="replace").decode())
             else:
                 program = bare(self._context, [self._device], [code])
-            program._build(options.encode(), [self._device])
+            with _process.DriverCall():
+                program._build(options.encode(), [self._device])
         except cl.Error as error:
             log = "" if program is None else program.get_build_info(self._device, cl.program_build_info.LOG)
             log = str(log).strip()

@@ -84,9 +84,10 @@ class Storage:
         with driver("copy to the device"):
             self.usage.write(stream)
             event = cl._cl._enqueue_write_buffer(stream.queue, self.block.buffer, data, 0, None, False)
-            try:
-                yield
-            finally:
+        try:
+            yield
+        finally:
+            with driver("copy to the device"):
                 event.wait()
 
     def download(self, stream: Stream, data: Array, start: int) -> None:

@@ -3,7 +3,7 @@
 import pyopencl as cl
 
 from acl.cl import _process, _workers
-from acl.cl._api import driver, failure
+from acl.cl._api import driver
 from acl.cl._status import Reading, StatusTable
 from acl.core._enums import TuningMode
 
@@ -34,10 +34,8 @@ class Stream:
         if _workers.yielding:
             _workers.resume()
         reading = self.begin_reading()
-        try:
+        with driver("finish the queued work"):
             self.queue.finish()
-        except cl.Error as error:
-            raise failure("finish the queued work", error.code) from error
         self.end_reading(reading)
 
     def begin_reading(self) -> Reading | None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from acl import configs
+from acl.cl._process import ending_with_python
 from acl.core._checks import instance, integer, real
 from acl.core._errors import DeviceError, InvalidArgumentError
 from acl.core._log import follow_environment, warn
@@ -43,6 +44,7 @@ class Interrupted(KeyboardInterrupt):
         self.results = results
 
 
+@ending_with_python()
 def tune(
     problems: Iterable[Problem],
     budget: float = 60.0,
