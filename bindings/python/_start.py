@@ -7,6 +7,7 @@ import sys
 import warnings
 from functools import partial
 from importlib import import_module
+from typing import Any
 
 from acl import AclWarning, Status
 from acl.cl import _process
@@ -35,7 +36,7 @@ def start(bridge_address: int) -> None:
         call = guarded(ENTRIES[name], bridge.set_error)
         _kept.append(callback := ffi.callback(field.type, call, error=Status.RUNTIME_ERROR))
         setattr(table, name, callback)
-    _kept.append(callback := ffi.callback("void(uint8_t)", partial(_at_exit, bridge.owns_python)))
+    _kept.append(callback := ffi.callback("void(uint8_t)", partial(_at_exit, bridge)))
     bridge.at_exit = callback
 
 
@@ -50,9 +51,10 @@ def _leave_the_process_to_the_host() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"acl: warning: {message}\n"
 
 
-def _at_exit(owns_python: bool, last: bool) -> None:
+def _at_exit(bridge: Any, last: bool) -> None:
+    bridge.await_other_callers()
     _process.drain()
     # The host may yet destroy objects, after the driver's compiler is gone. Their programs must stay.
     _kept.extend(context._engine for context in _handles.live_contexts())
-    if last and owns_python:
+    if last and bridge.owns_python:
         atexit._run_exitfuncs()

@@ -14,6 +14,7 @@ typedef struct AclBridge {
     void (*release)(void *memory);
     void (*before_drivers)(void); /* a pair, around work that may load a driver or its compiler */
     void (*after_drivers)(void);
+    void (*await_other_callers)(void); /* for at_exit, through which Python's lock is given up meanwhile */
     void (*at_exit)(bool last); /* set by Python; called early in exit(), and again before drivers unload */
 } AclBridge;
 

@@ -1,10 +1,11 @@
-/* The way into Python: starts it at the first call, and closes after fork. Also waits for work at exit. */
+/* The way into Python: starts it at the first call, and closes after fork and at exit. */
 #include <link.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "shim.h"
@@ -18,16 +19,57 @@ static pthread_once_t start_once = PTHREAD_ONCE_INIT;
 static atomic_bool started, forked;
 static const char *start_failure;
 static __thread int calls_in_progress;
-static __thread bool thread_is_known;
+static __thread bool thread_is_known, thread_is_exiting;
+
+/* Threads that are inside a call. Each counts itself before it reads `exiting`, and exit does the reverse. */
+static atomic_int callers;
+static atomic_bool exiting;
+static atomic_llong hold_until = LLONG_MAX; /* in milliseconds */
+enum { HOLD_MILLISECONDS = 2000 };
+
+static long long milliseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
+}
+
+static void await_other_callers(void)
+{
+    while (callers)
+        usleep(1000);
+}
+
+/* Counts this thread's outermost call, unless another thread has called exit. */
+static bool admit(Call *call)
+{
+    call->is_counted = false;
+    if (calls_in_progress > 1 || thread_is_exiting || forked)
+        return true;
+    if (!exiting) {
+        callers++;
+        if (!exiting)
+            return call->is_counted = true;
+        callers--;
+    }
+    /* Most threads should just end with the process. One that an exit handler joins has to get back. */
+    while (milliseconds() < hold_until)
+        usleep(10000);
+    return fail("libaclcompute has stopped: another thread has called exit");
+}
 
 static void tell_of_exit(bool last)
 {
-    Call call;
     /* Inside a call, exit() came from a signal handler or an allocator, and Python is in mid-stride. */
-    if (started && !calls_in_progress && !forked && python_is_running() && enter(&call)) {
+    if (calls_in_progress || forked)
+        return;
+    Call call;
+    thread_is_exiting = exiting = true;
+    if ((callers || started) && enter(&call)) { /* which waits, if another thread is starting Python */
         bridge.at_exit(last);
         leave(&call, AclSuccess);
     }
+    hold_until = milliseconds() + HOLD_MILLISECONDS;
 }
 
 static void exit_begins(void *unused)
@@ -83,6 +125,7 @@ static void start(void)
         .release = free,
         .before_drivers = save_signals,
         .after_drivers = after_drivers,
+        .await_other_callers = await_other_callers,
     };
     pthread_atfork(NULL, NULL, note_fork);
     note_host_code();
@@ -115,7 +158,7 @@ bool enter(Call *call)
     calls_in_progress++;
     if (!thread_is_known)
         meet_thread();
-    if (is_open())
+    if (admit(call) && is_open())
         return true;
     leave(call, AclRuntimeError);
     return false;
@@ -124,6 +167,8 @@ bool enter(Call *call)
 AclStatus leave(const Call *call, AclStatus status)
 {
     calls_in_progress--;
+    if (call->is_counted)
+        callers--;
     fesetenv(&call->floating_point);
     pthread_setcancelstate(call->cancellation, NULL);
     return status;

@@ -16,6 +16,7 @@ extern void *const entry_table;
 typedef struct Call {
     fenv_t floating_point;
     int cancellation;
+    bool is_counted; /* among the calls that exit waits for */
 } Call;
 
 bool enter(Call *call);

@@ -16,11 +16,19 @@ def test_eight_threads_from_a_cold_start(alone, way, target):
         "exit_handler_from_before_the_first_call",
         "exit_handler_from_after_the_last_call",
         "exit_from_another_thread",
+        "exit_while_threads_compile",
+        "exit_while_threads_run",
+        "exit_while_a_thread_starts_the_runtime",
+        "exit_handler_joins_a_thread_that_calls",
     ],
 )
 def test_exit_while_the_driver_compiles(alone, tmp_path, case):
     # With these, PoCL compiles each kernel again at its first launch, in a thread of its own.
     alone(case, POCL_WORK_GROUP_SPECIALIZATION="1", POCL_CACHE_DIR=str(tmp_path / "pocl"))
+
+
+def test_the_end_of_the_main_thread_is_not_an_exit(alone):
+    alone("threads_go_on_after_the_main_one_ends")
 
 
 def test_dlclose_then_dlopen(alone):

@@ -1,4 +1,5 @@
 /* Living in a host's process: threads, exit, leaks, fork, signals, and a runtime that cannot start. */
+#include <dlfcn.h>
 #include <fenv.h>
 #include <locale.h>
 #include <pthread.h>
@@ -154,6 +155,121 @@ ALONE(exit_from_another_thread)
     pthread_t thread;
     pthread_create(&thread, NULL, work_then_exit, NULL);
     pthread_join(thread, NULL);
+}
+
+enum { BUSY_THREADS = 3 };
+static _Atomic int rounds_done;
+
+/* The last exit handler. By now the driver's compiler is gone, so a thread that went on would crash. */
+static void check_that_threads_have_stopped(void)
+{
+    int before = rounds_done;
+    usleep(500000);
+    CHECK(rounds_done <= before + BUSY_THREADS);
+}
+
+static void start_threads(void *(*work)(void *))
+{
+    pthread_t thread;
+    for (int i = 0; i < BUSY_THREADS; i++)
+        CHECK(pthread_create(&thread, NULL, work, NULL) == 0);
+}
+
+static void *compile_for_ever(void *unused)
+{
+    static _Atomic int sizes = 8;
+    for (;; rounds_done++) {
+        AclContext own = NULL;
+        OK(AclCreateContextExt(&own, target, NULL, &cold));
+        OK(AclDestroyOperator(new_square_gemm(sizes++)));
+        OK(AclDestroyContext(own));
+    }
+    return unused;
+}
+
+ALONE(exit_while_threads_compile)
+{
+    atexit(check_that_threads_have_stopped);
+    OK(AclCreateContextExt(&ctx, target, NULL, &cold));
+    start_threads(compile_for_ever);
+    while (!rounds_done)
+        usleep(1000);
+}
+
+static void *run_for_ever(void *unused)
+{
+    for (;; rounds_done++) {
+        OK(AclRunOperator(left_operator, queue, pack));
+        OK(AclQueueFinish(queue));
+    }
+    return unused;
+}
+
+ALONE(exit_while_threads_run)
+{
+    atexit(check_that_threads_have_stopped);
+    leave_work_behind();
+    start_threads(run_for_ever);
+    while (!rounds_done)
+        usleep(1000);
+}
+
+static void *make_the_first_call(void *unused)
+{
+    OK(AclCreateContextExt(&ctx, target, NULL, &cold));
+    return unused;
+}
+
+static void check_that_the_call_ended(void)
+{
+    CHECK(ctx);
+}
+
+ALONE(exit_while_a_thread_starts_the_runtime)
+{
+    atexit(check_that_the_call_ended);
+    start_threads(make_the_first_call);
+    while (!dlsym(RTLD_DEFAULT, "Py_IsInitialized"))
+        usleep(1000);
+}
+
+static pthread_t joined;
+
+static void *run_until_refused(void *unused)
+{
+    while (AclQueueFinish(queue) == AclSuccess)
+        continue;
+    SAYS("exit");
+    return unused;
+}
+
+static void join_at_exit(void)
+{
+    pthread_join(joined, NULL);
+    destroy_at_exit();
+}
+
+ALONE(exit_handler_joins_a_thread_that_calls)
+{
+    leave_work_behind();
+    pthread_create(&joined, NULL, run_until_refused, NULL);
+    atexit(join_at_exit);
+}
+
+static void *outlive(void *main_thread)
+{
+    pthread_join((pthread_t)main_thread, NULL);
+    CHECK(relu_works(ctx));
+    puts("ok threads_go_on_after_the_main_one_ends");
+    exit(EXIT_SUCCESS);
+}
+
+ALONE(threads_go_on_after_the_main_one_ends)
+{
+    pthread_t thread;
+    open_fixture();
+    pthread_create(&thread, NULL, outlive, (void *)pthread_self());
+    pthread_exit(NULL);
 }
 
 #ifdef WITH_DLOPEN
