@@ -35,9 +35,8 @@ class driver(_process.DriverCall):
     def __init__(self, action: str) -> None:
         self._action = action
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        _process.DriverCall.__exit__(self, kind, error, traceback)
-        if error is not None and isinstance(error, cl.Error):
+    def _failed(self, error: BaseException) -> None:
+        if isinstance(error, cl.Error):
             raise failure(self._action, error.code) from error
 
 

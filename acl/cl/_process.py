@@ -36,23 +36,28 @@ forked = False
 streams: WeakSet[_Drainable] = WeakSet()
 engines: WeakSet[_Launcher] = WeakSet()
 _temporary_folders: list[str] = []
-_calls: dict["DriverCall", int] = {}  # those in progress, and their threads
+_callers: list[int] = []  # the thread of each DriverCall in progress
 _exiting_thread: int | None = None
 _halted_threads: set[int] = set()
 
 
 class DriverCall:
-    """A block that calls the driver. Inside it, wait for no lock but an engine's."""
+    """A block that calls the driver. Inside it, wait for no lock but an engine's. Threads may share one."""
 
     def __enter__(self) -> None:
         if forked:
             refuse_after_fork()
-        _calls[self] = get_ident()  # before the test, so that exit either sees this call or stops it
+        _callers.append(get_ident())  # before the test, so that exit either sees this call or stops it
         if _exiting_thread is not None and _exiting_thread != get_ident():
             _halt()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        del _calls[self]
+        _callers.remove(get_ident())
+        if error is not None:
+            self._failed(error)
+
+    def _failed(self, error: BaseException) -> None:
+        """May raise another error in its place."""
 
 
 def refuse_after_fork() -> None:
@@ -122,7 +127,7 @@ def _halt() -> None:
 def _stop_other_threads() -> None:
     global _exiting_thread
     _exiting_thread = get_ident()
-    while set(_calls.copy().values()) - _halted_threads - {_exiting_thread}:
+    while set(_callers) - _halted_threads - {_exiting_thread}:
         time.sleep(0.001)
     for engine in _members(engines):
         engine.lock.acquire()

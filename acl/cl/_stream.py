@@ -11,6 +11,7 @@ _MAX_READERS = 16
 # A driver may queue commands without limit, and each costs it about a kilobyte of host memory.
 _LAUNCHES_PER_MILESTONE = 1024
 _LAUNCHES_PER_PACE = 32
+_FINISHING = driver("finish the queued work")
 
 
 class Stream:
@@ -34,7 +35,7 @@ class Stream:
         if _workers.yielding:
             _workers.resume()
         reading = self.begin_reading()
-        with driver("finish the queued work"):
+        with _FINISHING:
             self.queue.finish()
         self.end_reading(reading)
 
