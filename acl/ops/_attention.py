@@ -17,7 +17,6 @@ from acl.ops._build import (
     F32,
     Tensor,
     apply,
-    compare,
     converted,
     floating,
     full,
@@ -26,6 +25,7 @@ from acl.ops._build import (
     spread,
     tensor,
 )
+from acl.ops._comparisons import compare
 
 # Where a hidden NaN counts, hidden keys can be skipped only after a look for one. With few, that costs more.
 _LEAST_CHECKED_KEYS = 512
