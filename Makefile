@@ -1,22 +1,24 @@
 # `make demo` and `make test` each set up whatever is missing. PYTHON=... chooses the interpreter.
+# `make test` leaves out the tests marked slow, and `make test-full` runs them too.
 
 BIN := .venv/bin
 BUILD_INPUTS := pyproject.toml constraints.txt \
 	$(wildcard setup.py bindings/shim/*.* bindings/builder/*.* include/*/*.h)
 
-.PHONY: demo test lint setup check-install
+.PHONY: demo test test-full lint setup check-install
 .NOTPARALLEL:
 
 demo: setup
 	$(BIN)/acl bench --group model --group skinny --peer numpy --seconds 0.1
 
 # Tests start many processes, which need bytecode to start fast. Idle BLAS threads would spin on workers' cores.
-test: lint
+test: SELECTION := -m "not slow"
+test test-full: lint
 	@scripts/setup.sh driver
 	@scripts/setup.sh oclgrind
 	@scripts/setup.sh headers
 	@$(BIN)/python -m compileall -q acl mlgo
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal $(SELECTION)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check
