@@ -25,6 +25,12 @@ class Precision(StrEnum):
 
 
 PrecisionOption = Annotated[Precision, typer.Option("--precision", help="f16 converts an f32 model.")]
+KeepF32 = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--keep-f32", metavar="NODE", help="A node that f16 leaves in f32; * is a wildcard. Repeatable."
+    ),
+]
 Dims = Annotated[
     list[str] | None,
     typer.Option("--dim", metavar="NAME=N", help="The size of a symbolic extent, as in batch=1. Repeatable."),

@@ -40,6 +40,7 @@ def run(
         list[str] | None, typer.Option(metavar="NAME", help="Compute only this output. Repeatable.")
     ] = None,
     precision: _model.PrecisionOption = _model.Precision.F32,
+    keep_f32: _model.KeepF32 = None,
     dim: _model.Dims = None,
     shape: _model.Shapes = None,
     benchmark: Annotated[bool, typer.Option("--benchmark", help="Time runs, copies included.")] = False,
@@ -79,7 +80,8 @@ def run(
 
     with ExitStack() as stack:
         context = stack.enter_context(_options.open_context(device, heuristics, ip_target))
-        session = stack.enter_context(acl.onnx.Session(model, context=context, precision=precision.value))
+        session = acl.onnx.Session(model, context=context, precision=precision.value, keep_f32=keep_f32 or ())
+        stack.enter_context(session)
         declared, names = session.get_inputs(), select or [each.name for each in session.get_outputs()]
         if output is not None and not output.endswith(".npz") and len(names) > 1:
             raise acl.InvalidArgumentError(

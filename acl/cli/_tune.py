@@ -46,6 +46,7 @@ def tune(
     dim: _model.Dims = None,
     shape: _model.Shapes = None,
     precision: _model.PrecisionOption = _model.Precision.F32,
+    keep_f32: _model.KeepF32 = None,
     spread: Annotated[
         int, typer.Option(metavar="COUNT", min=0, max=10_000, help="Add a spread of generated shapes.")
     ] = 0,
@@ -118,13 +119,15 @@ def tune(
         raise typer.BadParameter("it must be a number of seconds, from 0 up", param_hint="--budget")
     if budget and not (shapes or model or spread):
         raise typer.BadParameter("give a list of shapes, --model or --spread", param_hint="--shapes")
-    if model is None and (dim or shape or precision is not _model.Precision.F32):
-        raise typer.BadParameter("--dim, --shape and --precision describe a model", param_hint="--model")
+    if model is None and (dim or shape or keep_f32 or precision is not _model.Precision.F32):
+        raise typer.BadParameter(
+            "--dim, --shape, --precision and --keep-f32 describe a model", param_hint="--model"
+        )
     dtypes = [FLOATS[_options.float_type(name)] for name in dtype or ["f32"]]
     constants = {Constant.NO: [False], Constant.YES: [True], Constant.BOTH: [False, True]}[const_rhs]
     problems = [each for path in shapes or [] for each in tuning.read_problems(path, dtypes, constants)]
     if model is not None:
-        problems += _products_of(model, precision, dim, shape, device)
+        problems += _products_of(model, precision, keep_f32 or (), dim, shape, device)
     if max_gflop is None:
         problems += tuning.spread(spread, dtypes, seed=seed)
     else:
@@ -200,12 +203,13 @@ def tune(
 def _products_of(
     path: str,
     precision: _model.Precision,
+    keep_f32: Sequence[str],
     dims: list[str] | None,
     shapes: list[str] | None,
     device: str | None,
 ) -> list["Problem"]:
     with _options.open_context(device) as context:
-        session = acl.onnx.Session(path, context=context, precision=precision.value)
+        session = acl.onnx.Session(path, context=context, precision=precision.value, keep_f32=keep_f32)
         sizes = _model.input_shapes(session.get_inputs(), dims, shapes)
         with acl.tuning.record_shapes(context) as problems, _model.showing_builds(context):
             session.compile(sizes)

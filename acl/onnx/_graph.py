@@ -40,8 +40,13 @@ class Node:
     attributes: dict[str, Any] = field(default_factory=dict)
     name: str = ""
 
+    @property
+    def label(self) -> str:
+        """What users call it: its name, or else that of its first output."""
+        return self.name or next(iter(self.outputs), "")
+
     def __str__(self) -> str:
-        return f"{self.kind} node {self.name or next(iter(self.outputs), '')!r}"
+        return f"{self.kind} node {self.label!r}"
 
 
 def release_inputs(node: Node, uses: Counter[str], values: dict[str, Any]) -> None:

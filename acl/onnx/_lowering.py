@@ -1,7 +1,7 @@
 """Lowers nodes to Values, and decides which of those are stored as f16."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ def lower_graph(
     uses: Counter[str],
     types: Mapping[str, str],
     opset: int,
-    half: bool,
+    halved: Collection[Node],
 ) -> dict[str, AclError]:
     """Add to `values`, and return why each of the others failed. That is no fault in a branch not taken.
 
@@ -32,7 +32,8 @@ def lower_graph(
         error = next((failures[name] for name in names if name in failures), None)
         if error is None:
             try:
-                values |= lower_node(node, [values[x] if x else None for x in names], types, opset, half)
+                inputs = [values[name] if name else None for name in names]
+                values |= lower_node(node, inputs, types, opset, node in halved)
             except AclError as raised:
                 error = type(raised)(str(raised))  # without its traceback, which would hold the sketch
         if error is not None:
@@ -61,8 +62,10 @@ def _lower(
     wide = definition.wide or (node.kind == "Mul" and node.inputs[0] == node.inputs[1])
     arguments: list[Any] = list(inputs)
     keywords = dict(node.attributes)
-    if wide and inputs[0] is not None and inputs[0].dtype == "float16":
-        arguments[0] = inputs[0].stored_as("float32")
+    for place, (name, each) in enumerate(zip(node.inputs, inputs, strict=True)):
+        is_kept = not half and types.get(name) == "float32"
+        if each is not None and each.dtype == "float16" and (is_kept or (wide and place == 0)):
+            arguments[place] = each.stored_as("float32")
     for place, name in definition.known.items():
         if name in keywords:
             keywords[name] = np.asarray(keywords[name])

@@ -1,16 +1,13 @@
 """Model: a graph that is checked and optimised, and the rules for what may be fed to it."""
 
-import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-import numpy as np
-
-from acl.core._dtypes import Array
 from acl.core._errors import InvalidArgumentError
 from acl.core._log import warn
 from acl.onnx._errors import ModelError
 from acl.onnx._graph import Graph, ValueInfo
 from acl.onnx._passes import fold_constants, optimise
+from acl.onnx._precision import halved_nodes
 from acl.onnx._reader import ModelLike, label_of, read_model
 from acl.onnx._support import NEWEST_OPSET, planned_inputs, require_support, value_types
 
@@ -25,42 +22,18 @@ def supported_graph(source: ModelLike) -> Graph:
     return graph
 
 
-def _index_limits(graph: Graph) -> dict[str, int]:
-    """For each input that picks from constant tables, as token ids do, the length of the shortest.
-
-    Either branch of an If may be the one taken, so the more lenient counts.
-    """
-    lookups = {
-        node: graph.constants[node.inputs[0]].shape[node.attributes.get("axis", 0)]
-        for node in graph.nodes
-        if node.kind == "Gather" and node.inputs[0] in graph.constants
-    }
-
-    def limit_of(ids: str) -> float:
-        limits: dict[str, float] = {}  # that computing each value sets
-        for node in graph.nodes:
-            found = [limits.get(name, math.inf) for name in node.inputs]
-            if node.kind == "If":
-                found = [found[0], max(found[1:])]
-            elif node in lookups and node.inputs[1] == ids:
-                found.append(lookups[node])
-            limits |= dict.fromkeys(filter(None, node.outputs), min(found, default=math.inf))
-        return min(limits.get(name, math.inf) for name in graph.output_names)
-
-    names = {node.inputs[1] for node in lookups} & {each.name for each in graph.inputs}
-    return {name: int(limit) for name in names if (limit := limit_of(name)) < math.inf}
-
-
 class Model:
-    def __init__(self, source: ModelLike) -> None:
+    def __init__(self, source: ModelLike, half: bool = False, keep_f32: Iterable[str] = ()) -> None:
         self.graph = graph = supported_graph(source)
         if graph.opset > NEWEST_OPSET:
             warn(f"{label_of(source)} has opset {graph.opset}, and is read as opset {NEWEST_OPSET}")
+        original = list(graph.nodes)
         try:
             optimise(graph)
-            self.index_limits = _index_limits(graph)
         except (TypeError, ValueError, LookupError) as error:
             raise ModelError(f"cannot load {label_of(source)}: a node is malformed: {error}") from error
+        halved = halved_nodes(original, graph, keep_f32)
+        self.halved = halved if half else set()
         self.types = value_types(graph)
         self.planned = planned_inputs(graph)
         self.inputs = {each.name: each for each in graph.inputs}
@@ -68,16 +41,6 @@ class Model:
             each.name: ValueInfo(each.name, self.types[each.name], each.shape) for each in graph.outputs
         }
         self.output_names = graph.output_names
-
-    def require_indices(self, name: str, indices: Array) -> None:
-        limit = self.index_limits[name]
-        # Seen as unsigned, a negative index is large too, so one pass clears the usual case.
-        if not indices.size or np.maximum.reduce(indices.view(f"u{indices.itemsize}"), None) < limit:
-            return
-        if (worst := indices.max()) >= limit or (worst := indices.min()) < -limit:
-            raise InvalidArgumentError(
-                f"the input {name!r} holds {worst}, but indexes a table whose last row is {limit - 1}"
-            )
 
     def fixed_shapes(self) -> dict[str, Sequence[int]]:
         """Those of the inputs that have no free extent."""

@@ -2,6 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from acl.cl._context import Context
 from acl.cl._storage import Body
@@ -24,6 +25,30 @@ from acl.onnx._weights import Weights
 _PACKING_SHARE, _LEAST_PACKING_ROOM = 1 / 6, 1 << 20
 
 
+class _Origins:
+    """Tells each node of the sketch which of the model's it is part of, for errors and profiles."""
+
+    def __init__(self) -> None:
+        self._nodes: list[Node] = []
+        self._first_serials: list[int] = []
+
+    def begin(self, node: Node) -> Node:
+        self._nodes.append(node)
+        self._first_serials.append(_nodes.Node((), DataType.BOOL).serial)
+        return node
+
+    def mark(self, made: Sequence[_nodes.Node], model: Model) -> None:
+        for each in made:
+            if place := bisect(self._first_serials, each.serial):
+                node = self._nodes[place - 1]
+                each.origin = node.label
+                each.narrowed = (
+                    each.dtype is DataType.FLOAT16
+                    and node in model.halved
+                    and model.types.get(node.outputs[0]) != "float16"
+                )
+
+
 class ModelPlan:
     """`known` holds the inputs that decide shapes, and `shapes` describes all the others."""
 
@@ -35,16 +60,14 @@ class ModelPlan:
         shapes: Mapping[str, tuple[int, ...]],
         known: Mapping[str, Array],
         outputs: Sequence[str],
-        half: bool,
     ) -> None:
         self._engine, graph, builder = context._engine, model.graph, Builder(context)
         values = {name: Value(array, builder) for name, array in {**graph.constants, **known}.items()}
         infos = {name: builder.input(shape, model.types[name]) for name, shape in shapes.items()}
         values |= {name: Value(info, builder) for name, info in infos.items()}
-        self._nodes = graph.needed_for(outputs)[0]
-        self._first_serials: list[int] = []
-        uses = graph.use_counts()
-        failures = lower_graph(map(self._begin, self._nodes), values, uses, model.types, graph.opset, half)
+        origins, uses = _Origins(), graph.use_counts()
+        needed = map(origins.begin, graph.needed_for(outputs)[0])
+        failures = lower_graph(needed, values, uses, model.types, graph.opset, model.halved)
         for name in outputs:
             if name in failures:
                 raise failures[name]
@@ -52,6 +75,7 @@ class ModelPlan:
         self.outputs = [TensorDescriptor(each.shape, each.dtype) for each in results]
 
         nodes = _nodes.ancestry(each._node for each in results)
+        origins.mark(nodes, model)
         inputs = {f"tensor {node.id}": node for node in nodes if isinstance(node, _nodes.Input)}
         ends = zip(results, self.outputs, strict=True)
         stores = {f"output {place}": (x._node, each) for place, (x, each) in enumerate(ends)}
@@ -65,6 +89,8 @@ class ModelPlan:
         self._places = [place for place, name in enumerate(read) if name in names]
         self._resident = [weights.upload(*constants[name]) for name in read if name in constants]
         self._resident += weights.prepare(program, constants)
+        for body in self._resident:
+            body.storage.verify()
         self._staging: Staging | None = None
 
     def enqueue(self, stream: Stream, inputs: Sequence[Body], outputs: Sequence[Body]) -> None:
@@ -78,12 +104,11 @@ class ModelPlan:
     def profile(self, feed: Mapping[str, Array | Body]) -> Profile:
         staging = self._staging or self._new_staging()
         inputs = [feed[name] for name in self.inputs]
-        spans = iter(staging.with_inputs(inputs, lambda: time_launches(self.program.plan, staging.bodies)))
+        spans = iter(staging.with_inputs(inputs, partial(time_launches, self.program.plan, staging.bodies)))
         kernels = []
         for step in self.program.steps:
-            places = sorted({bisect(self._first_serials, each.serial) - 1 for each in step.group.members})
-            nodes = [self._nodes[place] for place in places if self._nodes]
-            names = tuple(dict.fromkeys(node.name or node.outputs[0] for node in nodes))
+            members = sorted(step.group.members, key=lambda each: each.serial)
+            names = tuple(dict.fromkeys(each.origin for each in members if each.origin))
             work = tuple(name for name in _operators(step) if name != "store") or ("copy",)
             kernels += [
                 KernelTime(launch.name, work, names, step.group.root.shape, step.config, *next(spans))
@@ -91,11 +116,6 @@ class ModelPlan:
                 if not launch.on_rebind
             ]
         return Profile(self._engine.info.name, tuple(kernels))
-
-    def _begin(self, node: Node) -> Node:
-        """Note where the sketch's nodes for this one start, so that a profile can name it."""
-        self._first_serials.append(_nodes.Node((), DataType.BOOL).serial)
-        return node
 
     def _new_staging(self) -> Staging:
         self._staging = Staging(self.program.plan, [*self.inputs.values()], self.outputs, self._arranged)

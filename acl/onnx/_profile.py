@@ -10,6 +10,7 @@ import pyopencl as cl
 
 from acl.cl._api import driver, failure
 from acl.cl._plan import Binding, Plan
+from acl.cl._status import Check
 from acl.cl._storage import Body
 from acl.cl._stream import Stream
 from acl.kernels.gemm._config import GemmConfig
@@ -54,7 +55,7 @@ class Profile:
         return {"traceEvents": events, "otherData": {"format": "acl-trace", "version": 1}}
 
 
-def time_launches(plan: Plan, bodies: Sequence[Body]) -> list[tuple[float, float]]:
+def time_launches(plan: Plan, bodies: Sequence[Body], earlier: Sequence[Check]) -> list[tuple[float, float]]:
     """The start and the length of each launch, in the median run of a few. Nothing else may use `bodies`."""
     engine = plan.engine
     with driver("create a queue that profiles"):
@@ -64,7 +65,9 @@ def time_launches(plan: Plan, bodies: Sequence[Body]) -> list[tuple[float, float
     with engine.lock:
         binding = Binding(plan, stream)
         binding.bind(bodies)
-        binding.enqueue()
+        check = binding.enqueue(earlier)
+    if check is not None:
+        check.verify()
     runs = []
     for _ in range(_RUNS):
         stream.finish()

@@ -38,6 +38,7 @@ class Session(Child[Context]):
 
     `model` is a path, bytes or a ModelProto. It is compiled for each set of input shapes when that is first
     met, and the latest `max_plans` of those plans are kept. Without a `context`, the session makes its own.
+    With `precision="f16"`, the nodes that `keep_f32` names, perhaps with wildcards, still run in f32.
     """
 
     def __init__(
@@ -46,6 +47,7 @@ class Session(Child[Context]):
         *,
         context: Context | None = None,
         precision: Literal["f32", "f16"] = "f32",
+        keep_f32: Iterable[str] = (),
         max_plans: int = 16,
     ) -> None:
         if precision not in ("f32", "f16"):
@@ -54,7 +56,7 @@ class Session(Child[Context]):
         if self._max_plans < 1:
             raise InvalidArgumentError(f"max_plans is {max_plans}; expected 1 or more")
         context = None if context is None else open_context(context)
-        self._model = Model(model)
+        self._model = Model(model, precision == "f16", keep_f32)
         self._dtypes = {name: DataType(each.dtype).numpy for name, each in self._model.inputs.items()}
         context = context or create_context()
         self._weights = Weights(context._engine)
@@ -152,8 +154,6 @@ class Session(Child[Context]):
             value = given[name]
             if type(value) is not np.ndarray or value.dtype != dtype:
                 value = self._converted(name, value, stream)
-            if name in self._model.index_limits and not isinstance(value, Body):
-                self._model.require_indices(name, value)
             feed[name] = value
         return feed
 
@@ -226,9 +226,7 @@ class Session(Child[Context]):
                 )
         others = {name: shape for name, shape in shapes.items() if name not in known}
         try:
-            return ModelPlan(
-                self.context, model, self._weights, others, known, outputs, self._precision == "f16"
-            )
+            return ModelPlan(self.context, model, self._weights, others, known, outputs)
         except InvalidArgumentError as error:
             if (disagreement := model.disagreement(shapes)) is None:
                 raise

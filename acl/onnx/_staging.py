@@ -9,7 +9,8 @@ import numpy as np
 from acl.cl._host import as_array
 from acl.cl._pinned import pinned_bytes
 from acl.cl._plan import Binding, Plan
-from acl.cl._runner import copier
+from acl.cl._runner import copier, open_checks
+from acl.cl._status import Check
 from acl.cl._storage import Body
 from acl.core._descriptor import TensorDescriptor
 from acl.core._dtypes import Array
@@ -51,6 +52,7 @@ class Staging:
             for place, each in enumerate(inputs)
         ]
         self._outputs = [(engine.body(each), each.shape, each.dtype.numpy) for each in outputs]
+        self._waits = any(each.nbytes for each in outputs)  # to download them
         self.bodies = arrange(self._inputs, [body for body, _, _ in self._outputs])
         self._binding = Binding(plan, engine.stream)
         self._binding.bind(self.bodies)
@@ -63,8 +65,8 @@ class Staging:
     def run(self, inputs: Sequence[Array | Body]) -> list[Array]:
         return self.with_inputs(inputs, self._compute)
 
-    def with_inputs(self, inputs: Sequence[Array | Body], work: Callable[[], T]) -> T:
-        """Call `work`, whose launches will find the inputs in `bodies`."""
+    def with_inputs(self, inputs: Sequence[Array | Body], work: Callable[[Sequence[Check]], T]) -> T:
+        """Call `work` with the inputs' checks. Its launches will find the inputs in `bodies`."""
         engine, tensors = self._engine, []
         with self._lock:
             for place, given in enumerate(inputs):
@@ -76,14 +78,23 @@ class Staging:
                     data = np.ascontiguousarray(given).reshape(-1).view(np.uint8)
                     self._inputs[place].storage.upload(engine.stream, data, 0)
             with self._bundled.uploading(engine.stream, self._bundle):
-                for pair in tensors:
-                    engine.service(copier).run(engine.stream, pair)
-                return work()
+                return work(self._copy(tensors) if tensors else ())
 
-    def _compute(self) -> list[Array]:
+    def _copy(self, pairs: Sequence[tuple[Body, Body]]) -> list[Check]:
+        """Copy tensors to our buffers. Their checks are for this run alone, so do not stay there."""
+        for pair in pairs:
+            self._engine.service(copier).run(self._engine.stream, pair)
+        copies = [copy for _, copy in pairs]
+        checks = open_checks(copies, len(copies))
+        for copy in copies:
+            copy.storage.check = None
+        return checks
+
+    def _compute(self, earlier: Sequence[Check]) -> list[Array]:
         engine, results = self._engine, []
         with engine.lock:
-            self._binding.enqueue()
+            check = self._binding.enqueue(earlier)
+            reading = engine.stream.begin_reading() if check is not None and self._waits else None
         for body, shape, dtype in self._outputs:
             results.append(result := np.empty(shape, dtype))
             data = result.reshape(-1).view(np.uint8)
@@ -92,4 +103,7 @@ class Staging:
                 data[:] = landed
             else:
                 body.storage.download(engine.stream, data, 0)
+        if check is not None:
+            engine.stream.end_reading(reading)
+            check.verify()
         return results

@@ -28,6 +28,15 @@ typedef enum AclModelFlags {
  *            all of which AclGetLastError lists; AclUnimplemented for `flags` that are not AclModelFlags. */
 AclStatus AclLoadModel(AclModel *model, AclContext ctx, const char *path, uint64_t flags);
 
+/* As AclLoadModel with AclModelFloat16, but `count` named nodes stay in float32. In a name, * is a wildcard.
+ * If a value overflows float16, the call that waits for the result fails and names the node to give here.
+ *
+ * Ownership: as AclLoadModel.
+ * Threads:   safe.
+ * Statuses:  as AclLoadModel; AclInvalidArgument also for a name that no node has. */
+AclStatus AclLoadModelKeepingFloat32(AclModel *model, AclContext ctx, const char *path,
+                                     const char *const *nodes, size_t count);
+
 /* Ownership: the operators that were compiled from it go on working. Its weights leave host memory, except
  *            those that a CPU device reads in place.
  * Threads:   not while another thread uses this model.

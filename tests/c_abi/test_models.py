@@ -22,6 +22,10 @@ def test_it_runs(alone, target):
     alone("a_model_runs_by_name_after_it_is_destroyed", target)
 
 
+def test_waiting_reports_an_id_past_the_table(alone):
+    alone("waiting_reports_an_id_past_the_table")
+
+
 def test_it_describes_itself_and_refuses_misuse(alone):
     alone("a_model_describes_itself_and_refuses_misuse")
 

@@ -98,7 +98,7 @@ def test_output_names_are_any_iterable_of_strings(load):
 def test_a_token_beyond_the_vocabulary(load, bert):
     feed = sentences(4)
     feed["input_ids"][0, 2] = 100
-    with pytest.raises(acl.InvalidArgumentError, match=r"'input_ids' holds 100, .* last row is 99"):
+    with pytest.raises(acl.InvalidArgumentError, match="out of range for an axis of length 100"):
         load(bert).run(None, feed)
 
 
@@ -109,7 +109,7 @@ def test_ids_need_not_suit_a_branch_that_is_not_taken(load):
     source = model(text, long=noise(10, 2), short=noise(4, 2))
     session, feed = load(source), {"c": np.array(True), "i": np.array([7])}
     assert_agrees(session.run(None, feed), expected(source, feed))
-    with pytest.raises(acl.InvalidArgumentError, match="last row is 9"):
+    with pytest.raises(acl.InvalidArgumentError, match="length 10"):
         session.run(None, {**feed, "i": [10]})
 
 

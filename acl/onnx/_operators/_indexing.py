@@ -9,16 +9,13 @@ from acl.core._errors import InvalidArgumentError
 from acl.onnx._operators._registry import NUMBER, Flag, Known, Site, axis_of, operator
 from acl.onnx._value import Value, apply, each, pad
 
-_OUT_OF_RANGE = "An index out of range gives 0, or an error if data and indices are both known when planning"
-_NOWHERE = 1 << 58
-
 
 def positions(shape: tuple[int, ...], axis: int) -> Array:
     """0, 1, 2... along one axis of a shape, and of length 1 along the others."""
     return np.arange(shape[axis]).reshape([-1 if each == axis else 1 for each in range(len(shape))])
 
 
-@operator("Gather", note=_OUT_OF_RANGE)
+@operator("Gather")
 def gather(x: Value, indices: Value, /, *, site: Site, axis: int = 0) -> Value:
     axis = axis_of(axis, x.ndim)
     if indices.is_known and not indices.ndim and -x.shape[axis] <= int(indices.array) < x.shape[axis]:
@@ -29,20 +26,11 @@ def gather(x: Value, indices: Value, /, *, site: Site, axis: int = 0) -> Value:
 
 
 def _offset(indices: Value, shape: tuple[int, ...], axis: int) -> Value:
-    """How far into a dense tensor the indices lead, or far past its end."""
-    indices, extent = indices.stored_as("int64"), shape[axis]
-    inside = each("logical_and", each("less", indices, extent), each("greater_equal", indices, -extent))
-    wrapped = each("where", each("less", indices, 0), indices + extent, indices)
-    return each("where", inside, wrapped * math.prod(shape[axis + 1 :]), _NOWHERE)
+    """How far into a dense tensor the indices lead. Looking that up also checks them."""
+    return apply("gather", indices.known(np.arange(shape[axis]) * math.prod(shape[axis + 1 :])), indices, 0)
 
 
-def _rows(x: Value, offsets: Value) -> Value:
-    if x.is_known and offsets.is_known and (offsets.array >= _NOWHERE).any():
-        raise InvalidArgumentError("an index is out of bounds")
-    return apply("gather", x, offsets, 0)
-
-
-@operator("GatherElements", note=_OUT_OF_RANGE)
+@operator("GatherElements")
 def gather_elements(x: Value, indices: Value, /, *, axis: int = 0) -> Value:
     axis = axis_of(axis, x.ndim)
     offsets = _offset(indices, x.shape, axis)
@@ -51,10 +39,10 @@ def gather_elements(x: Value, indices: Value, /, *, axis: int = 0) -> Value:
             raise InvalidArgumentError(f"the indices are longer than the data along axis {other}")
         if other != axis and wanted > 1:
             offsets += x.known(positions(indices.shape, other) * math.prod(x.shape[other + 1 :]))
-    return _rows(x.reshape((x.size,)), offsets)
+    return apply("gather", x.reshape((x.size,)), offsets, 0)
 
 
-@operator("GatherND", note=_OUT_OF_RANGE)
+@operator("GatherND")
 def gather_nd(x: Value, indices: Value, /, *, batch_dims: int = 0) -> Value:
     end = batch_dims + indices.shape[-1]
     if (
@@ -67,7 +55,7 @@ def gather_nd(x: Value, indices: Value, /, *, batch_dims: int = 0) -> Value:
     offsets = x.known(np.arange(math.prod(batches)).reshape(batches) * math.prod(x.shape[batch_dims:end]))
     for axis in range(batch_dims, end):
         offsets += _offset(apply("index", indices, (..., axis - batch_dims)), x.shape[:end], axis)
-    return _rows(x.reshape((math.prod(x.shape[:end]), *x.shape[end:])), offsets)
+    return apply("gather", x.reshape((math.prod(x.shape[:end]), *x.shape[end:])), offsets, 0)
 
 
 @operator("Trilu")

@@ -28,6 +28,13 @@ def AclLoadModel(model: Pointer, ctx: int, path: Pointer, flags: int) -> None:
 
 
 @entry
+def AclLoadModelKeepingFloat32(model: Pointer, ctx: int, path: Pointer, nodes: Pointer, count: int) -> None:
+    context, file = contexts[ctx], read_text(required("path", path)) or ""
+    kept = [_text_at("nodes", nodes, place) for place in range(count)]
+    models.create(model, lambda: acl.onnx.Session(file, context=context, precision="f16", keep_f32=kept))
+
+
+@entry
 def AclDestroyModel(model: int) -> None:
     models.destroy(model)
 
@@ -71,9 +78,13 @@ def AclCompileModel(op: Pointer, model: int, names: Pointer, inputs: Pointer, co
         raise InvalidArgumentError(f"count is {count}, but the model's inputs number {most}")
     given = []
     for place in range(count):
-        name = read_text(required(f"names[{place}]", required("names", names)[place])) or ""
+        name = _text_at("names", names, place)
         given.append((name, read_descriptor(f"the input {name!r}", required("inputs", inputs) + place)))
     create_operator(op, lambda: _compile(session, given))
+
+
+def _text_at(name: str, texts: Pointer, place: int) -> str:
+    return read_text(required(f"{name}[{place}]", required(name, texts)[place])) or ""
 
 
 def _compile(session: "Session", given: Sequence[tuple[str, TensorDescriptor]]) -> IOperator:

@@ -184,6 +184,7 @@ FIELD(AclModelSlotInfo, data_type, AclDataType, 16);
 FIELD(AclModelSlotInfo, ndims, int32_t, 20);
 FIELD(AclModelSlotInfo, shape[0], int32_t, 24);
 FUNCTION(AclLoadModel, AclModel *, AclContext, const char *, uint64_t);
+FUNCTION(AclLoadModelKeepingFloat32, AclModel *, AclContext, const char *, const char *const *, size_t);
 FUNCTION(AclDestroyModel, AclModel);
 FUNCTION(AclGetModelInfo, AclModel, AclModelInfo *);
 FUNCTION(AclGetModelSlotInfo, AclModel, int32_t, AclModelSlotInfo *);

@@ -48,6 +48,46 @@ ALONE(a_model_runs_by_name_after_it_is_destroyed)
     run_lookup(AclModelFloat16, 0.004f);
 }
 
+/* Run a model of lookup.onnx on one id and one scale, and give the status of waiting for it. */
+static AclStatus look_up(AclModel model, int64_t id, float scale, float *row)
+{
+    AclOperator op;
+    AclTensorDescriptor ids = SHAPE(ACL_INT64, 1);
+    OK(AclCompileModel(&op, model, NAMES, &ids, 1));
+    AclTensor tensors[] = {new_tensor(ctx, ids, &id), new_tensor(ctx, FLOATS(1), &scale),
+                           new_tensor(ctx, FLOATS(3, 1), NULL), new_tensor(ctx, SHAPE(ACL_BOOL, 1), NULL)};
+    OK(AclPackTensors(pack, tensors, (int32_t[]){0, 1, 2, 3}, 4));
+    OK(AclRunOperator(op, queue, pack));
+    AclStatus status = AclQueueFinish(queue);
+    if (status == AclSuccess) {
+        read_tensor(tensors[2], row);
+    } else {
+        void *memory;
+        SAYS("the node 'picked': an index is out of range");
+        INVALID(AclMapTensor(tensors[2], &memory));
+    }
+    for (int i = 0; i < 4; i++)
+        OK(AclDestroyTensor(tensors[i]));
+    OK(AclDestroyOperator(op));
+    return status;
+}
+
+ALONE(waiting_reports_an_id_past_the_table)
+{
+    AclModel model;
+    float row[3];
+    open_fixture();
+    INVALID(AclLoadModelKeepingFloat32(&model, ctx, "lookup.onnx", (const char *[]){"pick"}, 1));
+    SAYS("the nearest is 'picked'");
+    INVALID(AclLoadModelKeepingFloat32(&model, ctx, "lookup.onnx", NULL, 1));
+    OK(AclLoadModelKeepingFloat32(&model, ctx, "lookup.onnx", (const char *[]){"picked"}, 1));
+    CHECK(look_up(model, 5, 1, row) == AclInvalidArgument);
+    CHECK(look_up(model, 3, 1, row) == AclSuccess);
+    CHECK(row[1] == 3.1f); /* which float16 cannot hold */
+    OK(AclDestroyModel(model));
+    close_fixture();
+}
+
 ALONE(a_model_describes_itself_and_refuses_misuse)
 {
     open_fixture();
