@@ -34,7 +34,8 @@ AclStatus AclCreateQueue(AclQueue *queue, AclContext ctx, const AclQueueOptions 
  *
  * Ownership: nothing changes hands.
  * Threads:   safe.
- * Statuses:  AclInvalidArgument for a bad handle. */
+ * Statuses:  AclInvalidArgument for a bad handle; also, once, if a kernel met an index out of range or a
+ *            value that its type cannot hold. AclGetLastError names the operator or the model's node. */
 AclStatus AclQueueFinish(AclQueue queue);
 
 /* Ownership: the handle ends. Work in the queue still completes, and is not waited for.
@@ -56,7 +57,8 @@ AclStatus AclCreateTensor(AclTensor *tensor, AclContext ctx, const AclTensorDesc
  *
  * Ownership: *handle is lent until the last AclUnmapTensor, or AclDestroyTensor.
  * Threads:   not while another thread maps, unmaps or imports into this tensor.
- * Statuses:  AclInvalidArgument for a bad handle or a null `handle`. */
+ * Statuses:  AclInvalidArgument for a bad handle or a null `handle`; also if the contents come from a run
+ *            that met a fault, as for AclQueueFinish. A run that overwrites them clears that. */
 AclStatus AclMapTensor(AclTensor tensor, void **handle);
 
 /* End the latest map, if there is one. A discrete device gets your writes now. `handle` is ignored.
@@ -111,7 +113,8 @@ AclStatus AclDestroyTensorPack(AclTensorPack pack);
  * Ownership: nothing changes hands. Any of the objects may be destroyed while the work is queued.
  * Threads:   safe.
  * Statuses:  AclInvalidArgument for a bad handle or an empty slot; AclInvalidObjectState for a tensor with
- *            no memory; AclInvalidArgument for a shape, type or strides other than those configured. */
+ *            no memory; AclInvalidArgument for a shape, type or strides other than those configured. If it
+ *            waits, also as AclQueueFinish. */
 AclStatus AclRunOperator(AclOperator op, AclQueue queue, AclTensorPack tensors);
 
 /* Ownership: the handle ends. Runs that are queued still complete.

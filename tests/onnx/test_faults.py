@@ -118,7 +118,8 @@ OVERFLOWS = {
         "z",
     ),
     "the second of two merged projections": (
-        "a = MatMul(x, small) b = MatMul(x, large) p = Transpose(a) q = Transpose(b) s = Sub(q, p) z = Transpose(s)",
+        "a = MatMul(x, small) b = MatMul(x, large) p = Transpose(a) q = Transpose(b) "
+        "s = Sub(q, p) z = Transpose(s)",
         300,
         {"small": np.eye(8), "large": np.full((8, 8), 100.0)},
         "b",
