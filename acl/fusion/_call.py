@@ -27,9 +27,9 @@ class Call:
         self.arguments, self.keywords = arguments, keywords
         self.context: Context | None = None
         self.bodies: list[Body] = []
-        self.positions: dict[int, int] = {}  # by id of body; a tensor that is passed twice is one input
+        self.positions: dict[Body, int] = {}  # a tensor that is passed twice is one input
         self.objects: list[object] = []
-        self.key = *[self._key(each, 1) for each in arguments], self._key(keywords, 0) if keywords else None
+        self.key = *map(self._key, arguments), self._key(keywords, 0) if keywords else None
 
     def without_tensors(self) -> "Call":
         """The call with a Place for each tensor, so that it keeps none alive."""
@@ -48,18 +48,18 @@ class Call:
 
         def replace(value: Any) -> Any:
             if isinstance(value, ClTensor):
-                return stand_in(self.positions[id(value._body)])
+                return stand_in(self.positions[value._body])
             return stand_in(value.position) if isinstance(value, Place) else value
 
         return mapped(self.arguments, replace), mapped(self.keywords, replace)
 
-    def _key(self, value: Any, depth: int) -> Any:
+    def _key(self, value: Any, depth: int = 1) -> Any:
         if isinstance(value, ClTensor):
-            if self.context is None:
-                self.context = value.context
-            body = body_of(value, "a tensor", self.context)
-            position = self.positions.setdefault(id(body), len(self.bodies))
-            if position == len(self.bodies):
+            if (context := self.context) is None:
+                context = self.context = value._context or value.context
+            body = value._body if value._context is context else body_of(value, "a tensor", context)
+            if (position := self.positions.get(body)) is None:
+                position = self.positions[body] = len(self.bodies)
                 self.bodies.append(body)
             return position, body.descriptor._key, body.place is not None and body.storage.is_constant
         if isinstance(value, NESTS):

@@ -83,7 +83,8 @@ class FusedFunction(Wrapper):
         return self._function(*arguments, **keywords)
 
     def _take_own(self, keywords: dict[str, Any]) -> tuple[Keyed | None, Any]:
-        out, queue = (keywords.pop(name, None) if name in self._own else None for name in ("out", "queue"))
+        out = keywords.pop("out", None) if "out" in self._own else None
+        queue = keywords.pop("queue", None) if "queue" in self._own else None
         return None if out is None else keyed(out), queue
 
     def _traced(self, call: Call, outs: Keyed | None) -> tuple[Context, Traced, list[Body]]:

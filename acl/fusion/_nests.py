@@ -40,22 +40,23 @@ def leaves(value: Any) -> list[Any]:
 def keyed(value: Any) -> Keyed:
     """The leaves, each with its keys."""
 
-    def walk(nest: Any, keys: Keys) -> Keyed:
-        if isinstance(nest, dict):
-            return [leaf for key, each in nest.items() for leaf in walk(each, (*keys, key))]
-        return (
-            [leaf for each in nest for leaf in walk(each, keys)]
-            if isinstance(nest, NESTS)
-            else [(keys, nest)]
-        )
+    return _keyed(mapped(value, lambda each: each), ()) if isinstance(value, NESTS) else [((), value)]
 
-    return walk(mapped(value, lambda each: each), ()) if isinstance(value, NESTS) else [((), value)]
+
+def _keyed(nest: Any, keys: Keys) -> Keyed:
+    if isinstance(nest, dict):
+        return [leaf for key, each in nest.items() for leaf in _keyed(each, (*keys, key))]
+    return (
+        [leaf for each in nest for leaf in _keyed(each, keys)] if isinstance(nest, NESTS) else [(keys, nest)]
+    )
 
 
 def arranged(outs: Keyed, wanted: Sequence[Keys]) -> list[Any]:
     """What was given as `out`, in the order of the results: by key, or by position if it has no dict."""
     if len(outs) != len(wanted):
         raise InvalidArgumentError(f"out has {len(outs)} tensors, for {len(wanted)} results")
+    if len(outs) == 1 and not outs[0][0]:
+        return [outs[0][1]]
     given = [keys for keys, _ in outs]
     if not any(given):
         return [each for _, each in outs]

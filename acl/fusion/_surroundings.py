@@ -39,6 +39,7 @@ from acl.cl._tensor import ClTensor
 from acl.core._descriptor import TensorDescriptor
 from acl.core._dtypes import DataType
 from acl.fusion import _purity
+from acl.fusion._guard import Code, Guard
 from acl.fusion._workload import TensorInfo
 
 MOST_VALUES, MOST_ARRAY_BYTES = 20_000, 1 << 16  # past these, calling the function costs less than testing
@@ -62,9 +63,6 @@ _CONSTRUCTORS = frozenset({"__init__", "__new__", "__post_init__"})
 _NEVER_CALLED = {"__del__", "__init_subclass__", "__repr__", "__replace__", "__getstate__", "__setstate__"}
 _MISSING = object()
 
-Fetch = Callable[[Any], Any]
-Test = Callable[[Any], bool]
-
 
 class Wrapper:
     """A callable of acl's that stands for the user's `_function`."""
@@ -86,33 +84,22 @@ def atom_key(value: Any) -> object:
 
 
 class Surroundings:
-    """`tensors` has the place of each tensor among the values that `read` gives."""
+    """`read` takes roots, and gives the tensors found from them, or None if they would lead to another trace.
+
+    `tensors` has the position of each in that list, by the id of its body.
+    """
 
     def __init__(self, roots: Sequence[object]) -> None:
         walk = _Walk(roots)
-        self._steps, self._objects, self._twins = walk.steps, walk.objects, walk.twins
-        self.tensors, self.traced, self.opaque = walk.tensors, walk.traced, walk.opaque
-
-    def read(self, roots: Sequence[object]) -> list[Any] | None:
-        """The values as they are now, or None if they would lead to another trace."""
-        values = [roots]
-        for source, fetch, test in self._steps:
-            if not test(value := fetch(values[source])):
-                return None
-            values.append(value)
-        for first, second in self._twins:
-            if values[first] is not values[second]:
-                return None
-        if len(self._objects) > 1 and len({id(values[each]) for each in self._objects}) < len(self._objects):
-            return None
-        return values
+        self.read = walk.guard.function(list(walk.tensors.values()))
+        self.tensors = {body: position for position, body in enumerate(walk.tensors)}
+        self.traced, self.opaque = walk.traced, walk.opaque
 
 
 class _Walk:
     def __init__(self, roots: Sequence[object]) -> None:
-        self.steps: list[tuple[int, Fetch, Test]] = []
+        self.guard = Guard()
         self.objects: list[int] = []  # those that `is` can tell apart
-        self.twins: list[tuple[int, int]] = []  # two ways to one object
         self.tensors: dict[int, int] = {}  # by the id of each one's body
         self.traced: list[tuple[str, TensorInfo]] = []  # each with a name for its place
         self.opaque = ""  # names what the walk could not follow
@@ -126,7 +113,7 @@ class _Walk:
         self._count = 0
 
         for place, root in enumerate(roots):
-            self._add(0, operator.itemgetter(place), type(root).__name__ if place else "")
+            self._add(0, _item(place), type(root).__name__ if place else "")
         while self._due and self._count <= MOST_VALUES:
             while self._due and self._count <= MOST_VALUES:
                 self._enter(self._due.popleft())
@@ -136,35 +123,36 @@ class _Walk:
             self.opaque = f"more than {MOST_VALUES:,} values"
         for place, done in self._holders.items():
             if absent := frozenset(self._names - done):  # one that appears later could hide another
-                self.steps.append((place, _namespace, functools.partial(_lacks, absent)))
+                self.guard.require(place, _lacks(self._values[place], absent))
+        self.guard.require_distinct(self.objects)
         if self._names & _purity.IMPURE_IN_NUMPY and any(each is np for each in self._values):
             self.opaque = self.opaque or f"numpy.{min(self._names & _purity.IMPURE_IN_NUMPY)}"
 
-    def _add(self, source: int, fetch: Fetch, label: str, callable_class: bool = True) -> None:
+    def _add(self, source: int, fetch: Code, label: str, callable_class: bool = True) -> None:
         """A step. `callable_class` is false for a class that is met only as the type of something."""
         value, place = fetch(self._values[source]), len(self._values)
         self._values.append(value)
         self._labels.append(label)
         self._count += 1
+        self.guard.fetch(source, fetch)
         if isinstance(value, type) and callable_class:
             self._constructed.add(id(value))
         if value is _MISSING or is_atom(value):
-            self.steps.append((source, fetch, functools.partial(_same_atom, value)))
+            self.guard.require(place, Code("{x} is {0} or {1}({0}, {x})", value, _same_atom))
         elif (first := self._seen.setdefault(id(value), place)) != place:
-            self.steps.append((source, fetch, _anything))
-            self.twins.append((first, place))
-        else:
-            self.steps.append((source, fetch, self._test(place, value)))
+            self.guard.require_same(first, place)
+        elif (test := self._test(place, value)) is not None:
+            self.guard.require(place, test)
 
-    def _test(self, place: int, value: Any) -> Test:
+    def _test(self, place: int, value: Any) -> Code | None:
         """What must stay as it is of the value itself. Its parts come later, in `_enter`."""
         kind = type(value)
         if kind is ClTensor:
             if not value.closed:
                 self.tensors[id(value._body)] = place
-            return functools.partial(_same_layout, _layout(value))
+            return Code("type({x}) is {0} and {1}({x}) == {2}", ClTensor, _layout, _layout(value))
         if kind is np.ndarray and not value.dtype.hasobject and value.nbytes <= MOST_ARRAY_BYTES:
-            return functools.partial(_same_array, _contents(value))
+            return _call(_same_array, _contents(value))
         if kind is TensorInfo:
             self.traced.append((self._labels[place], value))
         elif (followed := _is_followed(value)) is not None:
@@ -172,46 +160,48 @@ class _Walk:
                 return _is(value)
             if kind in _SEQUENCES and len(value) <= MOST_VALUES and all(map(is_atom, value)):
                 self._count += len(value)
-                return functools.partial(_same_atoms, kind, tuple(value))
+                return _same_sequence(value)
             self._due.append(place)
             if kind is FunctionType:
                 self.objects.append(place)
-                return functools.partial(_same_code, value.__code__)
+                return Code("type({x}) is {0} and {x}.__code__ is {1}", FunctionType, value.__code__)
             if isinstance(value, type | ModuleType | Enum):
                 return _is(value)
             if kind not in _PARTS and kind not in (dict, *_SEQUENCES):
                 self.objects.append(place)
-            size = len(value) if kind in _SEQUENCES else None
-            return functools.partial(_same_kind, weakref.ref(kind), size)
+            if kind in _SEQUENCES:
+                return Code("type({x}) is {0} and len({x}) == {1}", kind, len(value))
+            return Code("type({x}) is {0}()", weakref.ref(kind))
         self.opaque = self.opaque or f"{self._labels[place]}, a {kind.__name__}"
-        return _anything
+        return None
 
     def _enter(self, place: int) -> None:
         value, label = self._values[place], self._labels[place]
         kind = type(value)
         if kind in _PARTS:
             for name in _PARTS[kind]:
-                self._add(place, operator.attrgetter(name), label)
+                self._add(place, Code(f"{{x}}.{name}"), label)
         elif kind in _SEQUENCES:
             for at in range(min(len(value), MOST_VALUES + 1)):
-                self._add(place, operator.itemgetter(at), f"{label}[{at}]")
+                self._add(place, _item(at), f"{label}[{at}]")
         elif isinstance(value, type):
             self._holders[place] = set()
             for at, base in enumerate(value.__bases__):
                 if _is_followed(base):
-                    self._add(place, functools.partial(_base, at), label, id(value) in self._constructed)
+                    self._add(place, Code("{x}.__bases__[{0}]", at), label, id(value) in self._constructed)
         else:
             if kind is FunctionType:
                 self._enter_function(place, value)
             elif isinstance(value, Wrapper):
-                self._add(place, operator.attrgetter("_function"), label)
+                self._add(place, Code("{x}._function"), label)
             elif kind not in _OPEN_TYPES and kind is not ModuleType:
-                self._add(place, type, label, callable_class=False)
+                self._add(place, Code("type({x})"), label, callable_class=False)
             if isinstance(value, dict):
-                self._add(place, _keys, label)
-                self._add(place, _items, label)
+                base = OrderedDict if isinstance(value, OrderedDict) else dict
+                self._add(place, Code("[*{0}({x})]", base.keys), label)
+                self._add(place, Code("[*{0}({x})]", base.values), label)
             elif container := next((each for each in (*_SEQUENCES, *_SETS) if isinstance(value, each)), None):
-                self._add(place, functools.partial(_elements, container), label)
+                self._add(place, Code("[*{0}({x})]", container.__iter__), label)
             if kind not in _OPEN_TYPES or kind is SimpleNamespace:
                 self._holders[place] = set()
 
@@ -220,18 +210,18 @@ class _Walk:
         names = _purity.names_in(code)
         self._names |= names.attributes | names.globals & (_purity.REFLECTIVE | {"type"})
         for name in sorted(names.globals):
-            self._add(place, functools.partial(_global, name), name)
+            self._add(place, Code("{x}.__globals__.get({0}, {1})", name, _MISSING), name)
             if self._values[-1] is _MISSING and not _purity.is_pure(builtins.__name__, name):
                 self.opaque = self.opaque or f"{name}()"
         for at, name in enumerate(code.co_freevars):
-            self._add(place, functools.partial(_cell, at), name, callable_class=name != "__class__")
+            self._add(place, _call(_cell, at), name, callable_class=name != "__class__")
         for name in ("__defaults__", "__kwdefaults__"):
             if getattr(function, name):
-                self._add(place, operator.attrgetter(name), "a default")
+                self._add(place, Code(f"{{x}}.{name}"), "a default")
         for name in sorted(names.imports):
             if not _purity.is_pure_package(name):
                 self.opaque = self.opaque or f"an import of {name}"
-            self._add(place, functools.partial(_module, name.partition(".")[0]), name)
+            self._add(place, Code("{0}.get({1}, {2})", sys.modules, name.partition(".")[0], _MISSING), name)
 
     def _add_attributes(self, place: int) -> None:
         holder, done = self._values[place], self._holders[place]
@@ -241,14 +231,14 @@ class _Walk:
             wanted |= {name for name in present if isinstance(name, str) and not name.startswith("__")}
             if "" not in done:
                 done.add("")
-                self._add(place, _attribute_names, "")
+                self._add(place, _call(_attribute_names), "")
         if isinstance(holder, type):  # Python calls its special methods with no name in the code
             special = {name for name, each in present.items() if name[:2] == "__" and callable(each)}
             made = id(holder) in self._constructed or not self._names.isdisjoint(("type", "__class__"))
             wanted |= special - _NEVER_CALLED - (frozenset() if made else _CONSTRUCTORS)
         for name in sorted(wanted - done):
             done.add(name)
-            self._add(place, functools.partial(_attribute, name), f"{self._labels[place]}.{name}".lstrip("."))
+            self._add(place, _attribute(holder, name), f"{self._labels[place]}.{name}".lstrip("."))
 
 
 def _is_followed(value: Any) -> bool | None:
@@ -312,16 +302,31 @@ def _namespace(holder: Any) -> Any:
     return found
 
 
-def _attribute(name: str, holder: Any) -> Any:
-    return _namespace(holder).get(name, _MISSING)
+def _call(function: Callable[..., Any], *arguments: object) -> Code:
+    return Code("{0}({x})", functools.partial(function, *arguments))
+
+
+def _item(at: int) -> Code:
+    return Code("{x}[{0}]", at)
+
+
+def _on_namespace(holder: Any, template: str, *constants: object) -> Code:
+    """`template` follows the namespace of an object of the holder's type."""
+    if type(holder).__dictoffset__ and not hasattr(type(holder), "__slots__"):
+        return Code("{x}.__dict__" + template, *constants)
+    return Code(f"{{{len(constants)}}}({{x}})" + template, *constants, _namespace)
+
+
+def _attribute(holder: Any, name: str) -> Code:
+    return _on_namespace(holder, ".get({0}, {1})", name, _MISSING)
+
+
+def _lacks(holder: Any, names: frozenset[str]) -> Code:
+    return _on_namespace(holder, ".keys().isdisjoint({0})", names)
 
 
 def _attribute_names(holder: Any) -> list[Any]:
     return [name for name in _namespace(holder) if name != "__slotnames__"]
-
-
-def _global(name: str, function: FunctionType) -> Any:
-    return function.__globals__.get(name, _MISSING)
 
 
 def _cell(at: int, function: FunctionType) -> Any:
@@ -331,66 +336,26 @@ def _cell(at: int, function: FunctionType) -> Any:
         return _MISSING
 
 
-def _module(name: str, _: object) -> Any:
-    return sys.modules.get(name, _MISSING)
-
-
-def _base(at: int, kind: type) -> type:
-    return kind.__bases__[at]
-
-
-def _keys(mapping: dict[Any, Any]) -> list[Any]:
-    return list((OrderedDict if isinstance(mapping, OrderedDict) else dict).keys(mapping))
-
-
-def _items(mapping: dict[Any, Any]) -> list[Any]:
-    return list((OrderedDict if isinstance(mapping, OrderedDict) else dict).values(mapping))
-
-
-def _elements(base: Any, container: Any) -> list[Any]:
-    return list(base.__iter__(container))
-
-
-def _anything(value: Any) -> bool:
-    return True
-
-
-def _is(expected: Any) -> Test:
+def _is(expected: Any) -> Code:
     try:
-        reference = weakref.ref(expected)
+        return Code("{x} is {0}() is not None", weakref.ref(expected))
     except TypeError:
-        return functools.partial(operator.is_, expected)
-    return lambda value: value is reference() is not None
-
-
-def _lacks(names: frozenset[str], namespace: Any) -> bool:
-    return bool(namespace.keys().isdisjoint(names))
+        return Code("{x} is {0}", expected)
 
 
 def _same_atom(expected: Any, value: Any) -> bool:
     return value is expected or (type(value) is type(expected) and atom_key(value) == atom_key(expected))
 
 
-def _same_atoms(kind: Any, expected: tuple[Any, ...], value: Any) -> bool:
-    return type(value) is kind and len(value) == len(expected) and all(map(_same_atom, expected, value))
-
-
-def _same_kind(kind: Callable[[], Any], size: int | None, value: Any) -> bool:
-    return type(value) is kind() and (size is None or len(value) == size)
-
-
-def _same_code(code: object, value: Any) -> bool:
-    return type(value) is FunctionType and value.__code__ is code
+def _same_sequence(atoms: Any) -> Code:
+    test = "type({x}) is {0} and len({x}) == {1} and (all(map({2}, {4}, {x})) or all(map({3}, {4}, {x})))"
+    return Code(test, type(atoms), len(atoms), operator.is_, _same_atom, tuple(atoms))
 
 
 def _layout(tensor: ClTensor) -> object:
     if (body := tensor._body) is None:
         return None
     return body.descriptor._key, body.place is not None and body.storage.is_constant
-
-
-def _same_layout(expected: object, value: Any) -> bool:
-    return type(value) is ClTensor and _layout(value) == expected
 
 
 def _contents(array: Any) -> object:

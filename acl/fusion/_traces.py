@@ -21,7 +21,7 @@ _FORMS_OF_ONE_SIGNATURE = 16
 
 @dataclass(frozen=True)
 class _Entry:
-    """`sources` has each captured tensor's place in the surroundings, or itself if the trace made it."""
+    """`sources` has each captured tensor's position in the surroundings, or itself if the trace made it."""
 
     key: object
     traced: Traced
@@ -34,6 +34,8 @@ class _Entry:
             return []
         if (values := self.surroundings.read(roots)) is None:
             return None
+        if not self.sources:
+            return []
         assert call.context is not None
         return [
             each if isinstance(each, Body) else body_of(values[each], "a captured tensor", call.context)

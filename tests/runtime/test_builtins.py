@@ -25,7 +25,7 @@ def applied(ctx, function, values):
     source = f"kernel void apply(global float *x)\n{{ x += get_global_id(0); *x = {function}(*x); }}"
     recipe = Recipe((Launch("apply", source, len(values), 1, (Pointer("x"),)),))
     x = ctx.tensor(np.array(values, np.float32))
-    Runner(ctx._engine, [], ["x"], lambda layouts: recipe).run(ctx._engine.stream, [x._body])
+    Runner(ctx._engine, [], ["x"], lambda layouts, device: recipe).run(ctx._engine.stream, [x._body])
     return x.numpy()
 
 

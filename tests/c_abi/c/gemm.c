@@ -184,7 +184,7 @@ CASE(gemm_in_validate_mode)
 {
     AclOperator op = UNTOUCHED;
     AclGemmDescriptor good = plain(), wrong[] = {good, good, good, good};
-    wrong[0].beta = 1;
+    wrong[0].beta = 2;
     wrong[1].dst = &a_desc;
     wrong[2].b = &SHAPE(AclInt8, N, K);
     wrong[3].b = &a_desc;
