@@ -59,9 +59,12 @@ class Plan:
 
 
 class Binding:
-    """A plan's kernels on one stream, with the arguments of their last run."""
+    """A plan's kernels on one stream, with the arguments of their last run.
 
-    def __init__(self, plan: Plan, stream: Stream) -> None:
+    With `status`, their status word is the start of that memory. Its owner reads it, and calls `launch`.
+    """
+
+    def __init__(self, plan: Plan, stream: Stream, status: Storage | None = None) -> None:
         self._engine, self._stream = plan.engine, stream
         self._scratch_bytes = plan.scratch_bytes
         self._scratch = plan.engine.service(_Scratches).of(stream) if plan.scratch_bytes else None
@@ -81,9 +84,9 @@ class Binding:
         self._stale: set[Kernel] = set()
         self._steady: list[tuple[Callable[[], int], Kernel]] = []
         self._on_rebind: list[tuple[Callable[[], int], Kernel]] = []
-        self._faults: list[Fault] = []  # a fault's code is its place here, from 1
+        self.faults: list[Fault] = []  # a fault's code is its place here, from 1
         self._slot_uses: list[tuple[Kernel, int]] = []
-        self._slot = -1
+        self._slot = 0
 
         for launch, program in zip(plan.recipe.launches, plan.programs, strict=True):
             kernel = Kernel(program, launch.name)
@@ -91,11 +94,12 @@ class Binding:
                 if isinstance(argument, bytes):
                     kernel.set(index, argument)
                 elif isinstance(argument, Fault):
-                    self._faults.append(argument)
-                    kernel.set(index, len(self._faults).to_bytes(4, "little"))
+                    self.faults.append(argument)
+                    kernel.set(index, len(self.faults).to_bytes(4, "little"))
                 elif argument is StatusWord.TABLE:
-                    kernel.set(index, _status_of(plan.engine, stream).argument)
+                    kernel.set(index, (status.block if status else _status_of(plan.engine, stream)).argument)
                 elif argument is StatusWord.SLOT:
+                    kernel.set(index, bytes(4))
                     self._slot_uses.append((kernel, index))
                 else:
                     self._add_use(plan, places, kernel, index, argument)
@@ -140,19 +144,19 @@ class Binding:
 
     def enqueue(self, earlier: Sequence[Check] = ()) -> Check | None:
         """Launch the kernels. Gives the check that their results need, from those that their inputs do."""
-        if not self._faults and len(earlier) < 2:
-            self._launch()
+        if not self.faults and len(earlier) < 2:
+            self.launch()
             return earlier[0] if earlier else None
-        with checking(self._engine, self._stream, self._faults, earlier) as check:
+        with checking(self._engine, self._stream, self.faults, earlier) as check:
             if (slot := check.slot) != self._slot:
                 self._slot, value = -1, slot.to_bytes(4, "little")
                 for kernel, index in self._slot_uses:
                     kernel.set(index, value)
                 self._slot = slot
-            self._launch()
+            self.launch()
         return check
 
-    def _launch(self) -> None:
+    def launch(self) -> None:
         scratch = self._scratch
         if scratch is not None and (
             scratch.storage is None or scratch.storage.serial != self._scratch_serial

@@ -90,11 +90,13 @@ class Storage:
             with driver("copy to the device"):
                 event.wait()
 
-    def download(self, stream: Stream, data: Array, start: int) -> None:
-        if data.size:
-            with driver("copy from the device"):
-                self.usage.read(stream)
-                cl._cl._enqueue_read_buffer(stream.queue, self.block.buffer, data, start)
+    def download(self, stream: Stream, data: Array, start: int, wait: bool = True) -> object:
+        """Without `wait`, keep the result until the stream has been waited for."""
+        if not data.size:
+            return None
+        with driver("copy from the device"):
+            self.usage.read(stream)
+            return cl._cl._enqueue_read_buffer(stream.queue, self.block.buffer, data, start, None, wait)
 
 
 class Body:

@@ -69,20 +69,12 @@ def run_step(engine: Engine, step: Step) -> Runner:
     return Runner(engine, step.reads, step.writes, lambda layouts, device: step.recipe)
 
 
-def identity(body: Body) -> object:
-    return body.storage.serial, body.place
-
-
-def version(body: Body) -> int:
-    """Changes if acl itself writes to a tensor that a sketch was told is constant."""
-    storage = body.storage
-    return 0 if storage.is_constant else storage.version
-
-
 def contents(body: Body) -> object:
     """A key for `evaluate`. Memory that others can change gets a new one each time."""
     storage = body.storage
-    return (identity(body), version(body)) if storage.is_tracked or storage.is_constant else next(_unshared)
+    if storage.is_constant:
+        return storage.serial, body.place, 0
+    return (storage.serial, body.place, storage.version) if storage.is_tracked else next(_unshared)
 
 
 def _description(step: Step) -> str:

@@ -68,12 +68,14 @@ class Program:
 
     def prepare(self, stream: Stream, inputs: Sequence[Body]) -> list[Body]:
         """The results of the work on constants. They are kept until one of those constants is freed."""
+        places, versions = list[object](), []
         for place, name in self._sources:
-            if inputs[place].place is None:
-                inputs[place].require_memory(name)
-        key = tuple([_constants.identity(inputs[place]) for place, _ in self._sources])
-        versions = [_constants.version(inputs[place]) for place, _ in self._sources]
-        if (known := self._results.get(key)) is not None and known[1] == versions:
+            if (body := inputs[place]).place is None:
+                body.require_memory(name)
+            storage = body.storage
+            places += storage.serial, body.place
+            versions.append(0 if storage.is_constant else storage.version)  # a sketch is only told that it is
+        if (known := self._results.get(key := tuple(places))) is not None and known[1] == versions:
             return known[0]
         constants = {name: inputs[place] for place, name in self._sources}
         for name, body in constants.items():

@@ -1,7 +1,7 @@
 """Runs from the host and back. A small model on a GPU is as fast as its host, so this path does little."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -10,8 +10,9 @@ from acl.cl._host import as_array
 from acl.cl._pinned import pinned_bytes
 from acl.cl._plan import Binding, Plan
 from acl.cl._runner import copier, open_checks
-from acl.cl._status import Check
-from acl.cl._storage import Body
+from acl.cl._status import Check, Failure
+from acl.cl._storage import Body, Storage
+from acl.cl._transfer import host_view
 from acl.core._descriptor import TensorDescriptor
 from acl.core._dtypes import Array
 from acl.kernels._sizes import round_up
@@ -25,8 +26,8 @@ T = TypeVar("T")
 class Staging:
     """Buffers for a plan's inputs and outputs, with kernels that stay bound to them.
 
-    Small inputs share one buffer, since a copy to the device costs as much as a launch. On a discrete
-    device, they and the smaller outputs pass through pinned memory.
+    A copy to or from the device costs as much as a launch. So small inputs share one buffer, and small
+    outputs another with the status word. On a discrete device, those two pass through pinned memory.
     """
 
     def __init__(
@@ -38,26 +39,27 @@ class Staging:
     ) -> None:
         self._engine = engine = plan.engine
         self._lock = threading.Lock()
-        offsets, total = {}, 0
-        for place, each in enumerate(inputs):
-            if 0 < each.nbytes <= _SMALL_BYTES:
-                offsets[place], total = total, total + round_up(each.nbytes, _ALIGNMENT)
+        offsets, total = _packed(inputs, _SMALL_BYTES, 0)
         self._bundle, self._bundled = pinned_bytes(engine, total), engine.storage(total)
         self._bundle[:] = 0
-        pinned = [each.nbytes for each in outputs if each.nbytes <= _MOST_PINNED_BYTES]
-        self._landing = pinned_bytes(engine, 0 if engine.shared_alignment else max(pinned, default=0))
         self._views = {place: as_array(self._bundle, inputs[place], at) for place, at in offsets.items()}
-        self._inputs = [
-            Body(each, self._bundled, offsets[place]) if place in offsets else engine.body(each)
-            for place, each in enumerate(inputs)
-        ]
-        self._outputs = [(engine.body(each), each.shape, each.dtype.numpy) for each in outputs]
-        self._waits = any(each.nbytes for each in outputs)  # to download them
-        self.bodies = arrange(self._inputs, [body for body, _, _ in self._outputs])
-        self._binding = Binding(plan, engine.stream)
+        self._inputs = self._bodies(inputs, self._bundled, offsets)
+
+        offsets, total = _packed(outputs, _MOST_PINNED_BYTES, _ALIGNMENT)
+        self._gathered = engine.storage(total)
+        self._outputs = self._bodies(outputs, self._gathered, offsets)
+        host = self._gathered.host
+        self._landing = pinned_bytes(engine, total) if host is None else host
+        self._word, self._is_clear = self._landing[:4].view(np.uint32), False
+        self._landed = {place: as_array(self._landing, outputs[place], at) for place, at in offsets.items()}
+        if host is not None:
+            self._landed = dict(enumerate(map(host_view, self._outputs)))
+
+        self.bodies = arrange(self._inputs, self._outputs)
+        self._binding = Binding(plan, engine.stream, self._gathered)
         self._binding.bind(self.bodies)
         with engine.lock:
-            for body, _, _ in self._outputs:
+            for body in self._outputs:
                 body.storage.usage.write(engine.stream)
             for body in self.bodies:
                 body.storage.usage.read(engine.stream)
@@ -91,19 +93,48 @@ class Staging:
         return checks
 
     def _compute(self, earlier: Sequence[Check]) -> list[Array]:
-        engine, results = self._engine, []
-        with engine.lock:
-            check = self._binding.enqueue(earlier)
-            reading = engine.stream.begin_reading() if check is not None and self._waits else None
-        for body, shape, dtype in self._outputs:
-            results.append(result := np.empty(shape, dtype))
-            data = result.reshape(-1).view(np.uint8)
-            if data.size <= self._landing.size:
-                body.storage.download(engine.stream, landed := self._landing[: data.size], 0)
-                data[:] = landed
-            else:
-                body.storage.download(engine.stream, data, 0)
-        if check is not None:
-            engine.stream.end_reading(reading)
+        stream = self._engine.stream
+        if not self._is_clear:
+            self._gathered.upload(stream, np.zeros(4, np.uint8), 0)
+        self._is_clear = False  # even if this run is interrupted
+        with self._engine.lock:
+            self._binding.launch()
+        results = self._results()
+        for check in earlier:
             check.verify()
+        if code := self._word.item():
+            Failure(self._binding.faults[code - 1]).report()
+        self._is_clear = True
         return results
+
+    def _results(self) -> list[Array]:
+        stream, found = self._engine.stream, dict[int, Array]()
+        if self._gathered.host is not None:
+            stream.finish()
+        elif len(self._landed) == len(self._outputs):
+            self._gathered.download(stream, self._landing, 0)
+        else:
+            copying = self._gathered.download(stream, self._landing, 0, wait=False)
+            for place, body in enumerate(self._outputs):
+                if place not in self._landed:
+                    found[place] = np.empty(body.descriptor.shape, body.descriptor.dtype.numpy)
+                    body.storage.download(stream, found[place].reshape(-1).view(np.uint8), 0)
+            del copying
+        return [found[at] if at in found else self._landed[at].copy() for at in range(len(self._outputs))]
+
+    def _bodies(
+        self, tensors: Sequence[TensorDescriptor], shared: Storage, offsets: Mapping[int, int]
+    ) -> list[Body]:
+        return [
+            Body(each, shared, offsets[place]) if place in offsets else self._engine.body(each)
+            for place, each in enumerate(tensors)
+        ]
+
+
+def _packed(tensors: Sequence[TensorDescriptor], most: int, start: int) -> tuple[dict[int, int], int]:
+    """By place, the offsets in one buffer of tensors of at most so many bytes; and that buffer's size."""
+    offsets = {}
+    for place, each in enumerate(tensors):
+        if each.nbytes <= most and start < _MOST_PINNED_BYTES:
+            offsets[place], start = start, start + round_up(each.nbytes, _ALIGNMENT)
+    return offsets, start

@@ -36,7 +36,7 @@ def test_a_run_after_an_interrupted_one_has_its_own_inputs(create_discrete, monk
         feed = {"x": noise(5), "s": np.float32([1])}
         session.run(None, feed)
         with monkeypatch.context() as patch:
-            patch.setattr("acl.cl._plan.Binding.enqueue", interrupt)
+            patch.setattr("acl.cl._plan.Binding.launch", interrupt)
             with pytest.raises(KeyboardInterrupt):
                 session.run(None, feed | {"s": np.float32([2])})
         assert session.run(None, feed | {"s": np.float32([3])})[1] == [-3]
@@ -57,3 +57,13 @@ def test_a_forked_child_and_its_parent_both_end_cleanly(tmp_path):
             session.close()
     """
     assert run(script, PYTHONWARNINGS="ignore::DeprecationWarning") == "0 [4.]"
+
+
+@pytest.mark.parametrize("columns", [2, 1 << 18])
+def test_a_fault_is_reported_beside_small_and_large_outputs(create_discrete, columns):
+    source = model("(float[2,n] x, int64[2] i) => (float[2,n] y) { y = Gather(x, i) }")
+    x = noise(2, columns)
+    with create_discrete() as ctx, acl.onnx.Session(source, context=ctx) as session:
+        with pytest.raises(IndexError):
+            session.run(None, {"x": x, "i": [0, 2]})
+        np.testing.assert_array_equal(session.run(None, {"x": x, "i": [1, 0]})[0], x[::-1])

@@ -50,7 +50,7 @@ def test_an_unlisted_built_in_works_and_is_logged(pocl, caplog):
 def test_an_error_names_the_line_and_options_of_the_source_itself(pocl):
     with pytest.raises(acl.BuildError, match=r":2:\d+:.*no_such") as caught:
         applied(pocl, "no_such", [1])
-    assert caught.value.options == "-w"
+    assert caught.value.options == "-w -cl-fp32-correctly-rounded-divide-sqrt"
     assert caught.value.source_path.read_text().startswith("kernel void apply")
 
 

@@ -15,7 +15,7 @@
 #define CAUSAL {{causal}}
 #define LONG {{long}}
 #define KEYS {{keys_at_once}}
-#define NEAR_KEYS (128 * KEYS)
+#define NEAR_KEYS (32 * KEYS)
 
 {{rule}}
 
