@@ -11,6 +11,8 @@ _MALI_MODELS = (
     *("g76", "g72", "g71", "g52lit", "g52", "g51big", "g51lit", "g51", "g31", "t600", "t700", "t800"),
 )
 _MALI_FAMILIES = ("midgard", "bifrost", "valhall", "fifthgen")
+# The chips TU116 and TU117: GTX 16, MX450 and MX550, T400 to T2000, and CMP 30HX. The T4 is a TU104.
+_TURING_WITHOUT_TENSOR_CORES = re.compile(r"\b(GTX ?16\d\d|MX ?\d{3}|T\d{3,4}|CMP 30HX)(?!\d)", re.IGNORECASE)
 _GPU_VENDORS = {
     "nvidia": "nvidia",
     "advanced micro": "amd",
@@ -61,6 +63,19 @@ def pocl_version(info: DeviceInfo) -> int:
     """PoCL's major version, or 0 under any other driver."""
     found = re.search(r"PoCL (\d+)", info.driver, re.IGNORECASE)
     return int(found[1]) if found else 0
+
+
+def nvidia_driver_version(info: DeviceInfo) -> int:
+    """The driver's branch, such as 580, or 0 if that is unknown."""
+    found = re.match(r"(\d+)\.\d", info.driver)
+    return int(found[1]) if found and info.sm_version else 0
+
+
+def has_tensor_cores(info: DeviceInfo) -> bool:
+    """No query tells this: some sm75 parts lack them, and run their instructions slowly on other units."""
+    if info.sm_version == 75:
+        return not _TURING_WITHOUT_TENSOR_CORES.search(info.name)
+    return info.sm_version >= 70
 
 
 def lineage(ip_target: str) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import mlgo
@@ -98,11 +99,16 @@ def built_in(target: str) -> mlgo.Heuristics:
     return mlgo.loads(file.read_bytes(), name=file.name) if file.is_file() else mlgo.Heuristics()
 
 
+def built_in_files() -> list[Path]:
+    return list(Path(__file__).with_name("heuristics").glob("*.mlgo"))
+
+
 def built_in_configs(device: DeviceInfo, dtype: str, asked: dict[str, Any]) -> Iterator[GemmConfig]:
     """From the most specific file's answer to one that runs anywhere."""
     for target in lineage(device.ip_target):
         for config in file_configs(built_in(target), (target,), dtype, asked):
-            yield FAMILIES[config.family].fitted(config, device)
+            if (family := FAMILIES[config.family]).is_default_on(device):
+                yield family.fitted(config, device)
     yield NativeConfig()
 
 

@@ -39,6 +39,10 @@ class Family(ABC, Generic[C]):
     def tile(self, config: C, device: DeviceInfo) -> tuple[int, int]:
         """The rows and columns that are computed together, and paid for even where the result is smaller."""
 
+    def is_default_on(self, device: DeviceInfo) -> bool:
+        """Whether built-in heuristics may choose it. If not, it still runs where it is asked for."""
+        return True
+
     def fitted(self, config: C, device: DeviceInfo) -> C:
         """What stands in for a config that was tuned on a larger device of the same kind."""
         return config

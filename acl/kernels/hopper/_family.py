@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import ClassVar
 
-from acl.core._device import DeviceInfo
+from acl.core._device import DeviceInfo, nvidia_driver_version
 from acl.core._dtypes import FLOATS, DataType
 from acl.core._recipe import FULL_ALIGNMENT
 from acl.kernels._sizes import ceil_div
@@ -21,6 +21,7 @@ from acl.writer._template import read_template
 # The driver reports 48 KB, but an array declared in a kernel may have this much.
 _LOCAL_MEMORY = 226 * 1024
 _SPARE_BYTES = 1280  # for alignment and barriers
+_OLDEST_DRIVER = 545  # the first with PTX ISA 8.3, which added tensormap.replace and its fence
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,8 @@ class HopperF32Family(Family[HopperF32Config]):
 def _limits(config: _Blocks, device: DeviceInfo) -> Iterator[str]:
     if device.sm_version != 90:
         yield "it needs an NVIDIA GPU of sm90"
+    if 0 < (driver := nvidia_driver_version(device)) < _OLDEST_DRIVER:
+        yield f"it needs NVIDIA's driver {_OLDEST_DRIVER} or later, and this is {driver}; update the driver"
     yield from one_of(config, stages=range(2, 13))
     if config._stage_bytes > _LOCAL_MEMORY:
         yield f"it needs {config._stage_bytes} bytes of local memory, and the device has {_LOCAL_MEMORY}"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from acl.core._device import DeviceInfo
+from acl.core._device import DeviceInfo, has_tensor_cores
 from acl.core._dtypes import FLOATS, DataType
 from acl.core._recipe import FULL_ALIGNMENT
 from acl.kernels._sizes import ceil_div
@@ -59,6 +59,9 @@ class MmaFamily(Family[MmaConfig]):
             yield "it has more work items than 16-byte pieces in a block; raise block_k, m0 or n0"
         stage = sum(2 * side * config.block_k + 16 * max(side, config.block_k) for side in sides)
         yield from fits(device, config._items, config.stages * stage)
+
+    def is_default_on(self, device: DeviceInfo) -> bool:
+        return has_tensor_cores(device)
 
     def search_space(self, device: DeviceInfo) -> Iterator[MmaConfig]:
         shapes = [(128, 128, 32, 64, 64, 2), (128, 128, 32, 64, 32, 2), (128, 64, 32, 64, 32, 3)]
