@@ -12,6 +12,7 @@ CPU, OPENCL = 1, 4
 _UINT, _BFLOAT = 1, 4
 # Where DLTensor.dtype.code lies in each kind of capsule.
 _CODE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
+_FLAGS_OFFSET, _IS_COPIED = 24, 1 << 1  # of DLManagedTensorVersioned; the older capsule has no flags
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -19,7 +20,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
-def produce(array: Array, max_version: tuple[int, int] | None) -> Any:
+def produce(array: Array, max_version: tuple[int, int] | None, *, is_copy: bool = False) -> Any:
     is_bfloat = array.dtype.name == "bfloat16"
     try:
         capsule = (array.view(np.uint16) if is_bfloat else array).__dlpack__(max_version=max_version)
@@ -27,6 +28,8 @@ def produce(array: Array, max_version: tuple[int, int] | None) -> Any:
         raise ExchangeError(f"cannot export the tensor: {error}") from None
     if is_bfloat:
         _type_code(capsule).value = _BFLOAT
+    if is_copy and (name := _capsule_name(capsule)) == b"dltensor_versioned":
+        ctypes.c_uint64.from_address(_capsule_pointer(capsule, name) + _FLAGS_OFFSET).value |= _IS_COPIED
     return capsule
 
 

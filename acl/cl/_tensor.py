@@ -227,7 +227,7 @@ class ClTensor(TensorSyntax, ITensor):
         if dl_device is not None and dl_device[0] != _dlpack.CPU:
             raise ExchangeError("tensors are exported to host memory only")
         if copy or (copy is None and dl_device is not None and not self._is_host_visible):
-            return _dlpack.produce(self.numpy(), max_version)
+            return _dlpack.produce(self.numpy(), max_version, is_copy=True)
         if not self._is_host_visible:
             raise ExchangeError(
                 f"the host cannot see memory on {self._engine.info.name}; use numpy() or map()"
