@@ -71,7 +71,9 @@ typedef struct AclAllocator {
 typedef struct AclContextOptions {
     AclExecutionMode mode;
     AclTargetCapabilities capabilities;
-    bool enable_fast_math;          /* allows TF32 and relaxed maths */
+    bool enable_fast_math;          /* builds kernels with -cl-fast-relaxed-math: division and square root
+                                       need not be correctly rounded, sums may be reordered, a zero may lose
+                                       its sign, and NaN and infinity are undefined. No type is narrowed */
     const char *kernel_config_file; /* an .mlgo file, read once; a bad one costs only a warning */
     int32_t max_compute_units;      /* 0 or less for all; a hint if the driver cannot split the device */
     AclAllocator *allocator;        /* copied; null for the built-in one */
