@@ -12,6 +12,7 @@ from acl.core._dtypes import FLOATS, DataType
 from acl.core._errors import InvalidArgumentError
 from acl.kernels.gemm._problem import MAX_EXTENT
 
+BUILT_IN_LIST = files(__package__).joinpath("gemm-shapes.csv")
 MAX_FILE_BYTES = 4 << 20
 MAX_SHAPES = 10_000
 
@@ -80,7 +81,7 @@ def read_shapes(path: str | os.PathLike[str] | None = None) -> list[Shape]:
 def read_shapes_for(path: str | os.PathLike[str] | None, dtypes: Sequence[DataType]) -> list[Shape]:
     """As `read_shapes`, where a row that states no type must suit each of `dtypes`."""
     if path is None:
-        file, data = "gemm-shapes.csv", files(__package__).joinpath("gemm-shapes.csv").read_bytes()
+        file, data = BUILT_IN_LIST.name, BUILT_IN_LIST.read_bytes()
     else:
         with open(path, "rb") as stream:
             file, data = os.fspath(path), stream.read(MAX_FILE_BYTES + 1)

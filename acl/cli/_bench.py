@@ -8,11 +8,12 @@ import typer
 
 import acl
 from acl.benchmark import PeerName, Result, Shape, measure, open_peers
-from acl.benchmark._shapes import read_shapes_for
+from acl.benchmark._shapes import BUILT_IN_LIST, read_shapes_for
 from acl.cli import _options
 from acl.cli._bench_report import print_report, report_json
-from acl.cli._files import refuse_overwriting, replacing, require_writable
+from acl.cli._files import check_outputs, replacing, spare_name
 from acl.cli._output import complain, json_text, print_json, printable
+from acl.cli._signals import sigterm_as_ctrl_c
 from acl.core._dtypes import FLOATS
 
 _Job = tuple[Shape, acl.DataType]
@@ -20,6 +21,7 @@ _Job = tuple[Shape, acl.DataType]
 _MAX_SECONDS = 3600
 
 
+@sigterm_as_ctrl_c()
 def bench(
     shapes: Annotated[
         str | None,
@@ -65,9 +67,7 @@ def bench(
         raise typer.BadParameter(f"it must be above 0 and at most {_MAX_SECONDS}", param_hint="--seconds")
     if peer and no_peers:
         raise typer.BadParameter("it cannot go with --peer", param_hint="--no-peers")
-    if output is not None:
-        refuse_overwriting(output, [shapes, heuristics])
-        require_writable(output)
+    check_outputs({"-o": output}, [shapes or str(BUILT_IN_LIST), heuristics])
     asked = [_options.float_type(name) for name in dtype or ["f32"]]
     jobs = _jobs(_select(read_shapes_for(shapes, asked), group or [], skip_group or []), asked)
     forced = None if config is None else acl.configs.parse(config)
@@ -87,8 +87,11 @@ def bench(
             complain(f"acl: interrupted after {len(results)} of {len(jobs)} shapes")
         report = report_json(context, peers, results)
     if output is not None:
-        with replacing(output) as file:
+        path = output if len(results) == len(jobs) else spare_name(output, "partial")
+        with replacing(path) as file:
             file.write(f"{json_text(report)}\n".encode())
+        if path != output:
+            complain(f"acl: kept the earlier {output}; the partial results are in {path}")
     if as_json:
         print_json(report)
     else:

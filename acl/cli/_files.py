@@ -1,27 +1,64 @@
-"""Writing a command's output file."""
+"""Writing a command's files, with no harm to those that it reads or to earlier results."""
 
 import errno
+import itertools
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from acl.core._errors import InvalidArgumentError
+from acl.operators._selection import built_in_files
+
+_Name = str | os.PathLike[str]
 
 
-def refuse_overwriting(output: str, inputs: Iterable[str | None]) -> None:
-    if os.path.realpath(output) in map(os.path.realpath, filter(None, inputs)):
-        raise InvalidArgumentError(f"{output} is both read and written; choose another name")
+def check_outputs(outputs: Mapping[str, str | None], inputs: Iterable[_Name | None]) -> None:
+    """Refuse an output that is an input or another output, or that cannot be written.
 
-
-def require_writable(path: str) -> None:
-    """Fail now if `replacing` would, rather than after the work."""
-    if not _is_stream(path):
+    Call it before any work. `outputs` gives the path for each option, or None where that was left out.
+    """
+    given = {option: path for option, path in outputs.items() if path is not None}
+    files = {option: path for option, path in given.items() if not is_stream(path)}
+    if not files:
+        return
+    every_input = (*inputs, *built_in_files(), os.environ.get("ACL_RECORD_SHAPES"))
+    read = {identity(path): os.fspath(path) for path in every_input if path}
+    written: dict[Hashable, str] = {}
+    for option, path in files.items():
+        file = identity(path)
+        if file in read:
+            alias = f", being the same file as {read[file]}" * (read[file] != path)
+            raise InvalidArgumentError(f"{path} is both read and written{alias}; give {option} another name")
+        if (other := written.setdefault(file, option)) != option:
+            raise InvalidArgumentError(
+                f"{other} and {option} both write {path}; they must be different files"
+            )
+    for path in files.values():
         with _temporary_beside(path) as temporary:
             temporary.touch(exist_ok=False)
+
+
+def identity(path: _Name) -> Hashable:
+    """What every name of one file has in common, through links and mounts, even before the file is made."""
+    real = Path(os.path.realpath(path))
+    for place in (real, *real.parents):
+        if os.path.exists(place):
+            status = place.stat()
+            return status.st_dev, status.st_ino, real.relative_to(place)
+    return real
+
+
+def spare_name(path: str, label: str) -> str:
+    """`path` if writing there loses nothing, and otherwise an unused name such as `results.label.json`."""
+    if not os.path.isfile(path) or not os.path.getsize(path):
+        return path
+    stem, suffix = os.path.splitext(path)
+    names = (f"{stem}.{label}{f'-{number}' * (number > 1)}{suffix}" for number in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name))
 
 
 @contextmanager
@@ -30,22 +67,27 @@ def replacing(path: str) -> Iterator[BinaryIO]:
 
     Do only the writing in the block: a process that is killed there leaves the temporary file behind.
     """
-    if _is_stream(path):
+    if is_stream(path):
         with open(path, "wb") as file:
             yield file
         return
     with _temporary_beside(path) as temporary:
         with temporary.open("xb") as file:
             yield file
+            file.flush()
+            os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
         if os.path.exists(path):
             shutil.copymode(path, temporary)
         temporary.replace(os.path.realpath(path))
 
 
-def _is_stream(path: str) -> bool:
+def is_stream(path: str) -> bool:
     """Whether it is a device or a pipe, which renaming would destroy. A folder is refused."""
     if os.path.isdir(path) or path.endswith(os.sep) or not path:
         raise IsADirectoryError(errno.EISDIR, "expected the name of a file, not of a folder", path)
+    # realpath passes over a missing folder before "..", and would so name a file that `path` does not.
+    if not os.path.isdir(os.path.dirname(path) or os.curdir):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
     return os.path.exists(path) and not os.path.isfile(path)
 
 

@@ -8,7 +8,7 @@ import typer
 
 import acl
 from acl.cli import _options
-from acl.cli._files import refuse_overwriting, replacing, require_writable
+from acl.cli._files import check_outputs, replacing
 from acl.cli._npy import SAVED_BFLOAT16, read_array, savable, write_array
 from acl.cli._output import complain, print_fields, print_json, size_text
 from acl.core._dtypes import FLOATS, Array
@@ -41,10 +41,9 @@ def gemm(
         raise typer.BadParameter("there is no --c for it to scale", param_hint="--beta")
     asked = None if dtype is None else _options.float_type(dtype)
     paths = [a, b] if c is None else [a, b, c]
+    check_outputs({"-o": output}, [*paths, heuristics])
     arrays = {path: _numbers(path, asked) for path in dict.fromkeys(paths)}
     element = asked or _common_type(arrays)
-    refuse_overwriting(output, [heuristics])
-    require_writable(output)
 
     with _options.open_context(device, heuristics, ip_target) as context:
         tensors = {path: context.tensor(_convert(path, each, element)) for path, each in arrays.items()}

@@ -1,4 +1,4 @@
-"""What the commands that take a model share: the sizes of its inputs, and progress while kernels build."""
+"""What the commands that take a model share: its files, its inputs' sizes, and the progress of builds."""
 
 import sys
 import threading
@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -62,6 +63,15 @@ def input_shapes(
     if wanted:
         raise acl.InvalidArgumentError(f"the model leaves sizes open; give {' '.join(dict.fromkeys(wanted))}")
     return found
+
+
+def model_files(path: str | None) -> list[Path]:
+    """The model and its external data."""
+    if path is None:
+        return []
+    from acl.onnx._reader import files_of
+
+    return files_of(path)
 
 
 def _assignments(option: str, given: Sequence[str] | None, names: Sequence[str]) -> dict[str, Sequence[int]]:

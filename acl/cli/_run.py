@@ -15,7 +15,7 @@ import typer
 
 import acl
 from acl.cli import _model, _options
-from acl.cli._files import refuse_overwriting, replacing, require_writable
+from acl.cli._files import check_outputs, replacing
 from acl.cli._npy import SAVED_BFLOAT16, read_archive, read_array, savable, write_archive, write_array
 from acl.cli._output import print_fields, print_json, print_line, print_table, size_text
 from acl.core._dtypes import FLOATS, Array
@@ -70,13 +70,9 @@ def run(
             "it sizes the inputs that --benchmark and --profile make up when no input file is given",
             param_hint="--dim" if dim else "--shape",
         )
-    paths = [os.path.realpath(path) for path in (model, output, trace) if path]
-    if len(set(paths)) < len(paths):
-        raise acl.InvalidArgumentError("the model, the output and the trace must be different files")
-    for path in (output, trace):
-        if path is not None:
-            refuse_overwriting(path, [heuristics, *(_named_file(each)[1] for each in inputs or [])])
-            require_writable(path)
+    if output is not None or trace is not None:
+        arrays = [_named_file(each)[1] for each in inputs or []]
+        check_outputs({"-o": output, "--trace": trace}, [*_model.model_files(model), *arrays, heuristics])
 
     with ExitStack() as stack:
         context = stack.enter_context(_options.open_context(device, heuristics, ip_target))

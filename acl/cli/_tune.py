@@ -1,13 +1,11 @@
 """`acl tune`: turn a list of shapes into a heuristics file."""
 
 import math
-import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -15,12 +13,12 @@ import typer
 import acl
 import mlgo
 from acl.cli import _model, _options
-from acl.cli._files import refuse_overwriting, replacing
 from acl.cli._output import complain, print_json
+from acl.cli._signals import sigterm_as_ctrl_c
 from acl.core._dtypes import FLOATS
 
 if TYPE_CHECKING:
-    from acl.tuning import Problem, Progress, Result
+    from acl.tuning import Problem, Progress
 
 _CONNECT_SECONDS = 10
 # What follows the fit on a small CPU: seconds, and seconds more for each shape.
@@ -33,6 +31,7 @@ class Constant(StrEnum):
     BOTH = "both"
 
 
+@sigterm_as_ctrl_c()
 def tune(
     invocation: typer.Context,
     output: Annotated[str, typer.Option("-o", "--output", metavar="FILE", help="The .mlgo file to write.")],
@@ -108,11 +107,13 @@ def tune(
 ) -> None:
     """Find the fastest kernels for some shapes, and write them as decision trees.
 
-    Measurements are saved as they come. After Ctrl-C the file is written from those, and a rerun resumes.
+    Measurements are saved as they come. After Ctrl-C a file is written from those, and a rerun resumes.
     """
     from acl import tuning
+    from acl.cli._tune_files import TuneFiles
     from acl.cli._tune_report import print_report, report_json
-    from acl.tuning._chart import chart_format, draw_chart
+    from acl.tuning._chart import chart_format
+    from acl.tuning._result import has_times, unreached
     from acl.tuning._tune import Interrupted
 
     if not 0 <= budget < math.inf:
@@ -123,6 +124,12 @@ def tune(
         raise typer.BadParameter(
             "--dim, --shape, --precision and --keep-f32 describe a model", param_hint="--model"
         )
+    record = record or f"{output.removesuffix('.mlgo')}.jsonl"
+    inputs = [*_model.model_files(model), compare, *(shapes or [])]
+    files = TuneFiles(output, chart, record, merge or [], inputs, adds_to_record=bool(budget or merge))
+    files.check()
+    if chart is not None:
+        chart_format(chart)
     dtypes = [FLOATS[_options.float_type(name)] for name in dtype or ["f32"]]
     constants = {Constant.NO: [False], Constant.YES: [True], Constant.BOTH: [False, True]}[const_rhs]
     problems = [each for path in shapes or [] for each in tuning.read_problems(path, dtypes, constants)]
@@ -144,14 +151,6 @@ def tune(
         bf16_from_f16=bf16_from_f16,
         compare=None if compare is None else mlgo.load(compare),
     )
-    record = record or f"{output.removesuffix('.mlgo')}.jsonl"
-    if chart and os.path.realpath(chart) == os.path.realpath(output):
-        raise acl.InvalidArgumentError("the output and the chart must be different files")
-    inputs = [record, model, compare, *(merge or []), *(shapes or [])]
-    _check_outputs([output, *filter(None, [chart])], inputs)
-    if budget or merge:
-        _check_outputs([record], [])
-    drawing = chart and chart_format(chart)
 
     kept, interrupted = tuning.Record(record), False
     for path in merge or []:
@@ -176,7 +175,7 @@ def tune(
         except Interrupted as interrupt:
             complain("acl: interrupted; the same command resumes")
             results, interrupted = interrupt.results(), True
-            if not _any_ran(results):
+            if not any(map(has_times, results)):
                 complain(f"acl: no config has run yet, so {output} was not written")
                 raise typer.Exit(130) from None
     else:
@@ -188,10 +187,11 @@ def tune(
                 raise acl.InvalidArgumentError(f"--max-gflop {max_gflop:g} leaves no problems in {record}")
         results = tuning.refit(kept if len(kept) else record, wanted, goal=goal)
 
-    paths = _save(results, output, budget)
-    if chart and drawing:
-        with replacing(chart) as file:
-            draw_chart(results, file, drawing)
+    if not any(has_times(each) or (unreached(each) and each.heuristics.trees) for each in results):
+        failures = (f"{each.config}: {each.detail}" for result in results for each in result.failures)
+        why = next(failures, "the device can run none of those that were asked for")
+        raise acl.DeviceError(f"no config ran, so {output} was not written; {why}")
+    paths = files.save(results, partial=interrupted or (budget > 0 and any(map(unreached, results))))
     if as_json:
         print_json(report_json(results, paths, record))
     else:
@@ -218,40 +218,10 @@ def _products_of(
     return problems
 
 
-def _check_outputs(outputs: Sequence[str], inputs: Sequence[str | None]) -> None:
-    """Before the search, so that a slip of the hand does not cost its budget."""
-    for path in outputs:
-        refuse_overwriting(path, inputs)
-        if not path or path.endswith(os.sep) or (os.path.exists(path) and not os.path.isfile(path)):
-            raise acl.InvalidArgumentError(f"cannot write {path!r}: expected the name of a regular file")
-        if not os.access(folder := os.path.dirname(os.path.realpath(path)), os.W_OK | os.X_OK):
-            raise acl.InvalidArgumentError(
-                f"cannot write {path}: the folder {folder} is missing or read-only"
-            )
-
-
 def _tuning_seconds(budget: float, spent: float, shapes: int, chart: bool) -> float:
     """What the start, the report and the chart leave of the budget, but at least half."""
     ending = sum(fixed + each * shapes for fixed, each in [_REPORT_COST, *[_CHART_COST] * chart])
     return max(budget - spent - ending, budget / 2)
-
-
-def _any_ran(results: Sequence["Result"]) -> bool:
-    return any(each.candidates for result in results for each in result.outcomes)
-
-
-def _save(results: Sequence["Result"], output: str, budget: float) -> list[str]:
-    """Several devices get a file each, since two of them may share a target's name."""
-    if not _any_ran(results):
-        failures = [each for result in results for each in result.failures]
-        why = f"{failures[0].config}: {failures[0].detail}" if failures else f"{budget:g} s is too short"
-        raise acl.DeviceError(f"no config ran, so {output} was not written; {why}")
-    path = Path(output)
-    paths = [str(path.with_stem(f"{path.stem}.{each.board.key}")) for each in results]
-    paths = paths if len(results) > 1 else [output]
-    for result, name in zip(results, paths, strict=True):
-        mlgo.dump(result.heuristics, name)
-    return paths
 
 
 @contextmanager

@@ -51,7 +51,8 @@ class ShapeLog:
                 file.seek(0)
                 if (first := file.read(len(_HEADER))) not in ("", _HEADER):
                     raise OSError(0, "it holds something else")
-                file.write(f"{_HEADER * (not first)}{row}\n")
+                start = _HEADER if not first else "" if file.read()[-1:] in ("", "\n") else "\n"
+                file.write(f"{start}{row}\n")
         except OSError as error:
             warn(f"cannot record shapes in {self._path}: {error.strerror or error}")
             self._path = None

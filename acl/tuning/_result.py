@@ -47,6 +47,16 @@ def speed_ratio(pairs: Iterable[tuple[Timing | None, Timing | None]]) -> float |
     return geometric_mean(ratios) if ratios else None
 
 
+def has_times(result: Result) -> bool:
+    return any(each.candidates for each in result.outcomes)
+
+
+def unreached(result: Result) -> list[Problem]:
+    """The problems on which no config that the trees may use has either run or failed."""
+    failed = {each.problem for each in result.failures}
+    return [each.problem for each in result.outcomes if not each.candidates and each.problem not in failed]
+
+
 def conclude(board: Board, studies: Sequence[Study], goal: Goal) -> Result:
     trees: list[mlgo.Tree] = []
     outcomes: list[Outcome] = []

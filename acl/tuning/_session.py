@@ -20,6 +20,7 @@ _FINAL_SHARE = 0.17
 _BATCHES = 30
 _SHORTEST_BATCH, _LONGEST_BATCH = 1.5, 20.0
 _TICK_SECONDS = 0.5
+_FIRST_ANSWER_SECONDS = 120  # however short the budget: there are no trees without a device to name
 _MOST_ERRORS = 3  # in a row, for each task in flight
 
 
@@ -36,6 +37,7 @@ class Session:
         self.searches: dict[str, Search] = {}
         self._new_search, self._record, self._budget, self._tick = new_search, record, budget, tick
         self._end = time.monotonic() + budget
+        self._first_answer_by = time.monotonic() + max(budget, _FIRST_ANSWER_SECONDS)
         self._spare: dict[str, list[Batch]] = {}  # sent with a task that landed on another kind of device
 
     def run_locally(self, setup: Setup, timeout: float, jobs: int | None) -> None:
@@ -89,6 +91,8 @@ class Session:
 
     def _left(self) -> float:
         """The seconds until it is time to fit the trees."""
+        if not self.searches:
+            return self._first_answer_by - time.monotonic()
         fitting = sum(search.fitting_seconds() for search in self.searches.values())
         return self._end - time.monotonic() - min(fitting, self._budget / 2)
 

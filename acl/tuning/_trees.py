@@ -30,6 +30,8 @@ def fit(study: Study, goal: Goal, *, dtype: str | None = None, draft: bool = Fal
     A draft may answer with configs that were never timed on a problem, which tells the search what to time.
     """
     fitter = _Fitter(study, goal, dtype or study.dtype)
+    if (goal.upstream or goal.standalone) and not draft and not np.isfinite(study.best_costs()).any():
+        return fitter.untimed()
     if goal.upstream:
         return fitter.upstream()
     if not goal.standalone:
@@ -71,8 +73,9 @@ class _Fitter:
         self._baselines = np.array([study.baseline(row) for row in range(len(best))])
         wanted = (np.isfinite(study.costs) & (study.costs <= _NEAR_BEST * best[:, None])).any(axis=0)
         wanted[self._baselines] = goal.standalone or wanted[self._baselines]
-        wanted &= study.eligible
-        wanted &= [not objection(each, data_type(dtype), study.device) for each in study.configs]
+        runnable = [not objection(each, data_type(dtype), study.device) for each in study.configs]
+        self._usable = study.eligible & runnable
+        wanted &= self._usable
         self._columns = np.flatnonzero(wanted)
 
         gaps = np.isnan(study.costs) & wanted
@@ -139,6 +142,22 @@ class _Fitter:
                 place = dict[object, int](zip(values, members, strict=True))
                 costs.append([self._costs[row, place[answer]] for row, answer in enumerate(answers)])
         return [self._fit("gemm-type", list(trees), np.transpose(costs)), *trees.values()] if trees else []
+
+    def untimed(self) -> list[mlgo.Tree]:
+        """With no times to go by: the built-in choices where the goal allows them, else the cost model's."""
+        study, failed = self._study, {each.problem for each in self._study.failures}
+        self._ran = np.array([each not in failed for each in study.problems])
+        if not self._ran.any() or not self._usable.any():
+            return []
+        favourites = np.where(self._usable, study.model.excess, np.inf).argmin(axis=1)
+        picks = np.where(self._usable[self._baselines], self._baselines, favourites)
+        self._measured = list(compress(study.problems, self._ran))
+        self._columns = np.unique(picks)
+        self._costs = np.where(picks[:, None] == self._columns, 1.0, 2.0)
+        self._values = [mlgo.Choice.parse(study.names[column]) for column in self._columns]
+        return (
+            self.upstream() if self._goal.upstream else [self._fit("gemm-config", self._values, self._costs)]
+        )
 
     def is_slower(self, trees: Sequence[mlgo.Tree]) -> bool:
         """Than the built-in choice, in the geometric mean. An answer that was not timed counts as guessed."""
