@@ -86,6 +86,7 @@ def test_without_a_driver_the_error_says_how_to_get_one(tmp_path):
     output = run(script, OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES=None)
     assert output.startswith("[] there is no working OpenCL device")
     assert "apt-get install pocl-opencl-icd" in output
+    assert "export OCL_ICD_VENDORS=$CONDA_PREFIX/etc/OpenCL/vendors" in output.partition("conda install")[2]
 
 
 @pytest.mark.parametrize(
