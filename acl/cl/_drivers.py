@@ -20,8 +20,8 @@ from acl.core._errors import ArgumentTypeError, InvalidArgumentError
 
 HOW_TO_GET_A_DRIVER = (
     "Install your GPU vendor's OpenCL driver, or PoCL for the CPU: 'sudo apt-get install pocl-opencl-icd' "
-    "on Debian and Ubuntu, or 'conda install -c conda-forge pocl-cpu ld_impl_linux-64' and then, so that it is "
-    "found, 'export OCL_ICD_VENDORS=$CONDA_PREFIX/etc/OpenCL/vendors' in the activated environment"
+    "on Debian and Ubuntu, or 'conda install -c conda-forge pocl-cpu ld_impl_linux-64' and then, so that "
+    "it is found, 'export OCL_ICD_VENDORS=$CONDA_PREFIX/etc/OpenCL/vendors' in the activated environment"
 )
 
 _lock = threading.Lock()

@@ -43,11 +43,11 @@ def test_scales_transposes_and_batches(run):
     assert_close(np.load("out.npy"), np.stack([2 * PRODUCT, 4 * PRODUCT]) - 0.5 * wide(C))
 
 
-def test_c_is_added_and_may_be_the_output(run):
-    os.chmod("c.npy", 0o600)
-    run("gemm a.npy b.npy --c c.npy -o c.npy")
-    assert_close(np.load("c.npy"), PRODUCT + C)
-    assert os.stat("c.npy").st_mode & 0o777 == 0o600
+def test_c_is_added_and_an_old_output_keeps_its_mode(run):
+    Path("out.npy").touch(0o600)
+    run(f"{GEMM} --c c.npy")
+    assert_close(np.load("out.npy"), PRODUCT + C)
+    assert os.stat("out.npy").st_mode & 0o777 == 0o600
     assert "no --c" in run(f"{GEMM} --beta 1", status=2).stderr
 
 

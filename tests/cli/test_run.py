@@ -70,7 +70,7 @@ def test_only_a_cold_start_shows_progress(run, monkeypatch, tmp_path):
         ("two.onnx both.npz x=x.npy", "the input 'x' is given twice"),
         ("two.onnx both.npz -o out.npy", "only one of the outputs sum, negated"),
         ("two.onnx both.npz --select p", "no output 'p'"),
-        ("two.onnx both.npz -o two.onnx", "must be different files"),
+        ("two.onnx both.npz -o two.onnx", "two.onnx is both read and written"),
         ("one.onnx x.npy --trace x.npy", "x.npy is both read and written"),
         ("one.onnx x=x.npy -o ./x.npy", "x.npy is both read and written"),
         ("one.onnx x.npy --heuristics h.mlgo -o h.mlgo", "h.mlgo is both read and written"),

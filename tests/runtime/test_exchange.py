@@ -1,5 +1,7 @@
 """Exchange with pyopencl and DLPack."""
 
+import ctypes
+
 import numpy as np
 import pyopencl as cl
 import pyopencl.array
@@ -8,6 +10,7 @@ from reference import random
 from runtime.support import SQUARE, assert_equal, cpu_context, held_up, is_shared, square, square_gemm
 
 import acl
+from acl.cl._dlpack import _capsule_pointer
 
 
 def buffer_of(ctx, values, flags=cl.mem_flags.READ_WRITE):
@@ -130,6 +133,15 @@ def test_dlpack_copies_device_memory_only_when_asked(discrete):
     with pytest.raises(BufferError, match=r"use numpy\(\) or map\(\)"):
         np.from_dlpack(t)
     assert_equal(np.from_dlpack(t, device="cpu"), square())
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("copy", [True, None])
+def test_dlpack_says_whether_it_copied(each, dtype, copy):
+    t = each.tensor(random((3, 5), dtype))
+    capsule = t.__dlpack__(max_version=(1, 0), dl_device=(1, 0), copy=copy)
+    flags = ctypes.c_uint64.from_address(_capsule_pointer(capsule, b"dltensor_versioned") + 24).value
+    assert flags == (2 if copy or t.__dlpack_device__() != (1, 0) else 0)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])

@@ -49,6 +49,12 @@ def test_an_executor_that_always_fails_gives_its_error():
         tuning.tune(PROBLEMS, 600, executor=Farm({}, [None]))
 
 
+def test_the_shortest_budget_still_gives_trees():
+    with pytest.warns(acl.AclWarning, match="2 of 2 shapes were not timed"):
+        (result,) = tuning.tune(PROBLEMS, 1e-9, executor=Farm({}, [simulation.BOARD]))
+    assert result.heuristics.query("gemm-config", "gpu", "f32", **PROBLEMS[0].query).family == "built-in"
+
+
 def test_a_thread_pool_serves(toys):
     with ThreadPoolExecutor(2) as executor:
         (result,) = tuning.tune(PROBLEMS, 600, executor=executor)
