@@ -1,11 +1,11 @@
 # `make demo` and `make test` each set up whatever is missing. PYTHON=... chooses the interpreter.
-# `make test` leaves out the tests marked slow, and `make test-full` runs them too.
+# `make test` leaves out the tests marked slow, and `make test-full` runs them too, and check-lowest.
 
 BIN := .venv/bin
 BUILD_INPUTS := pyproject.toml constraints.txt \
 	$(wildcard setup.py bindings/shim/*.* bindings/builder/*.* include/*/*.h)
 
-.PHONY: demo test test-full lint setup check-install
+.PHONY: demo test test-full lint setup check-install check-lowest
 .NOTPARALLEL:
 
 demo: setup
@@ -13,6 +13,7 @@ demo: setup
 
 # Tests start many processes, which need bytecode to start fast. Idle BLAS threads would spin on workers' cores.
 test: SELECTION := -m "not slow"
+test-full: check-lowest
 test test-full: lint
 	@scripts/setup.sh driver
 	@scripts/setup.sh oclgrind
@@ -31,6 +32,11 @@ FROM := wheel
 check-install: .venv/.installed-dev
 	@scripts/setup.sh driver
 	for each in $(FROM); do scripts/check_install.sh $$each || exit; done
+
+# The oldest libraries have wheels only for the oldest Pythons, so give this a .venv of Python 3.11 or 3.12.
+check-lowest: .venv/.installed-dev
+	@scripts/setup.sh driver
+	scripts/check_install.sh lowest
 
 setup: .venv/.installed
 	@scripts/setup.sh driver

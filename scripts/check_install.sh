@@ -4,6 +4,7 @@
 #   check_install.sh wheel   a wheel built from the source archive
 #   check_install.sh sdist   the source archive itself
 #   check_install.sh git     the latest commit, by way of git+file://
+#   check_install.sh lowest  a wheel with every extra, built and run at each lower bound in pyproject.toml
 #
 # `make check-install` sets up what this needs.
 set -eu
@@ -29,6 +30,12 @@ build_sdist() {
 }
 
 case ${1:-} in
+lowest)
+    "$python" "$root/scripts/lower_bounds.py" "$root/pyproject.toml" >constraints.txt
+    build_sdist
+    "$python" -m pip wheel -q --no-deps --no-cache-dir ./*.tar.gz
+    package="$(echo ./*.whl)[chart,dask,examples,onnx]"
+    ;;
 wheel)
     build_sdist
     "$python" -m pip wheel -q --no-deps --no-cache-dir ./*.tar.gz
@@ -43,7 +50,7 @@ git)
     package=git+$("$python" -c 'import pathlib, sys; print(pathlib.Path(sys.argv[1]).as_uri())' "$root")
     ;;
 *)
-    echo "usage: $0 wheel | sdist | git" >&2
+    echo "usage: $0 wheel | sdist | git | lowest" >&2
     exit 2
     ;;
 esac
@@ -57,6 +64,7 @@ if [ -e "$root/.venv/pocl/lib/libpocl.so" ] && ! env/bin/acl devices >/dev/null 
 fi
 
 env/bin/python "$root/scripts/use_install.py" source
+[ "$1" != lowest ] || env/bin/python "$root/scripts/use_extras.py"
 for example in gemm sketch; do
     eval "cc \"\$root/examples/c/$example.c\" $(env/bin/acl config --cflags --libs) -lm -o $example"
     "./$example"

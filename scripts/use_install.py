@@ -1,4 +1,4 @@
-"""What check_install.sh asks of a new installation, which has none of the extras."""
+"""What check_install.sh asks of a new installation, which needs none of the extras."""
 
 import subprocess
 import sys
