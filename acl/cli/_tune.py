@@ -191,7 +191,12 @@ def tune(
         failures = (f"{each.config}: {each.detail}" for result in results for each in result.failures)
         why = next(failures, "the device can run none of those that were asked for")
         raise acl.DeviceError(f"no config ran, so {output} was not written; {why}")
-    paths = files.save(results, partial=interrupted or (budget > 0 and any(map(unreached, results))))
+    if missed := [each for result in results for each in unreached(result)]:
+        complain(
+            f"acl: warning: {len(missed)} of the shapes were not timed, such as {missed[0]} "
+            f"{missed[0].dtype}, so the file is untuned for them; run again, or with a larger --budget"
+        )
+    paths = files.save(results, partial=interrupted or bool(budget and missed))
     if as_json:
         print_json(report_json(results, paths, record))
     else:

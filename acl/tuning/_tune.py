@@ -19,7 +19,7 @@ from acl.tuning._lists import distinct
 from acl.tuning._messages import Setup
 from acl.tuning._problem import Problem
 from acl.tuning._record import Board, Record
-from acl.tuning._result import Result, conclude, unreached
+from acl.tuning._result import Result, conclude
 from acl.tuning._search import Search, studies_of
 from acl.tuning._session import Session
 from acl.tuning._study import Study
@@ -63,6 +63,8 @@ def tune(
     The search goes on from what `record` has, and adds to it. With an `executor`, that runs the
     measurements, `tasks` batches at a time. `jobs` processes compile, by default one for each core. A
     candidate has hung once it takes `timeout` seconds more than any working one could.
+
+    There are trees however short the budget. A problem that it did not reach has no time in its outcome.
     """
     follow_environment()
     problems, started = _checked(problems, goal), time.monotonic()
@@ -144,11 +146,6 @@ def _result(board: Board, studies: Sequence[Study], goal: Goal) -> Result:
             warn(f"there is no {study.dtype} tree for {board.info.name}: no config that it may use has run")
     if goal.bf16_from_f16 and all(study.dtype != "f16" for study in studies):
         warn("there are no f16 shapes, so no bf16 tree is fitted to f16 times")
-    if missed := unreached(result):
-        warn(
-            f"{len(missed)} of {len(result.outcomes)} shapes were not timed, such as {missed[0]} "
-            f"{missed[0].dtype}, so the file is untuned for them; tune again with a larger budget"
-        )
     unproven = [o for o in result.outcomes if o.before.seconds is None and o.after.config != o.before.config]
     if unproven and not (goal.standalone or goal.upstream):
         first = unproven[0].problem

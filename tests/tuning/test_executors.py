@@ -50,8 +50,8 @@ def test_an_executor_that_always_fails_gives_its_error():
 
 
 def test_the_shortest_budget_still_gives_trees():
-    with pytest.warns(acl.AclWarning, match="2 of 2 shapes were not timed"):
-        (result,) = tuning.tune(PROBLEMS, 1e-9, executor=Farm({}, [simulation.BOARD]))
+    (result,) = tuning.tune(PROBLEMS, 1e-9, executor=Farm({}, [simulation.BOARD]))
+    assert [each.after.seconds for each in result.outcomes] == [None, None]
     assert result.heuristics.query("gemm-config", "gpu", "f32", **PROBLEMS[0].query).family == "built-in"
 
 
