@@ -57,16 +57,20 @@ def unreached(result: Result) -> list[Problem]:
     return [each.problem for each in result.outcomes if not each.candidates and each.problem not in failed]
 
 
-def conclude(board: Board, studies: Sequence[Study], goal: Goal) -> Result:
+def conclude(board: Board, studies: Sequence[Study], goal: Goal, *, may_guess: bool = False) -> Result:
+    def fit(study: Study, dtype: str) -> list[mlgo.Tree]:
+        fitted = _trees.fit(study, goal, dtype=dtype)
+        return _trees.guess(study, goal, dtype) if may_guess and not fitted else fitted
+
     trees: list[mlgo.Tree] = []
     outcomes: list[Outcome] = []
     for study in studies:
         study.learn()
-        own = _trees.fit(study, goal)
+        own = fit(study, study.dtype)
         trees += own
         outcomes += (_outcome(study, goal, *each) for each in enumerate(_trees.choices(study, own)))
         if goal.bf16_from_f16 and study.dtype == "f16" and all(each.dtype != "bf16" for each in studies):
-            trees += _trees.fit(study, goal, dtype="bf16")
+            trees += fit(study, "bf16")
     failures = tuple(failure for study in studies for failure in study.failures)
     return Result(board, mlgo.Heuristics(tuple(trees)), tuple(outcomes), failures)
 

@@ -30,8 +30,6 @@ def fit(study: Study, goal: Goal, *, dtype: str | None = None, draft: bool = Fal
     A draft may answer with configs that were never timed on a problem, which tells the search what to time.
     """
     fitter = _Fitter(study, goal, dtype or study.dtype)
-    if (goal.upstream or goal.standalone) and not draft and not np.isfinite(study.best_costs()).any():
-        return fitter.untimed()
     if goal.upstream:
         return fitter.upstream()
     if not goal.standalone:
@@ -40,6 +38,11 @@ def fit(study: Study, goal: Goal, *, dtype: str | None = None, draft: bool = Fal
     if trees and not draft and not goal.families and fitter.is_slower(trees):
         return fitter.standalone(guarded=True)
     return trees
+
+
+def guess(study: Study, goal: Goal, dtype: str) -> list[mlgo.Tree]:
+    """The trees to give where the budget ran out before `fit` had any times."""
+    return _Fitter(study, goal, dtype).untimed()
 
 
 def fitting_seconds(study: Study, goal: Goal) -> float:

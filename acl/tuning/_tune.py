@@ -98,7 +98,7 @@ def tune(
         for search in session.searches.values():
             search.catch_up()
         _require_runnable([each for search in session.searches.values() for each in search.studies], goal)
-        return [_result(search.board, search.studies, goal) for search in session.searches.values()]
+        return [_result(each.board, each.studies, goal, may_guess=True) for each in session.searches.values()]
     except KeyboardInterrupt as interrupt:
         raise Interrupted(from_record) from interrupt
 
@@ -138,9 +138,9 @@ def _require_runnable(studies: Sequence[Study], goal: Goal) -> None:
         raise InvalidArgumentError(f"{device.name} cannot run the family {family} in {problem.dtype}: {why}")
 
 
-def _result(board: Board, studies: Sequence[Study], goal: Goal) -> Result:
+def _result(board: Board, studies: Sequence[Study], goal: Goal, *, may_guess: bool = False) -> Result:
     """With a warning for what the file cannot promise."""
-    result = conclude(board, studies, goal)
+    result = conclude(board, studies, goal, may_guess=may_guess)
     for study in studies:
         if all(tree.dtype != study.dtype for tree in result.heuristics.trees):
             warn(f"there is no {study.dtype} tree for {board.info.name}: no config that it may use has run")
