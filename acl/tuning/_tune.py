@@ -63,6 +63,8 @@ def tune(
     The search goes on from what `record` has, and adds to it. With an `executor`, that runs the
     measurements, `tasks` batches at a time. `jobs` processes compile, by default one for each core. A
     candidate has hung once it takes `timeout` seconds more than any working one could.
+
+    There are trees however short the budget. A problem that it did not reach has no time in its outcome.
     """
     follow_environment()
     problems, started = _checked(problems, goal), time.monotonic()
@@ -91,11 +93,12 @@ def tune(
         else:
             session.run_through(executor, tasks, setup, timeout, jobs)
         if not session.searches:
-            raise DeviceError(f"no task of the executor ended within the budget of {math.ceil(budget)} s")
+            waited = time.monotonic() - started
+            raise DeviceError(f"no task of the executor ended in {waited:.0f} s; it needs a free worker")
         for search in session.searches.values():
             search.catch_up()
         _require_runnable([each for search in session.searches.values() for each in search.studies], goal)
-        return [_result(search.board, search.studies, goal) for search in session.searches.values()]
+        return [_result(each.board, each.studies, goal, may_guess=True) for each in session.searches.values()]
     except KeyboardInterrupt as interrupt:
         raise Interrupted(from_record) from interrupt
 
@@ -135,9 +138,9 @@ def _require_runnable(studies: Sequence[Study], goal: Goal) -> None:
         raise InvalidArgumentError(f"{device.name} cannot run the family {family} in {problem.dtype}: {why}")
 
 
-def _result(board: Board, studies: Sequence[Study], goal: Goal) -> Result:
+def _result(board: Board, studies: Sequence[Study], goal: Goal, *, may_guess: bool = False) -> Result:
     """With a warning for what the file cannot promise."""
-    result = conclude(board, studies, goal)
+    result = conclude(board, studies, goal, may_guess=may_guess)
     for study in studies:
         if all(tree.dtype != study.dtype for tree in result.heuristics.trees):
             warn(f"there is no {study.dtype} tree for {board.info.name}: no config that it may use has run")
