@@ -1,9 +1,12 @@
 """The kernel of a group with reductions; see kernels/rows/rows.cl."""
 
 import math
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from acl.core._device import DeviceInfo
+from acl.core._dtypes import FLOATS
 from acl.core._recipe import FULL_ALIGNMENT, Launch
 from acl.fusion._coordinates import Place
 from acl.fusion._emitter import Emitter, Tensors
@@ -22,7 +25,7 @@ from acl.writer._writer import SourceWriter
 
 _COMBINE = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum", "peak": "fmax"}
 _CPU_KEPT, _GPU_KEPT = 512, 8
-_RUN = 256
+_RUNS, _LONGEST_PLAIN_SUM = (16, 256), 32  # in steps
 _ITEMS_PER_UNIT = 1024
 
 
@@ -175,15 +178,8 @@ class _RowKernel:
         writer.line(f"{total.name} = {self._combiner(node, total.width)}({total.name}, {tile.name});")
         if emitter.device.is_cpu and geometry.along_row and geometry.kept and len(emitter.bound) == 1:
             self._fetch_ahead()
-        if node.kind == "sum" and geometry.steps > _CPU_KEPT:
-            # A work item walks a long way. Setting its sum aside now and then keeps rounding small.
-            earlier = emitter.name("earlier")
-            self.passes.append([f"{total.type} {earlier} = 0;"])
-            with writer.block(f"if (step % {_RUN} == {_RUN - 1})"):
-                writer.line(f"{earlier} += {total.name};")
-                writer.line(f"{total.name} = 0;")
-            self._end_pass()
-            writer.line(f"{total.name} += {earlier};")
+        if node.kind == "sum" and node.dtype in FLOATS and geometry.steps > _LONGEST_PLAIN_SUM:
+            self._end_pass_in_runs(total)
         else:
             self._end_pass()
 
@@ -198,6 +194,21 @@ class _RowKernel:
             writer.line(f"SHARE({shares}, {total.name}, {self._combiner(node, total.width)})")
         self.passes.append([writer.fragment()])
         emitter.bound[node] = total
+
+    def _end_pass_in_runs(self, total: Tile) -> None:
+        """End a sum's pass, setting the total aside after each run of steps, and those after each longer run.
+
+        Equal terms, such as padding, all round the same way, so one running sum's error grows with each.
+        """
+        sums = [total.name, *(self.emitter.name("earlier") for _ in _RUNS)]
+        self.passes.append([f"{total.type} {name} = 0;" for name in sums[1:]])
+        with ExitStack() as blocks:
+            for run, (recent, earlier) in zip(_RUNS, pairwise(sums), strict=True):
+                blocks.enter_context(self.writer.block(f"if (step % {run} == {run - 1})"))
+                self.writer.line(f"{earlier} += {recent};")
+                self.writer.line(f"{recent} = 0;")
+        self._end_pass()
+        self.writer.line(f"{total.name} = {' + '.join(sums)};")
 
     def _fetch_ahead(self) -> None:
         """The second pass works on kept values, so memory is free to bring the next row and the results."""
