@@ -67,10 +67,28 @@ class Graph:
     outputs: list[ValueInfo]
     opset: int
     unreadable: dict[str, str] = field(default_factory=dict)  # the types of constants that NumPy lacks
+    overridable: list[ValueInfo] = field(default_factory=list)  # inputs whose defaults are in `constants`
 
     def __post_init__(self) -> None:
         self._taken = {*self.constants, *self.producers(), *(each.name for each in self.inputs)}
         self._numbers = itertools.count()
+
+    def with_inputs(self, names: Collection[str]) -> "Graph":
+        """A copy to rewrite, in which these of the overridable constants are inputs."""
+        return Graph(
+            list(self.nodes),
+            {name: array for name, array in self.constants.items() if name not in names},
+            [*self.inputs, *(each for each in self.overridable if each.name in names)],
+            self.outputs,
+            self.opset,
+            {name: dtype for name, dtype in self.unreadable.items() if name not in names},
+            [each for each in self.overridable if each.name not in names],
+        )
+
+    @property
+    def stored_bytes(self) -> int:
+        """Of the constants, for a graph as it was read."""
+        return sum(array.nbytes for array in self.constants.values())
 
     def producers(self) -> dict[str, Node]:
         return {name: node for node in self.nodes for name in node.outputs if name}

@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 
 from acl.core._errors import AclError, InvalidArgumentError
+from acl.onnx._allowance import allowance
 from acl.onnx._graph import Node, release_inputs
 from acl.onnx._operators import OPERATORS, Site
 from acl.onnx._value import Value
 
+_MOST_KNOWN = 1 << 16  # elements in a list of extents, axes or the like
 
+
+@allowance()
 def lower_graph(
     nodes: Iterable[Node],
     values: dict[str, Value],
@@ -70,6 +74,8 @@ def _lower(
         if name in keywords:
             keywords[name] = np.asarray(keywords[name])
         elif place < len(inputs) and arguments[place] is not None:
+            if (size := arguments[place].size) > _MOST_KNOWN:
+                raise InvalidArgumentError(f"its {name} has {size:,} elements; the limit is {_MOST_KNOWN:,}")
             arguments[place] = arguments[place].array
     if "site" in definition.parameters:
         dtype = next(types[name] for name in node.outputs if name in types)
@@ -83,8 +89,7 @@ def _lower(
             if half and dtype == "float32" and not result.is_known and not wide:
                 stays = result.dtype == "float16" or (name == node.outputs[0] and _is_bounded(given))
                 dtype = "float16" if stays else dtype
-            stored = result.stored_as(dtype)
-            outputs[name] = stored if stored.builder else Value(stored.data, given[0].builder)
+            outputs[name] = (result if result.builder else given[0].known(result.data)).stored_as(dtype)
     return outputs
 
 

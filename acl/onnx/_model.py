@@ -1,38 +1,54 @@
 """Model: a graph that is checked and optimised, and the rules for what may be fed to it."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from acl.core._errors import InvalidArgumentError
 from acl.core._log import warn
+from acl.onnx._allowance import allowance
 from acl.onnx._errors import ModelError
 from acl.onnx._graph import Graph, ValueInfo
 from acl.onnx._passes import fold_constants, optimise
 from acl.onnx._precision import halved_nodes
 from acl.onnx._reader import ModelLike, label_of, read_model
-from acl.onnx._support import NEWEST_OPSET, planned_inputs, require_support, value_types
+from acl.onnx._support import NEWEST_OPSET, planned_inputs, require_opset, require_support, value_types
+from acl.onnx._tensors import numpy_type
+
+_MOST_VARIANTS = 8
 
 
 def supported_graph(source: ModelLike) -> Graph:
-    graph, label = read_model(source), label_of(source)
+    graph = read_model(source)
+    with allowance(graph.stored_bytes):
+        _fold_and_check(graph, label_of(source))
+    return graph
+
+
+def _fold_and_check(graph: Graph, label: str) -> None:
+    require_opset(graph, label)
     try:
         fold_constants(graph)
         require_support(graph, label)
     except (InvalidArgumentError, TypeError) as error:
         raise ModelError(f"cannot load {label}: {error}") from error
-    return graph
 
 
 class Model:
-    def __init__(self, source: ModelLike, half: bool = False, keep_f32: Iterable[str] = ()) -> None:
-        self.graph = graph = supported_graph(source)
-        if graph.opset > NEWEST_OPSET:
-            warn(f"{label_of(source)} has opset {graph.opset}, and is read as opset {NEWEST_OPSET}")
-        original = list(graph.nodes)
-        try:
-            optimise(graph)
-        except (TypeError, ValueError, LookupError) as error:
-            raise ModelError(f"cannot load {label_of(source)}: a node is malformed: {error}") from error
-        halved = halved_nodes(original, graph, keep_f32)
+    """An initializer that is also an input is a constant here. `taking` gives a model that is fed it."""
+
+    def __init__(self, graph: Graph, label: str, half: bool, keep_f32: Iterable[str]) -> None:
+        self.graph, self._label, self._half = graph, label, half
+        self._keep_f32 = tuple(keep_f32) if isinstance(keep_f32, Iterator) else keep_f32
+        self.overridable = {each.name: each for each in graph.overridable}
+        self._as_read = graph.with_inputs(()) if self.overridable else None
+        self._variants: dict[frozenset[str], Model] = {}
+        with allowance(graph.stored_bytes):
+            _fold_and_check(graph, label)
+            original = list(graph.nodes)
+            try:
+                optimise(graph)
+            except (TypeError, ValueError, LookupError) as error:
+                raise ModelError(f"cannot load {label}: a node is malformed: {error}") from error
+        halved = halved_nodes(original, graph, self._keep_f32)
         self.halved = halved if half else set()
         self.types = value_types(graph)
         self.planned = planned_inputs(graph)
@@ -41,6 +57,25 @@ class Model:
             each.name: ValueInfo(each.name, self.types[each.name], each.shape) for each in graph.outputs
         }
         self.output_names = graph.output_names
+        self.dtypes = {name: numpy_type(each.dtype) for name, each in self.inputs.items()}
+
+    @classmethod
+    def load(cls, source: ModelLike, half: bool = False, keep_f32: Iterable[str] = ()) -> "Model":
+        model = cls(read_model(source), label := label_of(source), half, keep_f32)
+        if model.graph.opset > NEWEST_OPSET:
+            warn(f"{label} has opset {model.graph.opset}, and is read as opset {NEWEST_OPSET}")
+        return model
+
+    def taking(self, names: Iterable[str]) -> "Model":
+        """The model for a feed with these names. It is optimised anew if they override initializers."""
+        if self._as_read is None or not (fed := frozenset(filter(self.overridable.__contains__, names))):
+            return self
+        if (variant := self._variants.get(fed)) is None:
+            label = f"{self._label} with {', '.join(map(repr, sorted(fed)))} fed"
+            variant = Model(self._as_read.with_inputs(fed), label, self._half, self._keep_f32)
+            # Replaced whole, since other threads may be reading it.
+            self._variants = dict([*self._variants.items(), (fed, variant)][-_MOST_VARIANTS:])
+        return variant
 
     def fixed_shapes(self) -> dict[str, Sequence[int]]:
         """Those of the inputs that have no free extent."""

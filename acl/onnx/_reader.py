@@ -128,7 +128,8 @@ def _graph(model: Any, path: Path | None) -> Graph:
     reader.read(source, {each.name: each.name for each in inputs})
     opset = max((each.version for each in model.opset_import if each.domain in _DOMAINS), default=1)
     outputs = [_info(each) for each in source.output]
-    return Graph(reader.nodes, reader.constants, inputs, outputs, opset, reader.unreadable)
+    overridable = [_info(each) for each in source.input if each.name in given]
+    return Graph(reader.nodes, reader.constants, inputs, outputs, opset, reader.unreadable, overridable)
 
 
 class _Reader:

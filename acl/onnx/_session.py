@@ -17,7 +17,7 @@ from acl.cl._stream import Stream
 from acl.cl._tensor import ClTensor, body_of
 from acl.core._checks import integer
 from acl.core._descriptor import TensorDescriptor
-from acl.core._dtypes import Array, DataType
+from acl.core._dtypes import Array
 from acl.core._errors import ArgumentTypeError, InvalidArgumentError, UnsupportedConfigError
 from acl.core._objects import Child
 from acl.onnx._compiled import ModelOperator
@@ -56,8 +56,7 @@ class Session(Child[Context]):
         if self._max_plans < 1:
             raise InvalidArgumentError(f"max_plans is {max_plans}; expected 1 or more")
         context = None if context is None else open_context(context)
-        self._model = Model(model, precision == "f16", keep_f32)
-        self._dtypes = {name: DataType(each.dtype).numpy for name, each in self._model.inputs.items()}
+        self._model = Model.load(model, precision == "f16", keep_f32)
         context = context or create_context()
         self._weights = Weights(context._engine)
         self._plans: OrderedDict[object, ModelPlan] = OrderedDict()
@@ -80,8 +79,12 @@ class Session(Child[Context]):
         return self._weights.shared_bytes
 
     def get_inputs(self) -> list[ValueInfo]:
-        """What a run must be given. Inputs that have initializers are constants, and are not listed."""
+        """What a run must be given. Inputs that have initializers are not listed."""
         return list(self._open_model().inputs.values())
+
+    def get_overridable_initializers(self) -> list[ValueInfo]:
+        """The inputs that have initializers. A run uses those unless it is given others."""
+        return list(self._open_model().overridable.values())
 
     def get_outputs(self) -> list[ValueInfo]:
         model = self._open_model()
@@ -120,12 +123,12 @@ class Session(Child[Context]):
     def compile(self, shapes: Mapping[str, Sequence[int]] | None = None) -> ModelOperator:
         """The model as an operator, for inputs of these shapes. Those with no free extent may be left out."""
         model, context = self._open_model(), open_context(self.context)
-        if model.planned:
+        if not isinstance(shapes, Mapping | None):
+            raise ArgumentTypeError(f"shapes must be a dict by name, not {type(shapes).__name__}")
+        if (model := model.taking(shapes or ())).planned:
             raise UnsupportedConfigError(
                 f"the input {min(model.planned)!r} decides a shape, so the model cannot be compiled ahead"
             )
-        if not isinstance(shapes, Mapping | None):
-            raise ArgumentTypeError(f"shapes must be a dict by name, not {type(shapes).__name__}")
         known = {**model.fixed_shapes(), **(shapes or {})}
         model.require_inputs(known)
         inputs = {name: TensorDescriptor(known[name], each.dtype) for name, each in model.inputs.items()}
@@ -147,31 +150,32 @@ class Session(Child[Context]):
             _process.refuse_after_fork()
         if not isinstance(given, Mapping):
             raise ArgumentTypeError(f"the inputs must be a dict by name, not {type(given).__name__}")
-        if given.keys() != self._dtypes.keys():
-            self._model.require_inputs(given)
+        model = self._model.taking(given)
+        if given.keys() != model.dtypes.keys():
+            model.require_inputs(given)
         feed: dict[str, Array | Body] = {}
-        for name, dtype in self._dtypes.items():
+        for name, dtype in model.dtypes.items():
             value = given[name]
             if type(value) is not np.ndarray or value.dtype != dtype:
-                value = self._converted(name, value, stream)
+                value = self._converted(model, name, value, stream)
             feed[name] = value
         return feed
 
-    def _converted(self, name: str, value: Any, stream: Stream) -> Array | Body:
-        expected, what, engine = self._model.inputs[name], f"the input {name!r}", self.context._engine
+    def _converted(self, model: Model, name: str, value: Any, stream: Stream) -> Array | Body:
+        expected, what, engine = model.inputs[name], f"the input {name!r}", self.context._engine
         if isinstance(value, ClTensor):
             body = body_of(value, what, self.context)
             body.require_memory(what)
             descriptor = body.descriptor
             if descriptor.dtype != expected.dtype:
                 raise ArgumentTypeError(f"{what} is {descriptor.dtype}; expected {expected}")
-            if name in self._model.planned:
+            if name in model.planned:
                 return _transfer.read(engine, body)
             if descriptor == (dense := TensorDescriptor(descriptor.shape, descriptor.dtype)):
                 return body
             engine.service(copier).run(stream, (body, copy := engine.body(dense)))
             return copy
-        array, dtype = _transfer.numbers(value), self._dtypes[name]
+        array, dtype = _transfer.numbers(value), model.dtypes[name]
         is_plain = not hasattr(value, "dtype")  # Python's numbers take the model's type, if they fit
         if is_plain and array.size and array.dtype.kind in "iu" and dtype.kind in "iu":
             for extreme in int(array.min()), int(array.max()):
@@ -197,9 +201,9 @@ class Session(Child[Context]):
         )
 
     def _plan(self, outputs: tuple[str, ...], feed: Mapping[str, Array | Body]) -> ModelPlan:
-        model = self._model
+        model = self._model.taking(feed)
         shapes = [each.descriptor.shape if isinstance(each, Body) else each.shape for each in feed.values()]
-        key = outputs, *shapes, *[np.asarray(feed[name]).tobytes() for name in model.planned]
+        key = outputs, *feed, *shapes, *[np.asarray(feed[name]).tobytes() for name in model.planned]
         try:
             self._plans.move_to_end(key)
             return self._plans[key]
@@ -215,7 +219,7 @@ class Session(Child[Context]):
     def _compile(
         self, outputs: Sequence[str], feed: Mapping[str, Array | Body], shapes: dict[str, tuple[int, ...]]
     ) -> ModelPlan:
-        model = self._model
+        model = self._model.taking(feed)
         model.require_outputs(outputs)
         model.require_shapes(shapes)
         known = {name: np.array(feed[name]) for name in model.planned}

@@ -11,7 +11,7 @@ from acl.onnx._operators import OPERATORS
 from acl.onnx._operators._shapes import READ_ONLY_SHAPES
 from acl.onnx._tensors import DEVICE_TYPES, HOST_TYPES
 
-NEWEST_OPSET = 29
+OLDEST_OPSET, NEWEST_OPSET = 7, 29
 MOST_PLANNED_ELEMENTS = 64  # in an input that decides a shape
 
 
@@ -70,6 +70,15 @@ def node_problems(node: Node, graph: Graph, used: Mapping[str, int]) -> Iterator
     if not problems and definition.check is not None and (problem := definition.check(node, graph)):
         problems.append(problem)
     yield from (f"{node.kind} with {problem}" for problem in problems)
+
+
+def require_opset(graph: Graph, label: str) -> None:
+    """Older operators broadcast by other rules, and some train unless they are told not to."""
+    if graph.opset < OLDEST_OPSET:
+        problem = f"opset {graph.opset} (supported: {OLDEST_OPSET} to {NEWEST_OPSET})"
+        raise UnsupportedModelError(
+            f"{label} has {problem}; convert it with onnx.version_converter", [problem]
+        )
 
 
 def require_support(graph: Graph, label: str) -> None:

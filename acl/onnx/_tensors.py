@@ -17,11 +17,11 @@ _NAMES = (
     *("float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4", "int4", "float4e2m1", "float8e8m0"),
 )
 _FIELDS = {
-    "float32": "float_data",
-    "float64": "double_data",
-    "int64": "int64_data",
-    "uint32": "uint64_data",
-    "uint64": "uint64_data",
+    "float32": ("float_data", "f4"),
+    "float64": ("double_data", "f8"),
+    "int64": ("int64_data", "i8"),
+    "uint32": ("uint64_data", "u8"),
+    "uint64": ("uint64_data", "u8"),
 }
 _EXTERNAL = 1
 
@@ -63,11 +63,28 @@ def read_tensor(tensor: Any, model: Path | None) -> Array:
     elif tensor.HasField("raw_data"):
         data = np.frombuffer(tensor.raw_data, np.uint8)
     else:
-        listed = np.array(getattr(tensor, _FIELDS.get(name, "int32_data")))
+        field, field_type = _FIELDS.get(name, ("int32_data", "i4"))
+        listed = np.array(getattr(tensor, field), field_type)
         data = listed.astype(np.uint16 if name.endswith("float16") else dtype).view(np.uint8)
     if data.size != size:
         raise ModelError(f"{what} is {name} {shape}, which takes {size:,} bytes, but has {data.size:,}")
     return data.view(dtype).reshape(shape)
+
+
+def _belongs_to(model: Path, data: Path) -> bool:
+    """Whether `data`, a path with no links in it, is in the model's folder or in the same hub cache.
+
+    A hub cache has links in REPOSITORY/snapshots, to files under REPOSITORY/blobs or under a folder of
+    blobs beside the repositories, which they share.
+    """
+    folder, file = model.parent.resolve(), model.resolve()
+    if data.is_relative_to(folder) or data.parent == file.parent:
+        return True
+    repositories = [each.parent for each in folder.parents if each.name == "snapshots"]
+    return any(
+        all({repository / "blobs", repository.parent / "blobs"} & {*each.parents} for each in (file, data))
+        for repository in repositories
+    )
 
 
 def _read_external(what: str, entries: dict[str, str], size: int, model: Path | None) -> Array:
@@ -81,9 +98,7 @@ def _read_external(what: str, entries: dict[str, str], size: int, model: Path | 
         path = Path(os.path.realpath(model.parent / location))
     except (ValueError, TypeError):
         raise ModelError(f"{what} has a damaged record of external data: {entries}") from None
-    # Model hubs keep a folder of links, to a model and its data that lie together in another folder.
-    inside = path.is_relative_to(model.parent.resolve()) or path.parent == model.resolve().parent
-    if os.path.isabs(location) or ".." in Path(location).parts or not inside:
+    if os.path.isabs(location) or ".." in Path(location).parts or not _belongs_to(model, path):
         raise ModelError(f"{what} is in {location!r}, but data is read only from the model's own folder")
     if not os.path.isfile(path):
         raise ModelError(f"{what} is in {location!r}, and the model's folder has no such file")

@@ -4,6 +4,7 @@ Work on known values is folded. Images that a convolution or a pool has moved to
 ONNX's NCHW shape, through all the work that does not care.
 """
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from acl.core._errors import UnsupportedConfigError
 from acl.fusion import TensorInfo
 from acl.fusion._nests import leaves, mapped
 from acl.onnx import _host
+from acl.onnx._allowance import affords, counted
 
 if TYPE_CHECKING:
     from acl.onnx._builder import Builder
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 FLOAT_TYPES = frozenset(("float32", "float16", "bfloat16"))
 TO_NHWC, TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
 HALF_MAX = 65504.0
-MOST_FOLDED = 1 << 27  # elements; a larger result is left to the device, which knows its own limits
+_MOST_LISTED = 1 << 20  # positions; more are made from two shorter lists
 
 
 class NeedsDeviceError(Exception):
@@ -134,18 +136,14 @@ class Value:
 
 
 def apply(name: str, *arguments: Any, **keywords: Any) -> Value:
-    """A function of acl.ops, or its counterpart in NumPy if there is one and all its operands are known."""
+    """A function of acl.ops, folded if its operands are known and the host can do it."""
     values = [value for value in leaves(arguments) if isinstance(value, Value)]
-    if name in _host.FUNCTIONS and all(value.is_known for value in values) and _is_small(name, values):
+    if all(value.is_known for value in values):
         arrays = mapped(arguments, lambda value: value.array if isinstance(value, Value) else value)
-        with np.errstate(all="ignore"):
-            return values[0].known(_host.FUNCTIONS[name](*arrays, **keywords))
+        if (result := _host.fold(name, arrays, keywords)) is not None:
+            return values[0].known(result)
     tensors = mapped(arguments, lambda value: value.tensor if isinstance(value, Value) else value)
     return Value(getattr(ops, name)(*tensors, **keywords), values[0].builder)
-
-
-def _is_small(name: str, operands: Sequence[Value]) -> bool:
-    return _host.result_size(name, [value.shape for value in operands]) <= MOST_FOLDED
 
 
 def each(name: str, *arguments: Any) -> Value:
@@ -172,10 +170,23 @@ def concat(parts: Sequence[Value], axis: int) -> Value:
 def pad(x: Value, widths: Sequence[tuple[int, int]], fill: float = 0, mode: str = "constant") -> Value:
     if x.nhwc is not None:
         return from_nhwc(pad(x.nhwc, [widths[axis] for axis in TO_NHWC], fill, mode))
-    if x.is_known and x.size <= 64:  # exporters pad lists of extents
+    size = math.prod(extent + sum(pair) for extent, pair in zip(x.shape, widths, strict=True))
+    if x.is_known and x.size <= 64 and size <= 512:  # exporters pad lists of extents
         filled: Any = {"constant_values": fill} if mode == "constant" else {}
         return x.known(np.pad(x.array, widths, mode, **filled))  # type: ignore[call-overload]
     return apply("pad", x, list(widths), fill, mode)
+
+
+def positions(like: Value, shape: tuple[int, ...], axis: int) -> Value:
+    """0, 1, 2... along one axis of a shape, and of length 1 along the others."""
+    count = shape[axis]
+    if count <= _MOST_LISTED and affords(8 * count):
+        numbers = like.known(counted(np.arange(count)))
+    else:
+        step = min(_MOST_LISTED, math.isqrt(count))
+        table = positions(like, (-(-count // step), step), 0) * step + positions(like, (step,), 0)
+        numbers = table.reshape((table.size,)).cut(0, slice(count))
+    return numbers.reshape([count if each == axis else 1 for each in range(len(shape))])
 
 
 def nhwc_view(x: Value) -> Value:

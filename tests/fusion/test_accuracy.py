@@ -106,3 +106,11 @@ def test_division_and_square_roots_are_numpys_bit_for_bit(dividing):
     writer.op_store(first, writer.op_unary("sqrt", top), i)
     acl.KernelOperator(dividing, writer.emit_kernel("divide"), x.size)(a, b)
     assert_array_equal([a.numpy(), b.numpy()], [roots, quotients])
+
+
+@pytest.mark.parametrize("length", [100, 512, 4099])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_equal_terms_such_as_padding_do_not_pile_up_rounding(ctx, length, axis):
+    values = np.random.default_rng(0).uniform(1, 2, 256).astype(np.float32)
+    x = np.repeat(np.expand_dims(values, axis), length, axis)
+    assert_allclose(ops.sum(ctx.tensor(x), axis).numpy(), values.astype(float) * length, rtol=8e-7)

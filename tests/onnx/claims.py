@@ -10,6 +10,7 @@ from onnx.backend.test.loader import load_model_tests
 
 from acl.onnx import backend
 from acl.onnx._operators import OPERATORS, _registry
+from acl.onnx._support import OLDEST_OPSET
 
 PAGE = Path(__file__).parents[2] / "docs" / "models.md"
 GENERATED = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.DOTALL)
@@ -31,7 +32,10 @@ _TYPES = {
 def node_cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the cases overflow and divide by zero on purpose
-        return load_model_tests(kind="node")
+        cases = load_model_tests(kind="node")
+    for opset in (opset for case in cases for opset in case.model.opset_import if not opset.domain):
+        opset.version = max(opset.version, OLDEST_OPSET)  # a case has the opset of its operator's last change
+    return cases
 
 
 @cache

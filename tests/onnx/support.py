@@ -5,6 +5,7 @@ import onnx
 import onnxruntime
 from onnx import numpy_helper, parser
 
+from acl.onnx._allowance import allowance
 from acl.onnx._model import supported_graph
 
 
@@ -45,7 +46,8 @@ def cosines(result, reference):
 
 def rewritten(source, rewrite):
     graph = supported_graph(source)
-    rewrite(graph)
+    with allowance():
+        rewrite(graph)
     graph.prune()
     return graph
 

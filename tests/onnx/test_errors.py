@@ -152,7 +152,7 @@ def test_a_file_cut_anywhere_is_called_truncated():
     whole = adding().SerializeToString()
     for length in range(1, len(whole)):
         with pytest.raises(ModelError, match="truncated"):
-            Model(whole[:length])
+            Model.load(whole[:length])
 
 
 @settings(max_examples=400)
@@ -164,7 +164,7 @@ def test_a_damaged_model_loads_or_raises_our_error(data):
     damaged = bytearray(model(text, w=noise(1, 2, 1, 1), v=[1.0, 2.0]).SerializeToString())
     damaged[data.draw(st.integers(0, len(damaged) - 3))] = data.draw(st.integers(0, 255))
     try:
-        loaded = Model(bytes(damaged))
+        loaded = Model.load(bytes(damaged))
     except (ModelError, UnsupportedModelError):
         return
     assert loaded.output_names

@@ -201,3 +201,53 @@ def test_images_move_to_nhwc_once(load):
 def test_together_they_leave_seven_steps_in_an_encoder_layer(load, bert):
     steps = {(kernel.nodes, kernel.operators) for kernel in load(bert).profile(sentences(20, 9)).kernels}
     assert len(steps) == 2 + 2 * 7
+
+
+SPECIAL = np.float32([np.nan, np.inf, -np.inf, 0, -30, 30, -1e30, 1e30])
+GELU = "s = Div(x, root) e = Erf(s) g = Add(e, one) p = Mul(x, g) y = Mul(p, half)"
+LAYER_NORM = """m = ReduceMean<axes=[-1]>(x) c = Sub(x, m) s = Pow(c, two) v = ReduceMean<axes=[-1]>(s)
+    e = Add(v, tiny) d = Sqrt(e) y = Div(c, d)"""
+PROJECTIONS = "p = MatMul(x, a) y = Add(p, bias) s = MatMul(x, b)"
+
+
+def assert_same_where_special(load, source, x):
+    for result, wanted in zip(load(source).run(None, {"x": x}), expected(source, {"x": x}), strict=True):
+        np.testing.assert_allclose(result, wanted, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("nodes", [GELU, LAYER_NORM, PROJECTIONS], ids=["gelu", "layer norm", "projections"])
+def test_a_rewrite_keeps_special_values_and_what_others_read(load, nodes):
+    text = f"(float[8,16] x) => (float[] y, float[] s) {{ {nodes} }}"
+    source, x = model(text, a=noise(16, 8), b=noise(16, 16), bias=noise(8), **NUMBERS), noise(8, 16)
+    x[:, 3] = SPECIAL
+    assert kinds(rewritten(source, passes.optimise)) != kinds(supported_graph(source))
+    assert_same_where_special(load, source, x)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "changed"),
+    [
+        (GELU, {"half": 0.500004}),
+        (GELU, {"root": 1.41421}),
+        (GELU, {"one": np.ones((1, 1))}),
+        (LAYER_NORM, {"two": 2.00001}),
+        (LAYER_NORM, {"tiny": -0.5}),
+        (LAYER_NORM, {"tiny": noise(16) ** 2}),
+    ],
+)
+def test_a_lookalike_is_left_alone(load, nodes, changed):
+    source = model(f"(float[8,16] x) => (float[] y) {{ {nodes} }}", **{**NUMBERS, **changed})
+    assert kinds(rewritten(source, passes.optimise)) == kinds(supported_graph(source))
+    assert_same_where_special(load, source, noise(8, 16))
+
+
+@pytest.mark.parametrize("variance", [1.0, 0.0])
+def test_batch_norm_after_a_convolution_keeps_special_values(load, variance):
+    text = """(float[1,2,1,8] x) => (float[] y) {
+        c = Conv(x, w) y = BatchNormalization<epsilon=0.0>(c, scale, shift, mean, variance) }"""
+    x = np.stack([SPECIAL, noise(8)]).reshape(1, 2, 1, 8)
+    vectors = {"scale": [2.0], "shift": [1.0], "mean": [3.0], "variance": [variance]}
+    source = model(text, w=np.reshape([1.0, -1], (1, 2, 1, 1)), **vectors)
+    with np.errstate(all="ignore"):
+        wanted = (x[:, :1].astype(float) - x[:, 1:] - 3) / np.sqrt(variance) * 2 + 1
+    np.testing.assert_allclose(load(source).run(None, {"x": x})[0], wanted, rtol=1e-5)

@@ -6,6 +6,7 @@ from acl.onnx._operators import (  # noqa: F401
     _images,
     _indexing,
     _normalization,
+    _powers,
     _products,
     _reductions,
     _resize,

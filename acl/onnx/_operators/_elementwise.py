@@ -4,10 +4,14 @@ import functools
 import math
 from typing import Any, Literal
 
+import numpy as np
+
 from acl.onnx._graph import Graph, Node
 from acl.onnx._operators._registry import BOOL, FLOAT, INTEGER, NUMBER, Flag, Site, operator
 from acl.onnx._tensors import type_name
 from acl.onnx._value import Value, each
+
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 def _unary(kind: str, name: str, *types: Any, **traits: Any) -> None:
@@ -73,15 +77,6 @@ def modulo(x: Value, y: Value, /, *, fmod: Flag = 0) -> Value:
     return each("fmod" if fmod else "remainder", x, y)
 
 
-@operator("Pow", FLOAT, wide=True)
-def power(x: Value, y: Value, /) -> Value:
-    if y.is_known and y.size == 1 and y.ndim <= x.ndim:
-        if (exponent := float(y.array.item())) == 0.5:  # a square root, except that of -inf and -0
-            return each("abs", each("where", each("equal", x, -math.inf), x, each("sqrt", x)))
-        return each("pow", x, exponent)
-    return each("pow", x, y)
-
-
 @operator("Where", BOOL, result=1, note="Chooses between values of any type")
 def where(condition: Value, x: Value, y: Value, /) -> Value:
     return each("where", condition, x, y)
@@ -94,7 +89,11 @@ def is_infinite(x: Value, /, *, detect_negative: Flag = 1, detect_positive: Flag
 
 
 @operator("Clip", NUMBER)
-def clip(x: Value, /, min: Value | float | None = None, max: Value | float | None = None) -> Value:
+def clip(
+    x: Value, /, min: Value | float | None = None, max: Value | float | None = None, *, site: Site
+) -> Value:
+    if site.opset < 11 and x.is_float:  # the bounds were attributes, with defaults
+        min, max = -_LARGEST if min is None else min, _LARGEST if max is None else max
     x = x if min is None else each("maximum", x, min)
     return x if max is None else each("minimum", x, max)
 
@@ -140,7 +139,7 @@ def leaky_relu(x: Value, /, *, alpha: float = 0.01) -> Value:
     return each("leaky_relu", x, alpha)
 
 
-@operator("PRelu", NUMBER, check=lambda node, graph: "an opset before 7" if graph.opset < 7 else None)
+@operator("PRelu", NUMBER)
 def parametric_relu(x: Value, slope: Value, /) -> Value:
     return each("where", each("less", x, 0), x * slope, x)
 

@@ -9,6 +9,7 @@ from acl.core._dtypes import DataType
 from acl.core._errors import InvalidArgumentError, UnsupportedConfigError
 from acl.core._recipe import FULL_ALIGNMENT
 from acl.kernels.elementwise._map import cpu_vector_width
+from acl.onnx._allowance import affords, counted
 from acl.onnx._graph import Graph, Node
 from acl.onnx._operators._registry import FLOAT, NUMBER, Flag, Ints, Site, operator
 from acl.onnx._value import TO_NHWC, Value, apply, from_nhwc, pad, reduce, to_nhwc
@@ -77,14 +78,15 @@ def _result(images: Value, like: Value) -> Value:
 def _unfold_rows(images: Value, weight: Value, window: _Window) -> tuple[Value, Value, _Window]:
     """The same convolution, with the pixels of each row of the window side by side as channels."""
     padded = pad(images, [(0, 0), (0, 0), window.pads[1], (0, 0)])
-    reach = np.arange(window.taps[1]) * window.dilations[1]
-    starts = np.arange(0, padded.shape[2] - reach[-1], window.strides[1])
-    if not starts.size:
+    width, apart = window.taps[1], window.dilations[1]
+    count = len(range(0, padded.shape[2] - (width - 1) * apart, window.strides[1]))
+    if not count or not affords(20 * count * width):
         return images, weight, window
-    rows = apply("gather", padded, images.known(starts[:, None] + reach, np.int32), 2)
+    places = np.arange(count)[:, None] * window.strides[1] + np.arange(width) * apart
+    rows = apply("gather", padded, images.known(counted(places.astype(np.int32))), 2)
     (taps, _), (stride, _), (dilation, _) = window.taps, window.strides, window.dilations
     column = _Window((taps, 1), (stride, 1), (dilation, 1), (window.pads[0], (0, 0)))
-    depth = reach.size * images.shape[3]
+    depth = width * images.shape[3]
     return rows.reshape((*rows.shape[:3], depth)), weight.reshape((*weight.shape[:2], 1, depth)), column
 
 

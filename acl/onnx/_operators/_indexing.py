@@ -4,15 +4,9 @@ import math
 
 import numpy as np
 
-from acl.core._dtypes import Array
 from acl.core._errors import InvalidArgumentError
 from acl.onnx._operators._registry import NUMBER, Flag, Known, Site, axis_of, operator
-from acl.onnx._value import Value, apply, each, pad
-
-
-def positions(shape: tuple[int, ...], axis: int) -> Array:
-    """0, 1, 2... along one axis of a shape, and of length 1 along the others."""
-    return np.arange(shape[axis]).reshape([-1 if each == axis else 1 for each in range(len(shape))])
+from acl.onnx._value import Value, apply, each, pad, positions
 
 
 @operator("Gather")
@@ -27,7 +21,7 @@ def gather(x: Value, indices: Value, /, *, site: Site, axis: int = 0) -> Value:
 
 def _offset(indices: Value, shape: tuple[int, ...], axis: int) -> Value:
     """How far into a dense tensor the indices lead. Looking that up also checks them."""
-    return apply("gather", indices.known(np.arange(shape[axis]) * math.prod(shape[axis + 1 :])), indices, 0)
+    return apply("gather", positions(indices, (shape[axis],), 0) * math.prod(shape[axis + 1 :]), indices, 0)
 
 
 @operator("GatherElements")
@@ -38,7 +32,7 @@ def gather_elements(x: Value, indices: Value, /, *, axis: int = 0) -> Value:
         if other != axis and wanted > extent:
             raise InvalidArgumentError(f"the indices are longer than the data along axis {other}")
         if other != axis and wanted > 1:
-            offsets += x.known(positions(indices.shape, other) * math.prod(x.shape[other + 1 :]))
+            offsets += positions(x, indices.shape, other) * math.prod(x.shape[other + 1 :])
     return apply("gather", x.reshape((x.size,)), offsets, 0)
 
 
@@ -52,7 +46,7 @@ def gather_nd(x: Value, indices: Value, /, *, batch_dims: int = 0) -> Value:
     ):
         raise InvalidArgumentError(f"the indices do not suit the data, with batch_dims={batch_dims}")
     batches = (*x.shape[:batch_dims], *[1] * (indices.ndim - 1 - batch_dims))
-    offsets = x.known(np.arange(math.prod(batches)).reshape(batches) * math.prod(x.shape[batch_dims:end]))
+    offsets = positions(x, (math.prod(batches),), 0).reshape(batches) * math.prod(x.shape[batch_dims:end])
     for axis in range(batch_dims, end):
         offsets += _offset(apply("index", indices, (..., axis - batch_dims)), x.shape[:end], axis)
     return apply("gather", x.reshape((math.prod(x.shape[:end]), *x.shape[end:])), offsets, 0)
@@ -61,7 +55,7 @@ def gather_nd(x: Value, indices: Value, /, *, batch_dims: int = 0) -> Value:
 @operator("Trilu")
 def triangle(x: Value, k: Known | None = None, /, *, upper: Flag = 1) -> Value:
     rows, columns = x.shape[-2:]
-    diagonal = x.known(np.arange(columns)) - x.known(np.arange(rows)[:, None])
+    diagonal = positions(x, (rows, columns), 1) - positions(x, (rows, columns), 0)
     kept = each("greater_equal" if upper else "less_equal", diagonal, 0 if k is None else int(k.item()))
     return each("where", kept, x, x.known(np.zeros((), bool)).stored_as(x.dtype))
 

@@ -2,7 +2,11 @@
 
 from typing import Literal
 
-from acl.onnx._operators._registry import FLOAT, Ints, Site, axis_of, operator
+import numpy as np
+
+from acl.onnx._graph import Graph, Node
+from acl.onnx._host import unrepeated
+from acl.onnx._operators._registry import FLOAT, Flag, Ints, Site, axis_of, axis_set, operator
 from acl.onnx._value import TO_NCHW, Value, apply, each, from_nhwc, pad, reduce
 
 
@@ -42,8 +46,7 @@ def log_softmax(x: Value, /, *, site: Site, axis: int | None = None) -> Value:
 
 @operator("acl.Standardize", FLOAT)
 def standardize(x: Value, /, *, site: Site, axes: Ints, epsilon: float) -> Value:
-    axes = tuple(axis_of(axis, x.ndim) for axis in axes)
-    return _along("layer_norm", x, axes, eps=epsilon).stored_as(site.product_type())
+    return _along("layer_norm", x, axis_set(axes, x.ndim), eps=epsilon).stored_as(site.product_type())
 
 
 @operator("LayerNormalization", FLOAT, outputs=3)
@@ -85,7 +88,12 @@ def _per_channel(values: Value, x: Value) -> Value:
     return values.reshape((values.size, *[1] * (x.ndim - 2)))
 
 
-@operator("BatchNormalization", FLOAT)
+def _training(node: Node, graph: Graph) -> str | None:
+    """Before opset 14, only the outputs say that the batch's own statistics are meant, used or not."""
+    return "the outputs of training mode" if any(node.outputs[1:]) else None
+
+
+@operator("BatchNormalization", FLOAT, check=_training, note="Inference only")
 def batch_norm(
     x: Value,
     scale: Value,
@@ -96,11 +104,18 @@ def batch_norm(
     *,
     epsilon: float = 1e-5,
     momentum: float = 0.9,
-    spatial: Literal[1] = 1,
+    spatial: Flag = 1,
     training_mode: Literal[0] = 0,
 ) -> Value:
+    def spread(values: Value) -> Value:
+        per_element = not spatial and values.size != x.shape[1]
+        return values.reshape(x.shape[1:]) if per_element else _per_channel(values, x)
+
     factor = scale / each("sqrt", variance.stored_as("float32") + epsilon)
-    return x * _per_channel(factor, x) + _per_channel(bias - mean * factor, x)
+    shift = bias - mean * factor
+    if shift.is_known and np.isfinite(unrepeated(shift.array)).all():
+        return x * spread(factor) + spread(shift)
+    return (x - spread(mean)) * spread(factor) + spread(bias)
 
 
 @operator("InstanceNormalization", FLOAT)

@@ -6,9 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from acl.onnx._operators._indexing import positions
-from acl.onnx._operators._registry import ANY, FLOAT, NUMBER, Flag, Known, axis_of, ints, operator
-from acl.onnx._value import Value, each, reduce
+from acl.onnx._operators._registry import ANY, FLOAT, NUMBER, Flag, Known, axis_of, axis_set, ints, operator
+from acl.onnx._value import Value, each, positions, reduce
 
 Reducer = Callable[[Value, Sequence[int]], Value]
 
@@ -24,8 +23,8 @@ def _reduction(kind: str, types: Collection[str], reducer: Reducer, wide: bool =
     def lower(
         x: Value, /, axes: Known | None = None, *, keepdims: Flag = 1, noop_with_empty_axes: Flag = 0
     ) -> Value:
-        chosen = [] if axes is None else [axis_of(axis, x.ndim) for axis in ints(axes)]
-        chosen = chosen if chosen or noop_with_empty_axes else list(range(x.ndim))
+        chosen = () if axes is None else axis_set(ints(axes), x.ndim)
+        chosen = chosen if chosen or noop_with_empty_axes else tuple(range(x.ndim))
         return _without(reducer(x, chosen), chosen, keepdims)
 
 
@@ -37,7 +36,7 @@ def _extreme(name: str, x: Value, axes: Sequence[int]) -> Value:
     else:
         least, greatest = (-math.inf, math.inf) if x.is_float else (False, True)  # type: ignore[assignment]
     shape = [1 if axis in axes else extent for axis, extent in enumerate(x.shape)]
-    return x.known(np.full(shape, least if name == "max" else greatest)).stored_as(x.dtype)
+    return x.known(least if name == "max" else greatest).stored_as(x.dtype).broadcast_to(shape)
 
 
 def _log_sum_exp(x: Value, axes: Sequence[int]) -> Value:
@@ -65,7 +64,7 @@ def _arg_extreme(kind: str, name: str) -> None:
         if x.dtype == "float16":  # the extreme and the elements must be rounded alike, stored or not
             x = each("cast", x.stored_as("float32"), "float16")
         found = each("logical_or", each("equal", x, reduce(name, x, axes)), each("isnan", x))
-        places = each("where", found, x.known(positions(x.shape, axis)), 0 if select_last_index else x.size)
+        places = each("where", found, positions(x, x.shape, axis), 0 if select_last_index else x.size)
         return _without(reduce("max" if select_last_index else "min", places, axes), axes, keepdims)
 
 

@@ -6,7 +6,7 @@ attribute which a later opset made an input. `Literal` lists the supported value
 """
 
 import inspect
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, TypeVar, get_args, get_origin
@@ -98,3 +98,15 @@ def axis_of(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise InvalidArgumentError(f"axis {axis} is out of range for {rank} dimensions")
     return axis % rank
+
+
+def axis_set(axes: Iterable[int], rank: int) -> Ints:
+    """For an operator to which naming an axis twice means the same as naming it once."""
+    return tuple(sorted({axis_of(axis, rank) for axis in axes}))
+
+
+def distinct_axes(axes: Sequence[int], rank: int) -> Ints:
+    """For an operator that has other values for each axis."""
+    if len(axis_set(axes, rank)) < len(axes):
+        raise InvalidArgumentError(f"the axes {list(axes)} name one twice; expected each at most once")
+    return tuple(axis % rank for axis in axes)

@@ -6,11 +6,13 @@ from typing import Literal
 import numpy as np
 
 from acl.core._dtypes import Array
-from acl.core._errors import InvalidArgumentError, UnsupportedConfigError
-from acl.onnx._operators._registry import FLOAT, Flag, Ints, Known, Site, axis_of, ints, operator
-from acl.onnx._value import MOST_FOLDED, TO_NCHW, Value, apply, from_nhwc
+from acl.core._errors import InvalidArgumentError
+from acl.onnx._allowance import counted, require_room
+from acl.onnx._operators._registry import FLOAT, Flag, Ints, Known, Site, distinct_axes, ints, operator
+from acl.onnx._value import TO_NCHW, Value, apply, from_nhwc
 
 _TIE = 1e-6  # a place this near to halfway counts as halfway
+_TABLE_BYTES = {"nearest": 32, "linear": 80, "cubic": 224}  # for each place, while they are worked out
 
 
 @operator("Resize", FLOAT)
@@ -36,7 +38,7 @@ def resize(
 ) -> Value:
     if site.opset < 11:  # its second input was then the scales
         scales, coordinate_transformation_mode = region, "asymmetric"
-    chosen = [axis_of(axis, x.ndim) for axis in axes or range(x.ndim)]
+    chosen = distinct_axes(axes or range(x.ndim), x.ndim)
     if sizes is not None and sizes.size:
         targets = [float(each) for each in ints(sizes)]
         factors = [target / x.shape[axis] for axis, target in zip(chosen, targets, strict=True)]
@@ -53,8 +55,7 @@ def resize(
     for axis, factor, target in zip(chosen, factors, targets, strict=True):
         if factor == 1:
             continue
-        if target > MOST_FOLDED:
-            raise UnsupportedConfigError(f"a side would be {target:,.0f}, and the limit is {MOST_FOLDED:,}")
+        require_room(math.ceil(target) * _TABLE_BYTES[mode], f"the tables for a side of {target:,.0f}")
         extent = x.shape[axis]
         # Where a place lies on the edge of a pixel, rounding picks the side. onnxruntime's is float32's.
         dtype = "float32" if mode == "nearest" else "float64"
@@ -71,7 +72,7 @@ def resize(
             weights /= weights.sum(axis=0)
         spread = (-1, *[1] * (x.ndim - 1 - axis))
         first, *rest = (
-            _take(x, axis, tap) * x.known(weight.reshape(spread), np.float32)
+            _take(x, axis, tap) * x.known(counted(weight.reshape(spread).astype(np.float32)))
             for tap, weight in zip(taps, weights, strict=True)
         )
         x = sum(rest, first)
@@ -114,4 +115,4 @@ def _cubic(distance: Array, a: float) -> Array:
 def _take(x: Value, axis: int, places: Array) -> Value:
     if x.nhwc is not None:
         return from_nhwc(_take(x.nhwc, TO_NCHW[axis], places))
-    return apply("gather", x, x.known(np.clip(places, 0, x.shape[axis] - 1), np.int32), axis)
+    return apply("gather", x, x.known(counted(np.clip(places, 0, x.shape[axis] - 1).astype(np.int32))), axis)

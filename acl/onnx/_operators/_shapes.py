@@ -7,10 +7,22 @@ from typing import Literal
 import numpy as np
 
 from acl.core._dtypes import Array
-from acl.core._errors import InvalidArgumentError, UnsupportedConfigError
+from acl.core._errors import InvalidArgumentError
+from acl.onnx._allowance import counted, require_room
 from acl.onnx._graph import Node
-from acl.onnx._operators._registry import NUMBER, Flag, Ints, Known, Site, axis_of, ints, operator
-from acl.onnx._value import MOST_FOLDED, Value, concat, pad
+from acl.onnx._operators._registry import (
+    NUMBER,
+    Flag,
+    Ints,
+    Known,
+    Site,
+    axis_of,
+    axis_set,
+    distinct_axes,
+    ints,
+    operator,
+)
+from acl.onnx._value import Value, concat, pad
 
 READ_ONLY_SHAPES = ("Shape", "Size")
 
@@ -39,9 +51,11 @@ def constant_of_shape(shape: Known, /, *, value: Array | None = None) -> Value:
 def arange(start: Known, limit: Known, delta: Known, /, *, stash_type: Literal[1] = 1) -> Value:
     first, step = start.item(), delta.item()
     count = max(0, -int((first - limit.item()) // step))
-    if count > MOST_FOLDED:
-        raise UnsupportedConfigError(f"it has {count:,} elements, and the limit is {MOST_FOLDED:,}")
-    return Value(first + np.arange(count) * step, None)
+    require_room(8 * count, f"its {count:,} elements")
+    numbers = np.arange(count, dtype=np.int64 if isinstance(step, int) else np.float64)
+    numbers *= step
+    numbers += first
+    return Value(counted(numbers), None)
 
 
 @operator("Reshape")
@@ -56,8 +70,10 @@ def flatten(x: Value, /, *, axis: int = 1) -> Value:
 
 
 @operator("Squeeze")
-def squeeze(x: Value, /, axes: Known | None = None) -> Value:
-    return x.reshape(np.squeeze(_stand_in(x), None if axes is None else tuple(ints(axes))).shape)
+def squeeze(x: Value, /, axes: Known | None = None, *, site: Site) -> Value:
+    """An empty input names no axis. An empty attribute, before opset 13, is as good as none."""
+    chosen = None if axes is None or (site.opset < 13 and not axes.size) else axis_set(ints(axes), x.ndim)
+    return x.reshape(np.squeeze(_stand_in(x), chosen).shape)
 
 
 @operator("Unsqueeze")
@@ -111,10 +127,9 @@ def split_up(
 def sliced(
     x: Value, /, starts: Known, ends: Known, axes: Known | None = None, steps: Known | None = None
 ) -> Value:
-    chosen = range(starts.size) if axes is None else ints(axes)
+    chosen = distinct_axes(range(starts.size) if axes is None else ints(axes), x.ndim)
     strides = [1] * starts.size if steps is None else ints(steps)
     for axis, start, end, step in zip(chosen, ints(starts), ints(ends), strides, strict=True):
-        axis = axis_of(axis, x.ndim)
         x = x.cut(axis, slice(max(start, -x.shape[axis]), end, step))
     return x
 
@@ -129,7 +144,7 @@ def padded(
     *,
     mode: Literal["constant", "edge", "reflect", "wrap"] = "constant",
 ) -> Value:
-    chosen = range(x.ndim) if axes is None else [axis_of(axis, x.ndim) for axis in ints(axes)]
+    chosen = range(x.ndim) if axes is None else distinct_axes(ints(axes), x.ndim)
     widths, amounts = [(0, 0)] * x.ndim, ints(pads)
     for axis, before, after in zip(chosen, amounts[: len(chosen)], amounts[len(chosen) :], strict=True):
         if (extent := x.shape[axis] + before + after) < 0:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from acl.onnx._allowance import affords, counted
 from acl.onnx._graph import Graph, Node
 from acl.onnx._passes._patterns import Match, Matcher, Op
 
@@ -19,6 +20,8 @@ def fold_batch_norm(graph: Graph) -> None:
             return None
         if any(name not in constants or constants[name].shape != weight.shape[:1] for name in vectors):
             return None
+        if not affords(weight.nbytes + 64 * len(weight)):
+            return None
         scale, shift, mean, variance, *bias = (constants[name].astype(np.float64) for name in vectors)
         with np.errstate(all="ignore"):
             factor = scale / np.sqrt(variance + norm.attributes.get("epsilon", 1e-5))
@@ -26,8 +29,9 @@ def fold_batch_norm(graph: Graph) -> None:
                 weight * factor.astype(np.float32).reshape(-1, *[1] * (weight.ndim - 1)),
                 ((sum(bias) - mean) * factor + shift).astype(np.float32),
             )
-        return replace(
-            conv, inputs=(conv.inputs[0], *map(graph.add_constant, folded)), outputs=norm.outputs[:1]
-        )
+        if not all(np.isfinite(each).all() for each in folded):  # infinite terms would sum to NaN
+            return None
+        names = [graph.add_constant(counted(each)) for each in folded]
+        return replace(conv, inputs=(conv.inputs[0], *names), outputs=norm.outputs[:1])
 
     matcher.rewrite(Op("BatchNormalization", Op("Conv", name="conv")), build)

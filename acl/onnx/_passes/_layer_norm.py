@@ -1,5 +1,6 @@
 """Recognises (x - mean) / sqrt(variance + epsilon). The scale and bias that follow fuse by themselves."""
 
+from acl.core._descriptor import MAX_DIMENSIONS
 from acl.onnx._graph import Graph, Node
 from acl.onnx._operators._registry import ints
 from acl.onnx._passes._patterns import Match, Matcher, Op
@@ -15,12 +16,14 @@ def recognise_layer_norm(graph: Graph) -> None:
     def axes_of(value: str) -> tuple[int, ...]:
         node = matcher.producers[value]
         listed = graph.constants.get(node.inputs[-1]) if len(node.inputs) > 1 else None
+        if listed is not None and listed.size > MAX_DIMENSIONS:
+            return ()
         axes = node.attributes.get("axes", ()) if listed is None else tuple(ints(listed))
         return axes if node.attributes.get("keepdims", 1) else ()
 
     def build(node: Node, match: Match) -> Node | None:
         axes, epsilon = axes_of(match["mean"]), matcher.scalar(match["epsilon"])
-        if not axes or axes != axes_of(match["variance"]) or epsilon is None:
+        if not axes or axes != axes_of(match["variance"]) or epsilon is None or not epsilon >= 0:
             return None
         return Node(
             "acl.Standardize", (match["x"],), node.outputs, {"axes": axes, "epsilon": epsilon}, node.name

@@ -7,6 +7,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from acl.onnx._allowance import affords, counted
 from acl.onnx._graph import Graph
 from acl.onnx._tensors import aligned
 
@@ -25,5 +26,6 @@ def lay_out_weights(graph: Graph) -> None:
             continue
         aliases[id(array), order].append(name)
     for (_, order), names in aliases.items():
-        array = aligned(graph.constants[names[0]].transpose(order)).transpose(np.argsort(order))
-        graph.constants |= dict.fromkeys(names, array)
+        if affords(graph.constants[names[0]].nbytes):
+            array = counted(aligned(graph.constants[names[0]].transpose(order)))
+            graph.constants |= dict.fromkeys(names, array.transpose(np.argsort(order)))

@@ -1,12 +1,14 @@
 """Finding a small expression in a graph.
 
-In a pattern, a string names any value, and must mean the same one each time; a float is a constant near
-it, which the match lists under that number; and a list offers alternatives.
+In a pattern, a string names any value, and must mean the same one each time; a float is a constant equal
+to it, which the match lists under that number; and a list offers alternatives.
 """
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
+
+import numpy as np
 
 from acl.onnx._graph import Graph, Node
 
@@ -14,6 +16,11 @@ Pattern: TypeAlias = "Op | str | float | list[Pattern]"
 Match: TypeAlias = dict[str, str]
 
 _COMMUTATIVE = ("Add", "Mul")
+
+
+def _stands_for(number: float, wanted: float) -> bool:
+    """An exporter may round a root either way. A number that float32 holds must be exact."""
+    return math.isclose(number, wanted, rel_tol=0 if float(np.float32(wanted)) == wanted else 2**-23)
 
 
 class Op:
@@ -45,7 +52,7 @@ class Matcher:
             if bound.get(pattern, value) == value:
                 yield {**bound, pattern: value}
         elif not isinstance(pattern, Op):
-            if (number := self.scalar(value)) is not None and math.isclose(number, pattern, rel_tol=1e-5):
+            if (number := self.scalar(value)) is not None and _stands_for(number, pattern):
                 yield {**bound, str(pattern): value}
         elif (node := self.producers.get(value)) is not None and node.kind == pattern.kind:
             for named in self.matches(pattern.name, value, bound) if pattern.name else [bound]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from acl.core._dtypes import Array
+from acl.onnx._allowance import affords, counted
 from acl.onnx._graph import Graph, Node
 
 _COLUMN_STEP = 8  # so that every part of the result stays aligned
@@ -34,9 +35,9 @@ def merge_projections(graph: Graph) -> None:
     replacements: dict[Node, list[Node]] = {}
     joined: dict[tuple[int, ...], str] = {}  # layers that share their weights share the merged one
     for parts in siblings.values():
-        if len(parts) > 1:
+        if len(parts) > 1 and affords(sum(part.weight.nbytes + part.bias.nbytes for part in parts)):
             if (key := tuple(id(part.weight) for part in parts)) not in joined:
-                joined[key] = graph.add_constant(np.concatenate([part.weight for part in parts], axis=1))
+                joined[key] = graph.add_constant(counted(np.concatenate([part.weight for part in parts], 1)))
             replacements |= {node: [] for part in parts for node in part.nodes}
             replacements[parts[0].nodes[0]] = _merged(parts, joined[key], graph)
     graph.nodes = [each for node in graph.nodes for each in replacements.get(node, [node])]
@@ -54,12 +55,12 @@ def _projection(product: Node, graph: Graph, users: dict[str, list[Node]]) -> _P
         bias = graph.constants.get(add.inputs[add.inputs[0] == result])
         if bias is not None and bias.shape == weight.shape[1:]:
             return _Projection((product, add), weight, bias)
-    return _Projection((product,), weight, np.zeros(weight.shape[1], weight.dtype))
+    return _Projection((product,), weight, np.broadcast_to(np.zeros((), weight.dtype), weight.shape[1]))
 
 
 def _merged(parts: list[_Projection], weight: str, graph: Graph) -> list[Node]:
     first, product, total = parts[0].nodes[0], graph.new_name(), graph.new_name()
-    bias = graph.add_constant(np.concatenate([part.bias for part in parts]))
+    bias = graph.add_constant(counted(np.concatenate([part.bias for part in parts])))
     widths = graph.add_constant(np.array([part.bias.size for part in parts], np.int64))
     results = tuple(part.nodes[-1].outputs[0] for part in parts)
     return [
