@@ -52,7 +52,7 @@ def arange(start: Known, limit: Known, delta: Known, /, *, stash_type: Literal[1
     first, step = start.item(), delta.item()
     count = max(0, -int((first - limit.item()) // step))
     require_room(8 * count, f"its {count:,} elements")
-    numbers = np.arange(count, dtype=np.int64 if isinstance(step, int) else np.float64)
+    numbers: Array = np.arange(count, dtype=np.int64 if isinstance(step, int) else np.float64)
     numbers *= step
     numbers += first
     return Value(counted(numbers), None)
