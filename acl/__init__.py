@@ -5,39 +5,50 @@ from typing import TYPE_CHECKING, Any
 
 from acl import configs
 from acl._factory import create_context
-from acl.cl._compile import CompileContext
-from acl.cl._context import ClContext, CpuContext
-from acl.cl._drivers import Device, devices
-from acl.cl._options import BuildOptions
-from acl.cl._queue import ClQueue
-from acl.cl._tensor import ClTensor
-from acl.core._descriptor import TensorDescriptor
-from acl.core._device import DeviceInfo
-from acl.core._dtypes import DataType
-from acl.core._enums import ActivationKind, ExecutionMode, Slot, Target, TuningMode
-from acl.core._errors import (
+from acl.core import (
     AclError,
     AclWarning,
+    ActivationKind,
+    Allocator,
     BuildError,
+    DataType,
     DeviceError,
+    DeviceInfo,
+    ExecutionMode,
+    IContext,
     InvalidArgumentError,
     InvalidStateError,
     InvalidTargetError,
+    IOperator,
+    IQueue,
+    ITensor,
     OutOfMemoryError,
     RangeError,
+    Slot,
     Status,
+    Target,
+    TensorDescriptor,
+    TensorPack,
+    TuningMode,
     UnsupportedConfigError,
     UnsupportedTargetError,
 )
-from acl.core._objects import Allocator, IContext, IOperator, IQueue, ITensor, TensorPack
-from acl.operators._activation import Activation
-from acl.operators._gemm import Gemm, gemm
-from acl.operators._operator import KernelInfo
+from acl.operators import Activation, Gemm, KernelInfo, gemm
+from acl.runtime import (
+    BuildOptions,
+    ClContext,
+    ClQueue,
+    ClTensor,
+    CompileContext,
+    CpuContext,
+    Device,
+    devices,
+)
 
 if TYPE_CHECKING:
     from acl import fusion, onnx, ops, tuning, writer
     from acl.fusion import ClWorkloadRuntime, GpuWorkloadContext, GpuWorkloadSketch, constant, fuse
-    from acl.operators._kernel_operator import KernelOperator
+    from acl.operators import KernelOperator
 
 __version__ = "0.1.0"
 

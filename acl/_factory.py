@@ -5,22 +5,35 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import mlgo
-from acl.cl._choice import open_engine
-from acl.cl._compile import PathLike
-from acl.cl._context import ClContext, CpuContext
-from acl.cl._drivers import DeviceLike
-from acl.cl._engine import Engine, Settings
-from acl.cl._process import ending_with_python
-from acl.cl._tensor import ClTensor
-from acl.core._checks import flag, instance, integer, member, path
-from acl.core._device import lineage
-from acl.core._enums import ExecutionMode, Target, TuningMode
-from acl.core._errors import ArgumentTypeError
-from acl.core._log import follow_environment, warn
-from acl.core._objects import Allocator
-from acl.core._syntax import tracing
-from acl.core._tuner import ShapeObserver
-from acl.operators._gemm import gemm
+from acl.core import (
+    Allocator,
+    ArgumentTypeError,
+    ExecutionMode,
+    ShapeObserver,
+    Target,
+    TuningMode,
+    flag,
+    follow_environment,
+    instance,
+    integer,
+    lineage,
+    member,
+    path,
+    tracing,
+    warn,
+)
+from acl.operators import gemm
+from acl.runtime import (
+    ClContext,
+    ClTensor,
+    CpuContext,
+    DeviceLike,
+    Engine,
+    PathLike,
+    Settings,
+    ending_with_python,
+    open_engine,
+)
 
 
 class _Arithmetic:
@@ -32,12 +45,12 @@ class _Arithmetic:
         return getattr(ops, name)(*arguments)
 
     def in_place(self, name: str, x: Any, y: Any, **keywords: Any) -> Any:
-        from acl.ops._updates import in_place
+        from acl.ops import in_place
 
         return in_place(x, name, y, **keywords)
 
     def assign(self, x: Any, views: Sequence[tuple[str, tuple[Any, ...]]], value: Any) -> Any:
-        from acl.ops._updates import assign
+        from acl.ops import assign
 
         return assign(x, views, value)
 
@@ -92,7 +105,7 @@ def create_context(
 
 def _tune(engine: Engine, dtype: str, query: Mapping[str, Any], mode: TuningMode) -> str | None:
     with ending_with_python():
-        from acl.tuning._first_use import tune_one
+        from acl.tuning import tune_one
 
         return tune_one(engine, dtype, query, mode)
 
@@ -100,7 +113,7 @@ def _tune(engine: Engine, dtype: str, query: Mapping[str, Any], mode: TuningMode
 def _shape_observers() -> tuple[ShapeObserver, ...]:
     if not (file := os.environ.get("ACL_RECORD_SHAPES")):
         return ()
-    from acl.tuning._recording import ShapeLog
+    from acl.tuning import ShapeLog
 
     return (ShapeLog(file),)
 

@@ -1,17 +1,22 @@
 """GEMM configs: a frozen dataclass for each kernel family. Each prints as a leaf of a heuristics file."""
 
 import mlgo
-from acl.core._checks import instance as _instance
-from acl.core._errors import InvalidArgumentError
-from acl.kernels._registry import make_config as _make_config
-from acl.kernels.cpu._family import CpuConfig
-from acl.kernels.cpu_skinny._family import CpuSkinnyConfig
-from acl.kernels.gemm._config import GemmConfig
-from acl.kernels.hopper._family import HopperConfig, HopperF32Config
-from acl.kernels.mma._family import MmaConfig
-from acl.kernels.skinny._family import SkinnyConfig
-from acl.kernels.tiled._family import TiledConfig
-from acl.kernels.upstream._family import NativeConfig, ReshapedConfig, ReshapedOnlyRhsConfig
+from acl.core import InvalidArgumentError
+from acl.core import instance as _instance
+from acl.kernels import (
+    CpuConfig,
+    CpuSkinnyConfig,
+    GemmConfig,
+    HopperConfig,
+    HopperF32Config,
+    MmaConfig,
+    NativeConfig,
+    ReshapedConfig,
+    ReshapedOnlyRhsConfig,
+    SkinnyConfig,
+    TiledConfig,
+)
+from acl.kernels import make_config as _make_config
 
 __all__ = [
     "CpuConfig",

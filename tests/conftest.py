@@ -40,7 +40,7 @@ def create_discrete(cache_folder):
 
     def create(**options):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("acl.cl._engine.probe", lambda compiler, stream: 0)
+            patch.setattr("acl.runtime._engine.probe", lambda compiler, stream: 0)
             return acl.create_context(**options)
 
     return create
@@ -48,6 +48,6 @@ def create_discrete(cache_folder):
 
 @pytest.fixture(autouse=True)
 def no_slow_builds(caplog):
-    """A kernel that calls a built-in which `acl.cl._builtins` lacks would still work, so only this tells."""
+    """A kernel that calls a built-in which the table for PoCL lacks would still work, so only this tells."""
     yield
     assert not [each.message for each in caplog.get_records("call") if "whole header" in each.message]

@@ -2,7 +2,7 @@
 
 from acl.benchmark._peers import Peer, PeerName, open_peers
 from acl.benchmark._run import OURS, OURS_CONSTANT, Measurement, Result, measure
-from acl.benchmark._shapes import Shape, read_shapes
+from acl.benchmark._shapes import BUILT_IN_LIST, Shape, read_shapes, read_shapes_for
 from acl.benchmark._summary import Mean, means
 
 __all__ = [

@@ -6,10 +6,8 @@ from functools import cache, cached_property
 import numpy as np
 
 from acl.benchmark._shapes import Shape
-from acl.cl._context import ClContext
-from acl.cl._tensor import ClTensor
-from acl.core._descriptor import TensorDescriptor
-from acl.core._dtypes import Array, DataType
+from acl.core import Array, DataType, TensorDescriptor
+from acl.runtime import ClContext, ClTensor
 
 _TOLERANCES = {DataType.FLOAT32: 1e-5, DataType.FLOAT16: 1e-3, DataType.BFLOAT16: 8e-3}
 _DEEPEST_WITHIN_TOLERANCE = 16384  # past this k, the rounding of f32 sums grows with its square root

@@ -5,9 +5,8 @@ from ctypes import c_float, c_int, c_size_t, c_void_p
 
 from acl.benchmark._case import Case
 from acl.benchmark._timing import Contender
-from acl.cl._tensor import ClTensor
-from acl.core._dtypes import DataType
-from acl.core._errors import DeviceError
+from acl.core import DataType, DeviceError
+from acl.runtime import ClTensor
 
 _LIBRARY = "libclblast.so.1"
 _ROW_MAJOR, _AS_STORED, _TRANSPOSED = 101, 111, 112

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from itertools import chain, islice, product
 
-from acl.core._errors import InvalidArgumentError
+from acl.core import InvalidArgumentError
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_ROWS = 100

@@ -6,9 +6,7 @@ from typing import Any
 
 from acl.benchmark._case import Case
 from acl.benchmark._timing import Contender
-from acl.core._device import DeviceInfo
-from acl.core._dtypes import Array
-from acl.core._errors import UnsupportedTargetError
+from acl.core import Array, DeviceInfo, UnsupportedTargetError
 
 # A graph holds enough small products to hide the cost of launching it.
 _GRAPH_PRODUCTS = 32

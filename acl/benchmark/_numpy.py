@@ -4,7 +4,7 @@ import numpy as np
 
 from acl.benchmark._case import Case
 from acl.benchmark._timing import Contender
-from acl.core._dtypes import DataType
+from acl.core import DataType
 
 _SPIN_SECONDS = 0.12  # OpenBLAS's threads spin for 2^28 clock ticks after a call
 

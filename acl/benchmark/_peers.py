@@ -9,9 +9,7 @@ from acl.benchmark._clblast import ClBlast
 from acl.benchmark._cublas import CuBlas
 from acl.benchmark._numpy import NumPy
 from acl.benchmark._timing import Contender
-from acl.core._device import DeviceInfo
-from acl.core._errors import UnsupportedTargetError
-from acl.core._log import logger
+from acl.core import DeviceInfo, UnsupportedTargetError, logger
 
 
 class PeerName(StrEnum):

@@ -7,10 +7,10 @@ from acl.benchmark._case import Case
 from acl.benchmark._peers import Peer
 from acl.benchmark._shapes import Shape
 from acl.benchmark._timing import Contender, time_in_turn
-from acl.cl._context import ClContext
-from acl.core._dtypes import DataType, DataTypeLike, data_type
-from acl.kernels.gemm._config import GemmConfig
-from acl.operators._gemm import Gemm
+from acl.core import DataType, DataTypeLike, data_type
+from acl.kernels import GemmConfig
+from acl.operators import Gemm
+from acl.runtime import ClContext
 
 OURS = "acl"
 OURS_CONSTANT = "acl-constant"

@@ -8,9 +8,8 @@ from importlib.resources import files
 from typing import TypeVar
 
 from acl.benchmark._csv import Row, read_rows, whole_number
-from acl.core._dtypes import FLOATS, DataType
-from acl.core._errors import InvalidArgumentError
-from acl.kernels.gemm._problem import MAX_EXTENT
+from acl.core import FLOATS, DataType, InvalidArgumentError
+from acl.graph import MAX_EXTENT
 
 BUILT_IN_LIST = files(__package__).joinpath("gemm-shapes.csv")
 MAX_FILE_BYTES = 4 << 20

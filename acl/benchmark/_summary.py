@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 
 from acl.benchmark._run import OURS, OURS_CONSTANT, Result
-from acl.core._dtypes import DataType
+from acl.core import DataType
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from acl.core._dtypes import Array
+from acl.core import Array
 
 _ROUNDS, _MOST_ROUNDS = 5, 21
 _SAMPLE_SECONDS = 0.04  # a larger budget buys more samples before it buys longer ones

@@ -7,14 +7,13 @@ from typing import Annotated
 import typer
 
 import acl
-from acl.benchmark import PeerName, Result, Shape, measure, open_peers
-from acl.benchmark._shapes import BUILT_IN_LIST, read_shapes_for
+from acl.benchmark import BUILT_IN_LIST, PeerName, Result, Shape, measure, open_peers, read_shapes_for
 from acl.cli import _options
 from acl.cli._bench_report import print_report, report_json
 from acl.cli._files import check_outputs, replacing, spare_name
 from acl.cli._output import complain, json_text, print_json, printable
 from acl.cli._signals import sigterm_as_ctrl_c
-from acl.core._dtypes import FLOATS
+from acl.core import FLOATS
 
 _Job = tuple[Shape, acl.DataType]
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import acl
 from acl.benchmark import OURS, OURS_CONSTANT, Mean, Measurement, Peer, Result, means
 from acl.cli._output import print_fields, print_line, print_table
-from acl.core._dtypes import FLOATS
+from acl.core import FLOATS
 
 _OUR_SIDES = OURS, OURS_CONSTANT
 

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from acl.cl._cache import MAX_BYTES, DiskCache
 from acl.cli import _options
 from acl.cli._output import print_fields, print_json, print_line, size_text
-from acl.operators._tuned import tuned_files
+from acl.operators import tuned_files
+from acl.runtime import MAX_BYTES, DiskCache
 
 app = typer.Typer(help="Describe or clear the cache of compiled programs.", no_args_is_help=True)
 

@@ -8,10 +8,9 @@ import pyopencl as cl
 import typer
 
 import acl
-from acl.cl._drivers import HOW_TO_GET_A_DRIVER
-from acl.cl._engine import Engine, Settings
 from acl.cli import _options
 from acl.cli._output import complain, fail, print_json, print_line, print_table, size_text
+from acl.runtime import HOW_TO_GET_A_DRIVER, Engine, Settings
 
 
 def devices(

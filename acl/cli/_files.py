@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from acl.core._errors import InvalidArgumentError
-from acl.operators._selection import built_in_files
+from acl.core import InvalidArgumentError
+from acl.operators import built_in_files
 
 _Name = str | os.PathLike[str]
 

@@ -11,7 +11,7 @@ from acl.cli import _options
 from acl.cli._files import check_outputs, replacing
 from acl.cli._npy import SAVED_BFLOAT16, read_array, savable, write_array
 from acl.cli._output import complain, print_fields, print_json, size_text
-from acl.core._dtypes import FLOATS, Array
+from acl.core import FLOATS, Array
 
 
 def gemm(

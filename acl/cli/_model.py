@@ -69,7 +69,7 @@ def model_files(path: str | None) -> list[Path]:
     """The model and its external data."""
     if path is None:
         return []
-    from acl.onnx._reader import files_of
+    from acl.onnx import files_of
 
     return files_of(path)
 

@@ -13,8 +13,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from acl.core._dtypes import Array
-from acl.core._errors import InvalidArgumentError
+from acl.core import Array, InvalidArgumentError
 
 # .npy has no name for bfloat16, so numpy.save writes it as two raw bytes.
 SAVED_BFLOAT16 = np.dtype("V2")

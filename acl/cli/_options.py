@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import acl
-from acl.core._dtypes import FLOATS
+from acl.core import FLOATS
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Device = Annotated[

@@ -18,7 +18,7 @@ from acl.cli import _model, _options
 from acl.cli._files import check_outputs, replacing
 from acl.cli._npy import SAVED_BFLOAT16, read_archive, read_array, savable, write_archive, write_array
 from acl.cli._output import print_fields, print_json, print_line, print_table, size_text
-from acl.core._dtypes import FLOATS, Array
+from acl.core import FLOATS, Array
 
 if TYPE_CHECKING:
     from acl.onnx import Profile, Session, ValueInfo

@@ -9,8 +9,8 @@ import numpy as np
 
 import acl
 from acl import ops
-from acl.core._dtypes import FLOATS, Array
-from acl.kernels._registry import FAMILIES, make_config, objection
+from acl.core import FLOATS, Array
+from acl.kernels import FAMILIES, make_config, objection
 
 _Case = Callable[[acl.ClContext], tuple[acl.ClTensor, Array]]  # our result, and NumPy's
 _TOLERANCES = {"f32": 1e-5, "f16": 2e-3, "bf16": 1.6e-2}

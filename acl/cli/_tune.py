@@ -15,7 +15,7 @@ import mlgo
 from acl.cli import _model, _options
 from acl.cli._output import complain, print_json
 from acl.cli._signals import sigterm_as_ctrl_c
-from acl.core._dtypes import FLOATS
+from acl.core import FLOATS
 
 if TYPE_CHECKING:
     from acl.tuning import Problem, Progress
@@ -112,9 +112,7 @@ def tune(
     from acl import tuning
     from acl.cli._tune_files import TuneFiles
     from acl.cli._tune_report import print_report, report_json
-    from acl.tuning._chart import chart_format
-    from acl.tuning._result import has_times, unreached
-    from acl.tuning._tune import Interrupted
+    from acl.tuning import Interrupted, chart_format, has_times, unreached
 
     if not 0 <= budget < math.inf:
         raise typer.BadParameter("it must be a number of seconds, from 0 up", param_hint="--budget")

@@ -8,9 +8,8 @@ from pathlib import Path
 import mlgo
 from acl.cli._files import check_outputs, identity, is_stream, replacing, spare_name
 from acl.cli._output import complain
-from acl.core._errors import InvalidArgumentError
-from acl.tuning import Result
-from acl.tuning._chart import chart_format, draw_chart
+from acl.core import InvalidArgumentError
+from acl.tuning import Result, chart_format, draw_chart
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,63 @@
 """The object model, data types and errors. Knows nothing of OpenCL."""
 
-__all__: list[str] = []
+from acl.core import _views as views
+from acl.core._checks import flag, instance, integer, integers, member, path, real
+from acl.core._descriptor import (
+    MAX_DIMENSIONS,
+    TensorDescriptor,
+    byte_range,
+    dense_strides,
+    element_strides,
+    may_overlap_itself,
+)
+from acl.core._device import POCL, DeviceInfo, has_tensor_cores, lineage, nvidia_driver_version, pocl_version
+from acl.core._dtypes import FLOATS, Array, DataType, DataTypeLike, data_type, saturated
+from acl.core._enums import ActivationKind, ExecutionMode, Slot, Target, TuningMode
+from acl.core._errors import (
+    AclError,
+    AclWarning,
+    ArgumentTypeError,
+    BuildError,
+    DeviceError,
+    ExchangeError,
+    InvalidArgumentError,
+    InvalidStateError,
+    InvalidTargetError,
+    OutOfMemoryError,
+    RangeError,
+    Status,
+    TensorIndexError,
+    UnsupportedConfigError,
+    UnsupportedTargetError,
+)
+from acl.core._log import follow_environment, logger, warn
+from acl.core._nests import MAX_NESTING, NESTS, Keyed, arranged, keyed, leaves, mapped
+from acl.core._objects import (
+    Allocator,
+    Arithmetic,
+    Child,
+    Closeable,
+    IContext,
+    IOperator,
+    IQueue,
+    ITensor,
+    TensorPack,
+)
+from acl.core._recent import Recent
+from acl.core._recipe import (
+    FULL_ALIGNMENT,
+    Argument,
+    Fault,
+    Launch,
+    Layout,
+    Offset,
+    Pointer,
+    Recipe,
+    StatusWord,
+    lay_out,
+    renamed,
+)
+from acl.core._sizes import ceil_div, even_step, packed_batch, power_of_two, round_up
+from acl.core._syntax import Axes, TensorSyntax, refuse_in_trace, tracing
+from acl.core._tuner import ShapeObserver, Tuner
+from acl.core._views import broadcast, merge_axes

@@ -7,7 +7,9 @@ from bisect import insort
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
+
+from acl.core._descriptor import TensorDescriptor
 
 # Kernels may assume this much alignment of a tensor's first element unless they are told less.
 FULL_ALIGNMENT = 16
@@ -117,3 +119,10 @@ def lay_out(recipe: Recipe) -> tuple[dict[str, int], int]:
         insort(taken, (offset, offset + size, born, gone))
         offsets[name], total = offset, max(total, offset + size)
     return offsets, total
+
+
+class Layout(NamedTuple):
+    """All about a tensor that a kernel's code can depend on."""
+
+    descriptor: TensorDescriptor
+    alignment: int = FULL_ALIGNMENT

@@ -1,19 +1,17 @@
 """The kernel of a group that is one attention."""
 
-from acl.cl._engine import Engine
-from acl.core._device import DeviceInfo
-from acl.core._recipe import Launch
-from acl.fusion._emitter import Tensors
-from acl.fusion._grouping import memory_of
-from acl.fusion._nodes import Attention
-from acl.kernels.attention._launch import (
+from acl.core import DeviceInfo, Launch
+from acl.graph import Attention, memory_of
+from acl.kernels import (
     AttentionProblem,
+    MmaConfig,
+    Tensors,
     portable_launch,
     suits_tensor_cores,
     tensor_core_launch,
 )
-from acl.kernels.mma._family import MmaConfig
-from acl.operators._trial import Trials
+from acl.operators import Trials
+from acl.runtime import Engine
 
 
 def attention_launch(node: Attention, tensors: Tensors, engine: Engine, device: DeviceInfo) -> Launch:

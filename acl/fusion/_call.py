@@ -7,16 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from acl.cl._context import Context
-from acl.cl._storage import Body
-from acl.cl._tensor import ClTensor, body_of
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError
-from acl.fusion._nests import MAX_NESTING, NESTS, mapped
+from acl.core import MAX_NESTING, NESTS, ArgumentTypeError, InvalidArgumentError, mapped
 from acl.fusion._surroundings import atom_key, is_atom
+from acl.runtime import Body, ClTensor, Context, body_of
 
 
 @dataclass(frozen=True)
-class Place:
+class Position:
     position: int
 
 
@@ -32,9 +29,9 @@ class Call:
         self.key = *map(self._key, arguments), self._key(keywords, 0) if keywords else None
 
     def without_tensors(self) -> "Call":
-        """The call with a Place for each tensor, so that it keeps none alive."""
+        """The call with a Position for each tensor, so that it keeps none alive."""
         blank = copy(self)
-        blank.arguments, blank.keywords = self.replaced(Place)
+        blank.arguments, blank.keywords = self.replaced(Position)
         blank.context, blank.bodies, blank.positions = None, [], {}
         return blank
 
@@ -49,7 +46,7 @@ class Call:
         def replace(value: Any) -> Any:
             if isinstance(value, ClTensor):
                 return stand_in(self.positions[value._body])
-            return stand_in(value.position) if isinstance(value, Place) else value
+            return stand_in(value.position) if isinstance(value, Position) else value
 
         return mapped(self.arguments, replace), mapped(self.keywords, replace)
 

@@ -5,14 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
-from acl.cl._cache import digest
-from acl.cl._engine import Engine
-from acl.cl._runner import Runner
-from acl.cl._storage import Body, Storage
-from acl.cl._stream import Stream
-from acl.core._descriptor import TensorDescriptor
-from acl.core._recipe import Offset, Pointer
+from acl.core import Offset, Pointer, TensorDescriptor
 from acl.fusion._steps import Step
+from acl.runtime import Body, Engine, Runner, Storage, Stream, digest
 
 _unshared = itertools.count()
 

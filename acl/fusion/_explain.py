@@ -7,17 +7,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from acl.cl import _transfer
-from acl.cl._runner import Runner
-from acl.cl._storage import Body
-from acl.cl._stream import Stream
-from acl.core._descriptor import TensorDescriptor
+from acl.core import TensorDescriptor
 from acl.fusion._constants import run_step
-from acl.fusion._nodes import Input, Node, Scalar, Viewed, ancestry
 from acl.fusion._program import Program
 from acl.fusion._steps import Step
-from acl.kernels.gemm._config import GemmConfig
-from acl.operators._selection import ConfigSource
+from acl.graph import Input, Node, Scalar, Viewed, ancestry
+from acl.kernels import GemmConfig
+from acl.operators import ConfigSource
+from acl.runtime import Body, Runner, Stream, transfer
 
 _SAMPLE_SECONDS = 0.002
 
@@ -58,7 +55,7 @@ def explain(program: Program, inputs: Sequence[Body] | None) -> Explanation:
         inputs = [engine.body(node.descriptor) for node in program.inputs.values()]
         for body in inputs:
             whole = Body(TensorDescriptor(body.end, "uint8"), body.storage)
-            _transfer.write(engine, whole, np.broadcast_to(np.uint8(0), body.end))
+            transfer.write(engine, whole, np.broadcast_to(np.uint8(0), body.end))
     bodies = dict(zip(program.inputs, inputs, strict=True))
     bodies |= zip(program.prepared, program.prepare(engine.stream, inputs), strict=True)
     steps = program.lowering.steps({name: body.alignment for name, body in bodies.items()})
@@ -78,7 +75,7 @@ def explain(program: Program, inputs: Sequence[Body] | None) -> Explanation:
         launches = tuple(launch.name for launch in step.recipe.launches if not launch.on_rebind)
         shape = step.group.root.shape
         reports.append(
-            KernelReport(launches, _operators(step), shape, step.config, step.config_source, seconds)
+            KernelReport(launches, operators_of(step), shape, step.config, step.config_source, seconds)
         )
         for name in step.reads:
             if last_reader[name] is step:
@@ -99,7 +96,7 @@ def _seconds(runner: Runner, stream: Stream, bodies: list[Body]) -> float:
     return statistics.median(mean_of(runs) for _ in range(3))
 
 
-def _operators(step: Step) -> tuple[str, ...]:
+def operators_of(step: Step) -> tuple[str, ...]:
     return tuple(label for _, label in sorted({(node.call, node.label) for node in step.group.members}))
 
 

@@ -8,25 +8,27 @@ from types import MethodType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from acl.cl._context import Context
-from acl.cl._engine import Engine
-from acl.cl._storage import Body
-from acl.cl._stream import Stream
-from acl.cl._tensor import ClTensor, body_of
-from acl.core._checks import instance
-from acl.core._descriptor import TensorDescriptor
-from acl.core._enums import Slot
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError, InvalidStateError
-from acl.core._syntax import tracing
+from acl.core import (
+    ArgumentTypeError,
+    InvalidArgumentError,
+    InvalidStateError,
+    Keyed,
+    Slot,
+    TensorDescriptor,
+    instance,
+    keyed,
+    leaves,
+    tracing,
+)
 from acl.fusion._call import Call
 from acl.fusion._explain import Explanation, explain
-from acl.fusion._nests import Keyed, keyed, leaves
 from acl.fusion._program import require_layout
 from acl.fusion._surroundings import Wrapper
 from acl.fusion._trace import Traced
 from acl.fusion._traces import Traces
 from acl.fusion._workload import TensorInfo
-from acl.operators._operator import Operator, filled
+from acl.operators import Operator, filled
+from acl.runtime import Body, ClTensor, Context, Engine, Stream, body_of
 
 MAX_SIGNATURES = 128
 

@@ -8,16 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from acl.cl._tensor import ClTensor
-from acl.core._checks import instance
-from acl.core._descriptor import MAX_DIMENSIONS
-from acl.core._errors import AclError, ArgumentTypeError, InvalidArgumentError, UnsupportedConfigError
-from acl.core._syntax import tracing
+from acl.core import (
+    MAX_DIMENSIONS,
+    AclError,
+    ArgumentTypeError,
+    InvalidArgumentError,
+    UnsupportedConfigError,
+    instance,
+    leaves,
+    mapped,
+    tracing,
+)
 from acl.fusion._fuse import FusedFunction
-from acl.fusion._nests import leaves, mapped
-from acl.fusion._nodes import Node
 from acl.fusion._sketch import GpuWorkloadSketch
 from acl.fusion._workload import GpuWorkloadContext, MemoryType, TensorInfo
+from acl.graph import Node
+from acl.runtime import ClTensor
 
 _MAX_ELEMENTS = 1 << 56
 _PLAIN = (int, float, str, slice, NoneType, EllipsisType, Enum, np.dtype)  # repr tells their values apart

@@ -5,18 +5,12 @@ import weakref
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from acl.cl._engine import Engine
-from acl.cl._runner import Layout, Runner
-from acl.cl._storage import Body
-from acl.cl._stream import Stream
-from acl.core._descriptor import TensorDescriptor
-from acl.core._device import DeviceInfo
-from acl.core._errors import InvalidArgumentError
-from acl.core._recipe import Recipe
+from acl.compiler import group, in_place_inputs
+from acl.core import DeviceInfo, InvalidArgumentError, Layout, Recipe, TensorDescriptor
 from acl.fusion import _constants
-from acl.fusion._grouping import group, in_place_inputs
-from acl.fusion._nodes import Input, Node
 from acl.fusion._steps import CutNeededError, Lowering, Step
+from acl.graph import Input, Node
+from acl.runtime import Body, Engine, Runner, Stream
 
 
 class Program:

@@ -3,19 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from acl.cl._context import Context
-from acl.cl._queue import ClQueue, stream_of
-from acl.cl._storage import Body
-from acl.cl._stream import Stream
-from acl.cl._tensor import ClTensor, body_of
-from acl.core._checks import instance, integer
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError, InvalidStateError
+from acl.core import ArgumentTypeError, InvalidArgumentError, InvalidStateError, instance, integer
 from acl.fusion._explain import Explanation, explain
-from acl.fusion._nodes import Input, ancestry
 from acl.fusion._program import Program
 from acl.fusion._sketch import GpuWorkloadSketch
 from acl.fusion._workload import MemoryType, TensorInfo
-from acl.operators._operator import Operator, filled, open_context
+from acl.graph import Input, ancestry
+from acl.operators import Operator, filled, open_context
+from acl.runtime import Body, ClQueue, ClTensor, Context, Stream, body_of, stream_of
 
 
 @dataclass(frozen=True)

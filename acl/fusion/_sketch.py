@@ -1,10 +1,8 @@
 """GpuWorkloadSketch."""
 
-from acl.core._checks import instance
-from acl.core._descriptor import TensorDescriptor, may_overlap_itself
-from acl.core._errors import InvalidArgumentError
-from acl.fusion._nodes import Node
+from acl.core import InvalidArgumentError, TensorDescriptor, instance, may_overlap_itself
 from acl.fusion._workload import GpuWorkloadContext, MemoryType, TensorInfo, input_node
+from acl.graph import Node
 
 
 class GpuWorkloadSketch:

@@ -5,23 +5,25 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from acl.cl._engine import Engine
-from acl.cl._limits import ArgumentLimitError, build_program, fitted
-from acl.core._device import DeviceInfo
-from acl.core._errors import UnsupportedConfigError
-from acl.core._recipe import FULL_ALIGNMENT, Launch, Pointer, Recipe, renamed
+from acl.compiler import Grouping, middle_of
+from acl.core import FULL_ALIGNMENT, DeviceInfo, Launch, Pointer, Recipe, UnsupportedConfigError, renamed
 from acl.fusion._attention_kernel import attention_launch
-from acl.fusion._emitter import Tensors
-from acl.fusion._grouping import Group, Grouping, middle_of
-from acl.fusion._map_kernel import map_launch
-from acl.fusion._nodes import Attention, Node
-from acl.fusion._product_kernel import product_problem
-from acl.fusion._row_kernel import row_launch
-from acl.kernels._registry import FAMILIES, generate
-from acl.kernels.gemm._builder import PACKED, GemmRecipe
-from acl.kernels.gemm._config import GemmConfig
-from acl.kernels.gemm._problem import GemmProblem, pitch_alignment
-from acl.operators._selection import ConfigSource, choose
+from acl.graph import Attention, Group, Node
+from acl.kernels import (
+    FAMILIES,
+    PACKED,
+    GemmConfig,
+    GemmProblem,
+    GemmRecipe,
+    Tensors,
+    generate,
+    map_launch,
+    pitch_alignment,
+    product_problem,
+    row_launch,
+)
+from acl.operators import ConfigSource, choose
+from acl.runtime import ArgumentLimitError, Engine, build_program, fitted
 
 
 @dataclass(frozen=True)

@@ -35,12 +35,11 @@ from typing import Any
 
 import numpy as np
 
-from acl.cl._tensor import ClTensor
-from acl.core._descriptor import TensorDescriptor
-from acl.core._dtypes import DataType
+from acl.core import DataType, TensorDescriptor
 from acl.fusion import _purity
 from acl.fusion._guard import Code, Guard
 from acl.fusion._workload import TensorInfo
+from acl.runtime import ClTensor
 
 MOST_VALUES, MOST_ARRAY_BYTES = 20_000, 1 << 16  # past these, calling the function costs less than testing
 

@@ -8,20 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from acl.cl._context import Context
-from acl.cl._queue import stream_of
-from acl.cl._storage import Body, next_serial
-from acl.cl._stream import Stream
-from acl.cl._tensor import ClTensor, body_of
-from acl.core._descriptor import TensorDescriptor
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError
-from acl.core._syntax import tracing
+from acl.core import (
+    ArgumentTypeError,
+    InvalidArgumentError,
+    Keyed,
+    TensorDescriptor,
+    arranged,
+    keyed,
+    mapped,
+    tracing,
+)
 from acl.fusion._call import Call
-from acl.fusion._nests import Keyed, arranged, keyed, mapped
-from acl.fusion._nodes import Input, Node
 from acl.fusion._program import Program
 from acl.fusion._workload import GpuWorkloadContext, MemoryType, TensorInfo, input_node
-from acl.operators._operator import new_body
+from acl.graph import Input, Node
+from acl.operators import new_body
+from acl.runtime import Body, ClTensor, Context, Stream, body_of, next_serial, stream_of
 
 # What a function may return beside tensors. Any other object might hide a traced tensor.
 _PLAIN = NoneType, Number, str, bytes, Enum, slice, range, np.generic, np.dtype, np.ndarray, TensorDescriptor

@@ -4,17 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from acl.cl._storage import Body
-from acl.cl._tensor import body_of
-from acl.core._errors import InvalidArgumentError
-from acl.core._log import logger
-from acl.core._recent import Recent
+from acl.core import InvalidArgumentError, Keyed, Recent, logger
 from acl.fusion._call import Call
-from acl.fusion._nests import Keyed
-from acl.fusion._nodes import Input, Node, ancestry
 from acl.fusion._program import Program
 from acl.fusion._surroundings import Surroundings
 from acl.fusion._trace import Outputs, Trace, Traced
+from acl.graph import Input, Node, ancestry
+from acl.runtime import Body, body_of
 
 _FORMS_OF_ONE_SIGNATURE = 16
 

@@ -6,19 +6,23 @@ from enum import IntEnum
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
-from acl.cl._compile import CompileContext
-from acl.cl._context import Context
-from acl.cl._transfer import numbers
-from acl.core import _views
-from acl.core._checks import flag
-from acl.core._descriptor import TensorDescriptor
-from acl.core._dtypes import DataType, DataTypeLike, saturated
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError
-from acl.core._objects import IContext
-from acl.core._syntax import TensorSyntax, tracing
-from acl.fusion._nests import mapped
-from acl.fusion._nodes import Input, Node
-from acl.operators._operator import descriptor_argument, open_context
+from acl.core import (
+    ArgumentTypeError,
+    DataType,
+    DataTypeLike,
+    IContext,
+    InvalidArgumentError,
+    TensorDescriptor,
+    TensorSyntax,
+    flag,
+    mapped,
+    saturated,
+    tracing,
+    views,
+)
+from acl.graph import Input, Node
+from acl.operators import descriptor_argument, open_context
+from acl.runtime import CompileContext, Context, numbers
 
 
 class MemoryType(IntEnum):
@@ -159,7 +163,7 @@ class TensorInfo(TensorSyntax):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         """Overwrite elements from a tensor, an array or a number, with broadcasting and casting."""
-        _views.picks(self.shape, key)  # refuses a key that is no view
+        views.picks(self.shape, key)  # refuses a key that is no view
         if not isinstance(value, TensorSyntax):
             array = saturated(numbers(value, self.dtype), self.dtype.numpy).astype(self.dtype.numpy)
             value = self._workload._context.tensor(array) if array.ndim else array[()]

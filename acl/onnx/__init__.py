@@ -7,6 +7,7 @@ from acl.onnx._compiled import ModelOperator
 from acl.onnx._errors import ModelError, UnsupportedModelError
 from acl.onnx._graph import ValueInfo
 from acl.onnx._profile import KernelTime, Profile
+from acl.onnx._reader import files_of
 from acl.onnx._session import Session
 
 __all__ = [

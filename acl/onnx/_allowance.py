@@ -12,8 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from acl.core._dtypes import Array
-from acl.core._errors import UnsupportedConfigError
+from acl.core import Array, UnsupportedConfigError
 
 LEAST_LIMIT = 1 << 28
 _UNCOUNTED = 1 << 12  # bytes; shape arithmetic goes on when the rest is spent

@@ -1,12 +1,11 @@
 """Builder: a sketch in the making, and the arrays that stand behind its constants."""
 
-from acl.cl._context import Context
-from acl.core._descriptor import TensorDescriptor
-from acl.core._dtypes import Array, DataType, data_type
+from acl.core import Array, DataType, TensorDescriptor, data_type
 from acl.fusion import GpuWorkloadContext, GpuWorkloadSketch, Operation, TensorInfo
+from acl.graph import Tensor, formula, full
 from acl.onnx._host import unrepeated
 from acl.onnx._weights import identity
-from acl.ops._build import Tensor, formula, full
+from acl.runtime import Context
 
 
 @Operation

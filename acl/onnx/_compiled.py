@@ -2,13 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from acl.cl._context import Context
-from acl.cl._storage import Body
-from acl.cl._stream import Stream
-from acl.core._descriptor import TensorDescriptor
-from acl.core._errors import InvalidArgumentError
+from acl.core import InvalidArgumentError, TensorDescriptor
 from acl.onnx._plan import ModelPlan
-from acl.operators._operator import Operator, filled
+from acl.operators import Operator, filled
+from acl.runtime import Body, Context, Stream
 
 
 class ModelOperator(Operator):

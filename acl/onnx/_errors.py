@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from acl.core._errors import InvalidArgumentError, UnsupportedConfigError
+from acl.core import InvalidArgumentError, UnsupportedConfigError
 
 
 class ModelError(InvalidArgumentError):

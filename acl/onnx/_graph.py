@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from acl.core._dtypes import Array
+from acl.core import Array
 
 _ONNX_NAMES = {"float32": "float", "float64": "double"}
 
@@ -31,7 +31,7 @@ class ValueInfo:
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class ModelNode:
     """An empty name stands for an optional input or output that is left out."""
 
     kind: str
@@ -49,7 +49,7 @@ class Node:
         return f"{self.kind} node {self.label!r}"
 
 
-def release_inputs(node: Node, uses: Counter[str], values: dict[str, Any]) -> None:
+def release_inputs(node: ModelNode, uses: Counter[str], values: dict[str, Any]) -> None:
     """Count the node's uses as done, and drop the values that have none left."""
     for name in node.inputs:
         uses[name] -= 1
@@ -58,10 +58,10 @@ def release_inputs(node: Node, uses: Counter[str], values: dict[str, Any]) -> No
 
 
 @dataclass
-class Graph:
+class ModelGraph:
     """Each node comes after those that it reads."""
 
-    nodes: list[Node]
+    nodes: list[ModelNode]
     constants: dict[str, Array]
     inputs: list[ValueInfo]
     outputs: list[ValueInfo]
@@ -73,9 +73,9 @@ class Graph:
         self._taken = {*self.constants, *self.producers(), *(each.name for each in self.inputs)}
         self._numbers = itertools.count()
 
-    def with_inputs(self, names: Collection[str]) -> "Graph":
+    def with_inputs(self, names: Collection[str]) -> "ModelGraph":
         """A copy to rewrite, in which these of the overridable constants are inputs."""
-        return Graph(
+        return ModelGraph(
             list(self.nodes),
             {name: array for name, array in self.constants.items() if name not in names},
             [*self.inputs, *(each for each in self.overridable if each.name in names)],
@@ -90,7 +90,7 @@ class Graph:
         """Of the constants, for a graph as it was read."""
         return sum(array.nbytes for array in self.constants.values())
 
-    def producers(self) -> dict[str, Node]:
+    def producers(self) -> dict[str, ModelNode]:
         return {name: node for node in self.nodes for name in node.outputs if name}
 
     def use_counts(self) -> Counter[str]:
@@ -107,7 +107,9 @@ class Graph:
         self.constants[name := self.new_name()] = array
         return name
 
-    def needed_for(self, names: Iterable[str], stop_at: Collection[str] = ()) -> tuple[list[Node], set[str]]:
+    def needed_for(
+        self, names: Iterable[str], stop_at: Collection[str] = ()
+    ) -> tuple[list[ModelNode], set[str]]:
         """The nodes and values behind `names`, without looking past nodes of the kinds in `stop_at`."""
         values, nodes = set(names) - {""}, []
         for node in reversed(self.nodes):

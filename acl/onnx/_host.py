@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from acl.core._dtypes import Array, saturated
-from acl.core._errors import InvalidArgumentError
-from acl.fusion._nests import leaves, mapped
+from acl.core import Array, InvalidArgumentError, leaves, mapped, saturated
 from acl.onnx._allowance import affords, counted
 from acl.onnx._tensors import numpy_type
 

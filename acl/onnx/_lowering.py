@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from acl.core._errors import AclError, InvalidArgumentError
+from acl.core import AclError, InvalidArgumentError
 from acl.onnx._allowance import allowance
-from acl.onnx._graph import Node, release_inputs
+from acl.onnx._graph import ModelNode, release_inputs
 from acl.onnx._operators import OPERATORS, Site
 from acl.onnx._value import Value
 
@@ -17,12 +17,12 @@ _MOST_KNOWN = 1 << 16  # elements in a list of extents, axes or the like
 
 @allowance()
 def lower_graph(
-    nodes: Iterable[Node],
+    nodes: Iterable[ModelNode],
     values: dict[str, Value],
     uses: Counter[str],
     types: Mapping[str, str],
     opset: int,
-    halved: Collection[Node],
+    halved: Collection[ModelNode],
 ) -> dict[str, AclError]:
     """Add to `values`, and return why each of the others failed. That is no fault in a branch not taken.
 
@@ -47,7 +47,7 @@ def lower_graph(
 
 
 def lower_node(
-    node: Node, inputs: Sequence[Value | None], types: Mapping[str, str], opset: int, half: bool = False
+    node: ModelNode, inputs: Sequence[Value | None], types: Mapping[str, str], opset: int, half: bool = False
 ) -> dict[str, Value]:
     """The node's outputs by name. An error names the node and its operands."""
     given = [each for each in inputs if each is not None]
@@ -60,7 +60,7 @@ def lower_node(
 
 
 def _lower(
-    node: Node, inputs: Sequence[Value | None], types: Mapping[str, str], opset: int, half: bool
+    node: ModelNode, inputs: Sequence[Value | None], types: Mapping[str, str], opset: int, half: bool
 ) -> dict[str, Value]:
     definition, given = OPERATORS[node.kind], [each for each in inputs if each is not None]
     wide = definition.wide or (node.kind == "Mul" and node.inputs[0] == node.inputs[1])

@@ -2,11 +2,10 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from acl.core._errors import InvalidArgumentError
-from acl.core._log import warn
+from acl.core import InvalidArgumentError, warn
 from acl.onnx._allowance import allowance
 from acl.onnx._errors import ModelError
-from acl.onnx._graph import Graph, ValueInfo
+from acl.onnx._graph import ModelGraph, ValueInfo
 from acl.onnx._passes import fold_constants, optimise
 from acl.onnx._precision import halved_nodes
 from acl.onnx._reader import ModelLike, label_of, read_model
@@ -16,14 +15,14 @@ from acl.onnx._tensors import numpy_type
 _MOST_VARIANTS = 8
 
 
-def supported_graph(source: ModelLike) -> Graph:
+def supported_graph(source: ModelLike) -> ModelGraph:
     graph = read_model(source)
     with allowance(graph.stored_bytes):
         _fold_and_check(graph, label_of(source))
     return graph
 
 
-def _fold_and_check(graph: Graph, label: str) -> None:
+def _fold_and_check(graph: ModelGraph, label: str) -> None:
     require_opset(graph, label)
     try:
         fold_constants(graph)
@@ -35,7 +34,7 @@ def _fold_and_check(graph: Graph, label: str) -> None:
 class Model:
     """An initializer that is also an input is a constant here. `taking` gives a model that is fed it."""
 
-    def __init__(self, graph: Graph, label: str, half: bool, keep_f32: Iterable[str]) -> None:
+    def __init__(self, graph: ModelGraph, label: str, half: bool, keep_f32: Iterable[str]) -> None:
         self.graph, self._label, self._half = graph, label, half
         self._keep_f32 = tuple(keep_f32) if isinstance(keep_f32, Iterator) else keep_f32
         self.overridable = {each.name: each for each in graph.overridable}

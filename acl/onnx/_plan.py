@@ -4,22 +4,18 @@ from bisect import bisect
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from acl.cl._context import Context
-from acl.cl._storage import Body
-from acl.cl._stream import Stream
-from acl.core._descriptor import TensorDescriptor
-from acl.core._dtypes import Array, DataType
-from acl.fusion import _nodes
-from acl.fusion._explain import _operators
-from acl.fusion._program import Program
+from acl.core import Array, DataType, TensorDescriptor
+from acl.fusion import Program, operators_of
+from acl.graph import Input, Node, ancestry
 from acl.onnx._builder import Builder
-from acl.onnx._graph import Node
+from acl.onnx._graph import ModelNode
 from acl.onnx._lowering import lower_graph
 from acl.onnx._model import Model
 from acl.onnx._profile import KernelTime, Profile, time_launches
 from acl.onnx._staging import Staging
 from acl.onnx._value import Value
 from acl.onnx._weights import Weights
+from acl.runtime import Body, Context, Stream
 
 # How far packing may enlarge the weights: a CPU widens f16, and tensor cores take f32 as three of bf16.
 _PACKING_SHARE, _LEAST_PACKING_ROOM = 1 / 6, 1 << 20
@@ -29,15 +25,15 @@ class _Origins:
     """Tells each node of the sketch which of the model's it is part of, for errors and profiles."""
 
     def __init__(self) -> None:
-        self._nodes: list[Node] = []
+        self._nodes: list[ModelNode] = []
         self._first_serials: list[int] = []
 
-    def begin(self, node: Node) -> Node:
+    def begin(self, node: ModelNode) -> ModelNode:
         self._nodes.append(node)
-        self._first_serials.append(_nodes.Node((), DataType.BOOL).serial)
+        self._first_serials.append(Node((), DataType.BOOL).serial)
         return node
 
-    def mark(self, made: Sequence[_nodes.Node], model: Model) -> None:
+    def mark(self, made: Sequence[Node], model: Model) -> None:
         for each in made:
             if place := bisect(self._first_serials, each.serial):
                 node = self._nodes[place - 1]
@@ -74,9 +70,9 @@ class ModelPlan:
         results = [values[name].stored_as(model.types[name]).tensor for name in outputs]
         self.outputs = [TensorDescriptor(each.shape, each.dtype) for each in results]
 
-        nodes = _nodes.ancestry(each._node for each in results)
+        nodes = ancestry(each._node for each in results)
         origins.mark(nodes, model)
-        inputs = {f"tensor {node.id}": node for node in nodes if isinstance(node, _nodes.Input)}
+        inputs = {f"tensor {node.id}": node for node in nodes if isinstance(node, Input)}
         ends = zip(results, self.outputs, strict=True)
         stores = {f"output {place}": (x._node, each) for place, (x, each) in enumerate(ends)}
         weight_bytes = sum(node.descriptor.nbytes for node in inputs.values() if node.is_constant)
@@ -109,7 +105,7 @@ class ModelPlan:
         for step in self.program.steps:
             members = sorted(step.group.members, key=lambda each: each.serial)
             names = tuple(dict.fromkeys(each.origin for each in members if each.origin))
-            work = tuple(name for name in _operators(step) if name != "store") or ("copy",)
+            work = tuple(name for name in operators_of(step) if name != "store") or ("copy",)
             kernels += [
                 KernelTime(launch.name, work, names, step.group.root.shape, step.config, *next(spans))
                 for launch in step.recipe.launches

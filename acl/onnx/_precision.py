@@ -4,11 +4,13 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError
-from acl.onnx._graph import Graph, Node
+from acl.core import ArgumentTypeError, InvalidArgumentError
+from acl.onnx._graph import ModelGraph, ModelNode
 
 
-def halved_nodes(original: Sequence[Node], optimised: Graph, keep_f32: Iterable[str]) -> set[Node]:
+def halved_nodes(
+    original: Sequence[ModelNode], optimised: ModelGraph, keep_f32: Iterable[str]
+) -> set[ModelNode]:
     """All of the optimised graph's, but those that do the work of a node that `keep_f32` names."""
     nodes = [*original, *optimised.nodes]
     values = {
@@ -36,7 +38,7 @@ def _patterns(given: Iterable[str]) -> list[str]:
     raise ArgumentTypeError(f"keep_f32 must be a list of node names, not {given!r:.80}")
 
 
-def _named(pattern: str, nodes: Sequence[Node]) -> list[Node]:
+def _named(pattern: str, nodes: Sequence[ModelNode]) -> list[ModelNode]:
     found = [node for node in nodes if node.label == pattern]
     if found := found or [node for node in nodes if fnmatchcase(node.label, pattern)]:
         return found

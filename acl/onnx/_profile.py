@@ -8,12 +8,8 @@ from typing import Any
 
 import pyopencl as cl
 
-from acl.cl._api import driver, failure
-from acl.cl._plan import Binding, Plan
-from acl.cl._status import Check
-from acl.cl._storage import Body
-from acl.cl._stream import Stream
-from acl.kernels.gemm._config import GemmConfig
+from acl.kernels import GemmConfig
+from acl.runtime import Binding, Body, Check, Plan, Stream, driver, failure
 
 _RUNS = 5
 

@@ -1,4 +1,4 @@
-"""From a file, bytes or a ModelProto to a Graph."""
+"""From a file, bytes or a ModelProto to a ModelGraph."""
 
 import importlib.util
 import itertools
@@ -11,10 +11,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from acl.core._dtypes import Array
-from acl.core._errors import ArgumentTypeError, UnsupportedConfigError
+from acl.core import ArgumentTypeError, Array, UnsupportedConfigError
 from acl.onnx._errors import ModelError
-from acl.onnx._graph import Graph, Node, ValueInfo
+from acl.onnx._graph import ModelGraph, ModelNode, ValueInfo
 from acl.onnx._tensors import HOST_TYPES, external_record, read_tensor, type_name
 
 ModelLike: TypeAlias = str | os.PathLike[str] | bytes | Any  # or an onnx.ModelProto
@@ -34,7 +33,7 @@ def label_of(model: ModelLike) -> str:
     return os.fsdecode(model) if isinstance(model, str | os.PathLike) else "the model"
 
 
-def read_model(model: ModelLike) -> Graph:
+def read_model(model: ModelLike) -> ModelGraph:
     path = Path(os.fsdecode(model)) if isinstance(model, str | os.PathLike) else None
     try:
         if path is not None:
@@ -119,7 +118,7 @@ def _parse(data: bytes) -> Any:
     raise ModelError("this is not an ONNX model")
 
 
-def _graph(model: Any, path: Path | None) -> Graph:
+def _graph(model: Any, path: Path | None) -> ModelGraph:
     source, reader = model.graph, _Reader(path)
     given = {each.name for each in source.initializer} | {x.values.name for x in source.sparse_initializer}
     inputs = [_info(each) for each in source.input if each.name not in given]
@@ -129,7 +128,7 @@ def _graph(model: Any, path: Path | None) -> Graph:
     opset = max((each.version for each in model.opset_import if each.domain in _DOMAINS), default=1)
     outputs = [_info(each) for each in source.output]
     overridable = [_info(each) for each in source.input if each.name in given]
-    return Graph(reader.nodes, reader.constants, inputs, outputs, opset, reader.unreadable, overridable)
+    return ModelGraph(reader.nodes, reader.constants, inputs, outputs, opset, reader.unreadable, overridable)
 
 
 class _Reader:
@@ -137,7 +136,7 @@ class _Reader:
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
-        self.nodes: list[Node] = []
+        self.nodes: list[ModelNode] = []
         self.constants: dict[str, Array] = {}
         self.unreadable: dict[str, str] = {}
         self._branches = itertools.count(1)
@@ -160,14 +159,16 @@ class _Reader:
             self._keep(define(tensor.name, "an initializer"), tensor)
         for each in source.node:
             kind, names = _kind(each), _trimmed(each.input)
-            what = f"the {Node(kind, (), tuple(each.output), name=str(each.name))}"
+            what = f"the {ModelNode(kind, (), tuple(each.output), name=str(each.name))}"
             if not any(each.output):
                 raise ModelError(f"{what} has no output")
             if (missing := next((name for name in names if name not in scope), None)) is not None:
                 raise ModelError(f"{what} reads {missing!r}, which nothing before it computes")
             inputs = tuple(scope[name] for name in names)
             branches = self._branches_of(each, scope) if kind == "If" and len(inputs) == 1 else None
-            node = Node(kind, inputs, tuple(define(name, what) for name in each.output), name=str(each.name))
+            node = ModelNode(
+                kind, inputs, tuple(define(name, what) for name in each.output), name=str(each.name)
+            )
             if branches is None:
                 self._add(node, each.attribute)
             else:
@@ -188,7 +189,7 @@ class _Reader:
             raise ModelError(f"an If needs two branches that have its {len(node.output)} outputs")
         return [self.read(each, scope, f" (branch {next(self._branches)})") for each in branches]
 
-    def _add(self, node: Node, attributes: Any) -> None:
+    def _add(self, node: ModelNode, attributes: Any) -> None:
         is_constant = node.kind == "Constant" and len(attributes) == len(node.outputs) == 1
         if is_constant and (sole := attributes[0]).name == "value":
             self._keep(node.outputs[0], sole.t)

@@ -8,18 +8,15 @@ from typing import Any, Literal
 import numpy as np
 
 from acl._factory import create_context
-from acl.cl import _process, _transfer
-from acl.cl._context import Context
-from acl.cl._queue import ClQueue, stream_of
-from acl.cl._runner import copier
-from acl.cl._storage import Body
-from acl.cl._stream import Stream
-from acl.cl._tensor import ClTensor, body_of
-from acl.core._checks import integer
-from acl.core._descriptor import TensorDescriptor
-from acl.core._dtypes import Array
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError, UnsupportedConfigError
-from acl.core._objects import Child
+from acl.core import (
+    ArgumentTypeError,
+    Array,
+    Child,
+    InvalidArgumentError,
+    TensorDescriptor,
+    UnsupportedConfigError,
+    integer,
+)
 from acl.onnx._compiled import ModelOperator
 from acl.onnx._graph import ValueInfo
 from acl.onnx._model import Model
@@ -28,7 +25,19 @@ from acl.onnx._profile import Profile
 from acl.onnx._reader import ModelLike
 from acl.onnx._support import MOST_PLANNED_ELEMENTS
 from acl.onnx._weights import Weights
-from acl.operators._operator import open_context
+from acl.operators import open_context
+from acl.runtime import (
+    Body,
+    ClQueue,
+    ClTensor,
+    Context,
+    Stream,
+    body_of,
+    copier,
+    process,
+    stream_of,
+    transfer,
+)
 
 Feed = Mapping[str, Any]
 
@@ -146,8 +155,8 @@ class Session(Child[Context]):
 
     def _checked(self, given: Feed, stream: Stream) -> dict[str, Array | Body]:
         """Dense tensors and native arrays of the model's types, in its order."""
-        if _process.forked:
-            _process.refuse_after_fork()
+        if process.forked:
+            process.refuse_after_fork()
         if not isinstance(given, Mapping):
             raise ArgumentTypeError(f"the inputs must be a dict by name, not {type(given).__name__}")
         model = self._model.taking(given)
@@ -170,12 +179,12 @@ class Session(Child[Context]):
             if descriptor.dtype != expected.dtype:
                 raise ArgumentTypeError(f"{what} is {descriptor.dtype}; expected {expected}")
             if name in model.planned:
-                return _transfer.read(engine, body)
+                return transfer.read(engine, body)
             if descriptor == (dense := TensorDescriptor(descriptor.shape, descriptor.dtype)):
                 return body
             engine.service(copier).run(stream, (body, copy := engine.body(dense)))
             return copy
-        array, dtype = _transfer.numbers(value), model.dtypes[name]
+        array, dtype = transfer.numbers(value), model.dtypes[name]
         is_plain = not hasattr(value, "dtype")  # Python's numbers take the model's type, if they fit
         if is_plain and array.size and array.dtype.kind in "iu" and dtype.kind in "iu":
             for extreme in int(array.min()), int(array.max()):
@@ -255,7 +264,7 @@ class Session(Child[Context]):
         for name, descriptor in plan.inputs.items():
             if not isinstance(given := feed[name], Body):
                 array, given = given, engine.body(descriptor)
-                _transfer.write(engine, given, array)
+                transfer.write(engine, given, array)
             inputs.append(given)
         plan.enqueue(stream, inputs, outputs)
 

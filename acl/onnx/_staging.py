@@ -6,16 +6,20 @@ from typing import TypeVar
 
 import numpy as np
 
-from acl.cl._host import as_array
-from acl.cl._pinned import pinned_bytes
-from acl.cl._plan import Binding, Plan
-from acl.cl._runner import copier, open_checks
-from acl.cl._status import Check, Failure
-from acl.cl._storage import Body, Storage
-from acl.cl._transfer import host_view
-from acl.core._descriptor import TensorDescriptor
-from acl.core._dtypes import Array
-from acl.kernels._sizes import round_up
+from acl.core import Array, TensorDescriptor, round_up
+from acl.runtime import (
+    Binding,
+    Body,
+    Check,
+    Failure,
+    Plan,
+    Storage,
+    as_array,
+    copier,
+    host_view,
+    open_checks,
+    pinned_bytes,
+)
 
 _SMALL_BYTES, _ALIGNMENT = 1 << 16, 256
 _MOST_PINNED_BYTES = 1 << 20  # past this, an H100's driver downloads just as fast into ordinary memory

@@ -4,18 +4,17 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from acl.core._descriptor import MAX_DIMENSIONS
+from acl.core import MAX_DIMENSIONS
 from acl.onnx._errors import UnsupportedModelError
-from acl.onnx._graph import Graph, Node
-from acl.onnx._operators import OPERATORS
-from acl.onnx._operators._shapes import READ_ONLY_SHAPES
+from acl.onnx._graph import ModelGraph, ModelNode
+from acl.onnx._operators import OPERATORS, READ_ONLY_SHAPES
 from acl.onnx._tensors import DEVICE_TYPES, HOST_TYPES
 
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 MOST_PLANNED_ELEMENTS = 64  # in an input that decides a shape
 
 
-def value_types(graph: Graph) -> dict[str, str]:
+def value_types(graph: ModelGraph) -> dict[str, str]:
     """The element type of each value, except those that come from unsupported nodes."""
     types = {each.name: each.dtype for each in graph.inputs} | graph.unreadable
     types |= {name: array.dtype.name for name, array in graph.constants.items()}
@@ -34,7 +33,7 @@ def value_types(graph: Graph) -> dict[str, str]:
     return types
 
 
-def planned_inputs(graph: Graph) -> set[str]:
+def planned_inputs(graph: ModelGraph) -> set[str]:
     """The model's inputs whose contents, and not just their shapes, decide some shape."""
     needed = [
         name
@@ -46,7 +45,7 @@ def planned_inputs(graph: Graph) -> set[str]:
     return graph.needed_for(needed, READ_ONLY_SHAPES)[1] & {each.name for each in graph.inputs}
 
 
-def node_problems(node: Node, graph: Graph, used: Mapping[str, int]) -> Iterator[str]:
+def node_problems(node: ModelNode, graph: ModelGraph, used: Mapping[str, int]) -> Iterator[str]:
     """Why the node cannot be lowered, whatever its types."""
     if (definition := OPERATORS.get(node.kind)) is None:
         yield f"the operator {node.kind}"
@@ -72,7 +71,7 @@ def node_problems(node: Node, graph: Graph, used: Mapping[str, int]) -> Iterator
     yield from (f"{node.kind} with {problem}" for problem in problems)
 
 
-def require_opset(graph: Graph, label: str) -> None:
+def require_opset(graph: ModelGraph, label: str) -> None:
     """Older operators broadcast by other rules, and some train unless they are told not to."""
     if graph.opset < OLDEST_OPSET:
         problem = f"opset {graph.opset} (supported: {OLDEST_OPSET} to {NEWEST_OPSET})"
@@ -81,7 +80,7 @@ def require_opset(graph: Graph, label: str) -> None:
         )
 
 
-def require_support(graph: Graph, label: str) -> None:
+def require_support(graph: ModelGraph, label: str) -> None:
     """Raise one error that lists every problem, each with the nodes that have it."""
     types, used = value_types(graph), graph.use_counts()
     places: defaultdict[str, list[str]] = defaultdict(list)
@@ -111,7 +110,7 @@ def require_support(graph: Graph, label: str) -> None:
         raise UnsupportedModelError(f"{label} needs what acl does not support:{lines}", found)
 
 
-def _type_problems(node: Node, types: Mapping[str, str]) -> list[str]:
+def _type_problems(node: ModelNode, types: Mapping[str, str]) -> list[str]:
     definition = OPERATORS[node.kind]
     refused = {
         types[name]

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from acl.cl._host import allocate_bytes
-from acl.core._dtypes import Array, DataType
+from acl.core import Array, DataType
 from acl.onnx._errors import ModelError
+from acl.runtime import allocate_bytes
 
 _NAMES = (
     *("undefined", "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "string", "bool"),

@@ -11,10 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from acl import ops
-from acl.core._dtypes import Array
-from acl.core._errors import UnsupportedConfigError
+from acl.core import Array, UnsupportedConfigError, leaves, mapped
 from acl.fusion import TensorInfo
-from acl.fusion._nests import leaves, mapped
 from acl.onnx import _host
 from acl.onnx._allowance import affords, counted
 

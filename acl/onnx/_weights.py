@@ -6,14 +6,9 @@ from weakref import WeakValueDictionary, ref
 
 import numpy as np
 
-from acl.cl import _exchange, _transfer
-from acl.cl._engine import Engine
-from acl.cl._storage import Body, Storage
-from acl.core._descriptor import TensorDescriptor
-from acl.core._dtypes import Array, DataType
-from acl.core._recipe import FULL_ALIGNMENT
-from acl.fusion._constants import evaluate
-from acl.fusion._program import Program
+from acl.core import FULL_ALIGNMENT, Array, DataType, TensorDescriptor
+from acl.fusion import Program, evaluate
+from acl.runtime import Body, Engine, Storage, exchange, transfer
 
 _serials = itertools.count()
 
@@ -80,7 +75,7 @@ class Weights:
             and array.dtype == dtype.numpy
         ):
             body = Body(descriptor)
-            _exchange.attach_host(engine, body, array.ctypes.data, array, writable=False)
+            exchange.attach_host(engine, body, array.ctypes.data, array, writable=False)
         else:
-            _transfer.write(engine, body := engine.body(descriptor), array)
+            transfer.write(engine, body := engine.body(descriptor), array)
         return body

@@ -11,8 +11,7 @@ import onnx
 from onnx import helper
 from onnx.backend import base
 
-from acl.core._dtypes import Array
-from acl.core._errors import InvalidArgumentError
+from acl.core import Array, InvalidArgumentError
 from acl.onnx._errors import ModelError, UnsupportedModelError
 from acl.onnx._model import supported_graph
 from acl.onnx._session import Session

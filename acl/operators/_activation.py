@@ -4,21 +4,21 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TypeAlias
 
-from acl.cl._queue import ClQueue, stream_of
-from acl.cl._runner import Layout, Runner
-from acl.cl._storage import Body
-from acl.cl._stream import Stream
-from acl.cl._tensor import ClTensor, body_of
-from acl.core._checks import member
-from acl.core._descriptor import TensorDescriptor
-from acl.core._device import DeviceInfo
-from acl.core._dtypes import FLOATS
-from acl.core._enums import ActivationKind, Slot
-from acl.core._errors import UnsupportedConfigError
-from acl.core._objects import IContext
-from acl.core._recipe import Recipe
-from acl.kernels._activation import ActivationFunction
-from acl.kernels.elementwise._map import transform
+from acl.codegen import Operand, write_activation
+from acl.core import (
+    FLOATS,
+    ActivationKind,
+    DeviceInfo,
+    IContext,
+    Layout,
+    Recipe,
+    Slot,
+    TensorDescriptor,
+    UnsupportedConfigError,
+    member,
+)
+from acl.graph import ActivationFunction
+from acl.kernels import transform
 from acl.operators._operator import (
     Operator,
     descriptor_argument,
@@ -27,6 +27,7 @@ from acl.operators._operator import (
     open_context,
     require_layouts,
 )
+from acl.runtime import Body, ClQueue, ClTensor, Runner, Stream, body_of, stream_of
 
 KindLike: TypeAlias = ActivationKind | str | int
 ActivationLike: TypeAlias = KindLike | tuple[KindLike, float] | tuple[KindLike, float, float]
@@ -108,7 +109,11 @@ def _generate(
 ) -> Recipe:
     require_layouts(layouts, expected, any_strides)
     shape = expected["src"].shape
-    source, destination = (layout.operand(name) for name, layout in layouts.items())
+    source, destination = (Operand.of(name, layout) for name, layout in layouts.items())
     return Recipe(
-        () if 0 in shape else (transform("activation", shape, source, destination, device, function.write),)
+        ()
+        if 0 in shape
+        else (
+            transform("activation", shape, source, destination, device, partial(write_activation, function)),
+        )
     )

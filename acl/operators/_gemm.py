@@ -4,24 +4,22 @@ from collections.abc import Mapping
 from typing import Any
 
 from acl import configs
-from acl.cl._context import Context
-from acl.cl._engine import Engine
-from acl.cl._plan import Plan
-from acl.cl._queue import ClQueue, stream_of
-from acl.cl._storage import Body
-from acl.cl._stream import Stream
-from acl.cl._tensor import ClTensor, body_of
-from acl.core._checks import flag, instance, real
-from acl.core._descriptor import TensorDescriptor
-from acl.core._enums import Slot
-from acl.core._errors import InvalidArgumentError, InvalidStateError
-from acl.core._objects import IContext
-from acl.kernels._registry import FAMILIES
-from acl.kernels.gemm._config import GemmConfig
+from acl.core import (
+    IContext,
+    InvalidArgumentError,
+    InvalidStateError,
+    Slot,
+    TensorDescriptor,
+    flag,
+    instance,
+    real,
+)
+from acl.kernels import FAMILIES, GemmConfig
 from acl.operators._activation import ActivationLike, activation_function
 from acl.operators._gemm_work import GemmSpec, GemmWork
 from acl.operators._operator import Operator, descriptor_argument, filled, new_body, open_context
 from acl.operators._selection import ConfigSource
+from acl.runtime import Body, ClQueue, ClTensor, Context, Engine, Plan, Stream, body_of, stream_of
 
 _SLOTS = {"a": Slot.A, "b": Slot.B, "c": Slot.C, "bias": Slot.BIAS, "out": Slot.DST}
 _MAX_REMEMBERED = 256

@@ -7,26 +7,22 @@ from dataclasses import dataclass
 from functools import partial
 from weakref import WeakValueDictionary
 
-from acl.cl._engine import Engine
-from acl.cl._plan import Plan
-from acl.cl._runner import Layout, Runner, require_distinct_elements
-from acl.cl._storage import Body, Storage
-from acl.cl._stream import Stream
-from acl.core._descriptor import TensorDescriptor
-from acl.core._device import DeviceInfo
-from acl.core._dtypes import FLOATS, DataType
-from acl.core._enums import TuningMode
-from acl.core._errors import InvalidArgumentError
-from acl.core._recipe import Recipe
-from acl.kernels._activation import ActivationFunction
-from acl.kernels._registry import generate
-from acl.kernels.gemm._builder import PACKED, GemmRecipe
-from acl.kernels.gemm._config import GemmConfig
-from acl.kernels.gemm._problem import GemmProblem
+from acl.core import (
+    FLOATS,
+    DataType,
+    DeviceInfo,
+    InvalidArgumentError,
+    Layout,
+    Recipe,
+    TensorDescriptor,
+    TuningMode,
+)
+from acl.graph import ActivationFunction, ProductShape, check_addend
+from acl.kernels import PACKED, GemmConfig, GemmProblem, GemmRecipe, generate, lower
 from acl.operators._operator import require_layouts
-from acl.operators._product import ProductShape, check_addend, lower
 from acl.operators._selection import choose, features
 from acl.operators._tuned import tune
+from acl.runtime import Body, Engine, Plan, Runner, Storage, Stream, require_distinct_elements
 
 
 @dataclass(frozen=True)

@@ -4,19 +4,20 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TypeAlias
 
-from acl.cl._plan import Plan
-from acl.cl._queue import ClQueue, stream_of
-from acl.cl._runner import Layout, Runner, copier
-from acl.cl._storage import Body
-from acl.cl._stream import Stream
-from acl.cl._tensor import ClTensor, body_of
-from acl.core._checks import instance, integer, integers
-from acl.core._descriptor import TensorDescriptor
-from acl.core._device import DeviceInfo
-from acl.core._errors import ArgumentTypeError, UnsupportedConfigError
-from acl.core._objects import IContext
-from acl.core._recipe import Recipe
+from acl.core import (
+    ArgumentTypeError,
+    DeviceInfo,
+    IContext,
+    Layout,
+    Recipe,
+    TensorDescriptor,
+    UnsupportedConfigError,
+    instance,
+    integer,
+    integers,
+)
 from acl.operators._operator import Operator, filled, open_context
+from acl.runtime import Body, ClQueue, ClTensor, Plan, Runner, Stream, body_of, copier, stream_of
 from acl.writer import Kernel
 
 GlobalSize: TypeAlias = int | Sequence[int] | Callable[..., int | Sequence[int]]

@@ -5,16 +5,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from acl.cl._context import Context
-from acl.cl._plan import Plan
-from acl.cl._queue import stream_of
-from acl.cl._runner import Layout
-from acl.cl._storage import Body
-from acl.cl._stream import Stream
-from acl.core._checks import instance
-from acl.core._descriptor import TensorDescriptor
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError, InvalidStateError
-from acl.core._objects import IOperator, IQueue, TensorPack
+from acl.core import (
+    ArgumentTypeError,
+    InvalidArgumentError,
+    InvalidStateError,
+    IOperator,
+    IQueue,
+    Layout,
+    TensorDescriptor,
+    TensorPack,
+    instance,
+)
+from acl.runtime import Body, Context, Plan, Stream, stream_of
 
 
 @dataclass(frozen=True)

@@ -8,18 +8,30 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import mlgo
-from acl.cl._engine import Engine
-from acl.core._device import DeviceInfo, lineage
-from acl.core._dtypes import FLOATS
-from acl.core._enums import ExecutionMode
-from acl.core._errors import BuildError, InvalidArgumentError, UnsupportedConfigError
-from acl.core._log import logger, warn
-from acl.kernels._registry import FAMILIES, make_config, objection
-from acl.kernels.gemm._config import GemmConfig
-from acl.kernels.gemm._problem import GemmProblem, is_transposed, pitch_alignment
-from acl.kernels.upstream._family import NativeConfig
+from acl.core import (
+    FLOATS,
+    BuildError,
+    DeviceInfo,
+    ExecutionMode,
+    InvalidArgumentError,
+    UnsupportedConfigError,
+    lineage,
+    logger,
+    warn,
+)
+from acl.kernels import (
+    FAMILIES,
+    GemmConfig,
+    GemmProblem,
+    NativeConfig,
+    is_transposed,
+    make_config,
+    objection,
+    pitch_alignment,
+)
 from acl.operators._trial import Trials
 from acl.operators._tuned import recall
+from acl.runtime import Engine
 
 ConfigSource = Literal["explicit", "file", "tuned", "built-in"]
 T = TypeVar("T")
@@ -95,12 +107,12 @@ def features(problem: GemmProblem) -> dict[str, Any]:
 
 @cache
 def built_in(target: str) -> mlgo.Heuristics:
-    file = files(__package__).joinpath("heuristics", f"{target}.mlgo")
+    file = files("acl.heuristics").joinpath("trees", f"{target}.mlgo")
     return mlgo.loads(file.read_bytes(), name=file.name) if file.is_file() else mlgo.Heuristics()
 
 
 def built_in_files() -> list[Path]:
-    return list(Path(__file__).with_name("heuristics").glob("*.mlgo"))
+    return list(Path(__file__).parent.with_name("heuristics").joinpath("trees").glob("*.mlgo"))
 
 
 def built_in_configs(device: DeviceInfo, dtype: str, asked: dict[str, Any]) -> Iterator[GemmConfig]:

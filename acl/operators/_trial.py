@@ -2,17 +2,10 @@
 
 import numpy as np
 
-from acl.cl import _transfer
-from acl.cl._engine import Engine
-from acl.cl._runner import Layout, Runner
-from acl.core._descriptor import TensorDescriptor
-from acl.core._dtypes import DataType
-from acl.core._errors import DeviceError, UnsupportedConfigError
-from acl.core._log import logger
-from acl.core._recipe import Recipe
-from acl.kernels._registry import FAMILIES, generate
-from acl.kernels.gemm._config import GemmConfig
-from acl.operators._product import ProductShape, lower
+from acl.core import DataType, DeviceError, Layout, Recipe, TensorDescriptor, UnsupportedConfigError, logger
+from acl.graph import ProductShape
+from acl.kernels import FAMILIES, GemmConfig, generate, lower
+from acl.runtime import Engine, Runner, transfer
 
 _M, _N, _K = 264, 328, 200
 _PASSED = b"passed"
@@ -58,6 +51,6 @@ class Trials:
             np.random.default_rng(i).integers(-1, 2, d.shape) for i, d in enumerate(descriptors)
         )
         for body, values in zip(bodies, (left, right, junk), strict=True):
-            _transfer.write(engine, body, values.astype(np.float32))
+            transfer.write(engine, body, values.astype(np.float32))
         Runner(engine, ["a", "b"], ["out"], lambda layouts, device: recipe).run(engine.stream, bodies)
-        return np.array_equal(_transfer.read(engine, bodies[2]).astype(np.float32), left @ right)
+        return np.array_equal(transfer.read(engine, bodies[2]).astype(np.float32), left @ right)

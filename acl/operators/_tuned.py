@@ -13,12 +13,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from acl import configs
-from acl.cl._cache import write_by_rename
-from acl.cl._engine import Engine
-from acl.core._enums import TuningMode
-from acl.core._errors import AclError
-from acl.core._log import logger, warn
-from acl.kernels.gemm._config import GemmConfig
+from acl.core import AclError, TuningMode, logger, warn
+from acl.kernels import GemmConfig
+from acl.runtime import Engine, write_by_rename
 
 _VERSION = 1
 _MAX_BYTES = 4096

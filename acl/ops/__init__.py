@@ -38,8 +38,9 @@ from acl.ops._arithmetic import (
     tanh,
     where,
 )
-from acl.ops._attention import attention
+from acl.ops._attention import attention, attention_by_rule
 from acl.ops._comparisons import (
+    compare,
     equal,
     greater,
     greater_equal,
@@ -56,6 +57,7 @@ from acl.ops._images import avg_pool2d, global_avg_pool2d, global_max_pool2d, ma
 from acl.ops._movement import broadcast_to, concat, gather, index, pad, reshape, slice, transpose
 from acl.ops._products import conv2d, depthwise_conv2d, matmul
 from acl.ops._reductions import layer_norm, log_softmax, max, mean, min, prod, rms_norm, softmax, sum
+from acl.ops._updates import assign, in_place
 
 __all__ = [
     "abs",

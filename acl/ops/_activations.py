@@ -2,11 +2,21 @@
 
 import math
 
-from acl.core._enums import ActivationKind as Kind
-from acl.fusion._operation import Operation
-from acl.kernels._activation import ActivationFunction, parameter_count
-from acl.operators._activation import KindLike
-from acl.ops._build import F32, Tensor, apply, choice, converted, float_type, formula, tensor
+from acl.core import ActivationKind as Kind
+from acl.fusion import Operation
+from acl.graph import (
+    F32,
+    ActivationFunction,
+    Tensor,
+    apply,
+    choice,
+    converted,
+    float_type,
+    formula,
+    parameter_count,
+    tensor,
+)
+from acl.operators import KindLike
 
 
 @Operation

@@ -2,12 +2,11 @@
 
 import numbers
 
-from acl.core._dtypes import FLOATS, DataType, DataTypeLike, data_type
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError
-from acl.fusion._nodes import Node
-from acl.fusion._operation import Operation
-from acl.ops._build import (
+from acl.core import FLOATS, ArgumentTypeError, DataType, DataTypeLike, InvalidArgumentError, data_type
+from acl.fusion import Operation
+from acl.graph import (
     BOOL,
+    Node,
     Tensor,
     Value,
     apply,

@@ -3,18 +3,15 @@
 import math
 from functools import partial, reduce
 
-from acl.core._checks import flag, real
-from acl.core._dtypes import FLOATS
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError, UnsupportedConfigError
-from acl.fusion._nodes import Attention
-from acl.fusion._operation import Operation
-from acl.kernels.attention._launch import MAX_SIZE
-from acl.kernels.attention._rule import Rule
-from acl.kernels.gemm._problem import MAX_EXTENT
-from acl.ops import _reductions
-from acl.ops._build import (
+from acl.core import FLOATS, ArgumentTypeError, InvalidArgumentError, UnsupportedConfigError, flag, real
+from acl.fusion import Operation
+from acl.graph import (
     BOOL,
     F32,
+    MAX_EXTENT,
+    MAX_HEAD_SIZE,
+    Attention,
+    Rule,
     Tensor,
     apply,
     converted,
@@ -25,6 +22,7 @@ from acl.ops._build import (
     spread,
     tensor,
 )
+from acl.ops import _reductions
 from acl.ops._comparisons import compare
 
 # Where a hidden NaN counts, hidden keys can be skipped only after a look for one. With few, that costs more.
@@ -68,9 +66,13 @@ def _attention(
         )
     batch = joint_shape(*(x.shape[:-2] for x in (q, k, v)))
     (queries, size), (keys, value_size) = q.shape[-2:], v.shape[-2:]
-    if not 0 < size <= MAX_SIZE or value_size > MAX_SIZE or max(keys, queries, math.prod(batch)) > MAX_EXTENT:
+    if (
+        not 0 < size <= MAX_HEAD_SIZE
+        or value_size > MAX_HEAD_SIZE
+        or max(keys, queries, math.prod(batch)) > MAX_EXTENT
+    ):
         raise UnsupportedConfigError(
-            f"sizes are 1 to {MAX_SIZE}, and tokens and batches at most {MAX_EXTENT:,}"
+            f"sizes are 1 to {MAX_HEAD_SIZE}, and tokens and batches at most {MAX_EXTENT:,}"
         )
     inputs = [spread(x, (*batch, *x.shape[-2:])) for x in (q, k, v)]
     if mask is not None:

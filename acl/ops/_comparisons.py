@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from acl.core._dtypes import FLOATS
-from acl.fusion._nodes import Node, Scalar
-from acl.fusion._operation import Operation
-from acl.ops._build import (
+from acl.core import FLOATS
+from acl.fusion import Operation
+from acl.graph import (
     BOOL,
     F32,
+    Node,
+    Scalar,
     Tensor,
     Value,
     apply,

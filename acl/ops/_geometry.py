@@ -3,11 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from acl.core._checks import integers
-from acl.core._errors import InvalidArgumentError
-from acl.fusion._nodes import Node
-from acl.kernels._sizes import ceil_div
-from acl.kernels.gemm._window import Window
+from acl.core import InvalidArgumentError, ceil_div, integers
+from acl.graph import Node, Window
 
 Pair: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = int | str | Sequence[int] | Sequence[Sequence[int]]

@@ -4,13 +4,10 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 
-from acl.core._checks import flag, real
-from acl.core._errors import InvalidArgumentError
-from acl.fusion._nodes import Resample, Slide
-from acl.fusion._operation import Operation
-from acl.kernels.gemm._window import Window
+from acl.core import InvalidArgumentError, flag, real
+from acl.fusion import Operation
+from acl.graph import Resample, Slide, Tensor, Window, choice, floating, tensor
 from acl.ops import _reductions
-from acl.ops._build import Tensor, choice, floating, tensor
 from acl.ops._geometry import Padding, Pair, pair, window_of
 
 _COORDINATES = ("half_pixel", "asymmetric", "align_corners")

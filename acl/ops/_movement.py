@@ -4,16 +4,24 @@ import builtins
 from collections.abc import Sequence
 from typing import Any
 
-from acl.core import _views
-from acl.core._checks import integer, integers
-from acl.core._descriptor import TensorDescriptor
-from acl.core._dtypes import FLOATS
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError, TensorIndexError
-from acl.fusion._nodes import Concat, Gather, Node, Pad
-from acl.fusion._operation import Operation
-from acl.fusion._views import Slice
-from acl.ops._build import (
+from acl.core import (
+    FLOATS,
+    ArgumentTypeError,
+    InvalidArgumentError,
+    TensorDescriptor,
+    TensorIndexError,
+    integer,
+    integers,
+    views,
+)
+from acl.fusion import Operation
+from acl.graph import (
     BOOL,
+    Concat,
+    Gather,
+    Node,
+    Pad,
+    Slice,
     Tensor,
     choice,
     common_type,
@@ -39,7 +47,7 @@ def _dense(x: Node) -> TensorDescriptor:
 @Operation
 def reshape(x: Tensor, shape: int | Sequence[int]) -> Tensor:
     """The same elements in another shape. One extent may be -1."""
-    return reshaped(x, _views.reshape(_dense(x), integers("shape", shape)).shape)
+    return reshaped(x, views.reshape(_dense(x), integers("shape", shape)).shape)
 
 
 @Operation
@@ -47,7 +55,7 @@ def transpose(x: Tensor, axes: Sequence[int] | None = None) -> Tensor:
     """The axes in another order; without one, reversed."""
     layout = _dense(x)
     order = range(layout.ndim)[::-1] if axes is None else integers("axes", axes)
-    _views.permute(layout, order)
+    views.permute(layout, order)
     return permuted(x, [axis % layout.ndim for axis in order])
 
 
@@ -62,8 +70,8 @@ def index(x: Tensor, key: Any) -> Tensor:
     """x[key], for integers, slices, None and `...`; or for one tensor of indices, along the first axis."""
     if isinstance(key, Node):
         return gather.define(x, key)
-    shape = _views.index(_dense(x), key)[0].shape
-    picks = [each for each in _views.picks(x.shape, key) if each is not None]
+    shape = views.index(_dense(x), key)[0].shape
+    picks = [each for each in views.picks(x.shape, key) if each is not None]
     ranges = [each if isinstance(each, range) else range(each, each + 1) for each in picks]
     steps = tuple(each.step if len(each) > 1 else 1 for each in ranges)
     view = Slice(x.shape, tuple(map(len, ranges)), tuple(each.start for each in ranges), steps)

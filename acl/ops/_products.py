@@ -3,14 +3,31 @@
 import math
 from dataclasses import replace
 
-from acl.core._checks import integer
-from acl.core._descriptor import TensorDescriptor
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError, UnsupportedConfigError
-from acl.fusion._nodes import Node, Product, Slide
-from acl.fusion._operation import Operation
-from acl.kernels.gemm._problem import MAX_EXTENT
-from acl.operators._product import ProductShape
-from acl.ops._build import F32, Tensor, apply, converted, floating, full, permuted, reshaped, spread, tensor
+from acl.core import (
+    ArgumentTypeError,
+    InvalidArgumentError,
+    TensorDescriptor,
+    UnsupportedConfigError,
+    integer,
+)
+from acl.fusion import Operation
+from acl.graph import (
+    F32,
+    MAX_EXTENT,
+    Node,
+    Product,
+    ProductShape,
+    Slide,
+    Tensor,
+    apply,
+    converted,
+    floating,
+    full,
+    permuted,
+    reshaped,
+    spread,
+    tensor,
+)
 from acl.ops._geometry import Padding, Pair, window_of
 
 

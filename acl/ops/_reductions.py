@@ -3,15 +3,13 @@
 import math
 from typing import Literal
 
-from acl.core._checks import flag, real
-from acl.core._dtypes import FLOATS, DataType
-from acl.core._errors import InvalidArgumentError
-from acl.core._syntax import Axes
-from acl.fusion._nodes import Elementwise, Node, Reduce
-from acl.fusion._operation import Operation
-from acl.kernels._sizes import ceil_div
-from acl.ops._build import (
+from acl.core import FLOATS, Axes, DataType, InvalidArgumentError, ceil_div, flag, real
+from acl.fusion import Operation
+from acl.graph import (
     F32,
+    Elementwise,
+    Node,
+    Reduce,
     Tensor,
     apply,
     approximated,

@@ -7,13 +7,10 @@ from typing import Any
 import numpy as np
 
 from acl import ops
-from acl.core._dtypes import FLOATS, DataType
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError
-from acl.fusion._nodes import Node, unviewed
-from acl.fusion._operation import Operation
-from acl.fusion._views import Broadcast, Slice, inverse
+from acl.core import FLOATS, ArgumentTypeError, DataType, InvalidArgumentError
+from acl.fusion import Operation
+from acl.graph import Broadcast, Node, Slice, Tensor, Value, full, inverse, reshaped, spread, unviewed, viewed
 from acl.ops._arithmetic import cast
-from acl.ops._build import Tensor, Value, full, reshaped, spread, viewed
 from acl.ops._movement import concat, index
 
 

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import PurePath
 from typing import BinaryIO
 
-from acl.core._errors import InvalidArgumentError
+from acl.core import InvalidArgumentError
 from acl.tuning._result import Result
 
 _FORMATS = ("png", "svg", "pdf")

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from acl.core._device import DeviceInfo
-from acl.core._dtypes import Array
-from acl.kernels._registry import FAMILIES
-from acl.kernels.gemm._config import GemmConfig
+from acl.core import Array, DeviceInfo
+from acl.kernels import FAMILIES, GemmConfig
 from acl.tuning._problem import Problem
 
 # What loading an element costs, in multiplications, by whether the device is a CPU.

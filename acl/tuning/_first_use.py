@@ -5,18 +5,15 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from acl.cl._drivers import devices
-from acl.cl._engine import Engine
-from acl.core._enums import TuningMode
-from acl.core._errors import DeviceError
-from acl.core._log import logger
+from acl.core import DeviceError, TuningMode, logger
+from acl.runtime import Engine, devices
+from acl.tuning._campaign import Campaign
 from acl.tuning._goal import Goal
 from acl.tuning._messages import Setup
 from acl.tuning._problem import Problem
 from acl.tuning._record import Record
 from acl.tuning._result import conclude
 from acl.tuning._search import Search
-from acl.tuning._session import Session
 from acl.tuning._tune import TIMEOUT
 
 # The most candidates, and the most seconds.
@@ -39,9 +36,9 @@ def tune_one(engine: Engine, dtype: str, query: Mapping[str, Any], mode: TuningM
     )
     prune = mode is not TuningMode.EXHAUSTIVE
     new_search = partial(Search, [problem], goal=goal, record=record, candidates=candidates, prune=prune)
-    session = Session(new_search, record, budget)
-    session.run_locally(setup, TIMEOUT, jobs=None)
-    (search,) = session.searches.values()
+    campaign = Campaign(new_search, record, budget)
+    campaign.run_locally(setup, TIMEOUT, jobs=None)
+    (search,) = campaign.searches.values()
     search.catch_up()
     (outcome,) = conclude(search.board, search.studies, goal).outcomes
     logger.info(

@@ -6,7 +6,7 @@ work is a few array operations for each level.
 
 import numpy as np
 
-from acl.core._dtypes import Array
+from acl.core import Array
 
 _TREES = 12
 _TRIES = 8

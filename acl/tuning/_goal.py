@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import mlgo
-from acl.core._checks import integer
-from acl.core._device import DeviceInfo
-from acl.core._errors import InvalidArgumentError
-from acl.kernels._registry import FAMILIES
+from acl.core import DeviceInfo, InvalidArgumentError, integer
+from acl.kernels import FAMILIES
 
 UPSTREAM_FAMILIES = ("native", "reshaped", "reshaped-only-rhs")
 

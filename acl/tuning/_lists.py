@@ -5,9 +5,8 @@ import os
 import random
 from collections.abc import Iterable, Sequence
 
-from acl.benchmark._shapes import read_shapes_for
-from acl.core._dtypes import data_type
-from acl.core._errors import InvalidArgumentError
+from acl.benchmark import read_shapes_for
+from acl.core import InvalidArgumentError, data_type
 from acl.tuning._problem import Problem
 
 _MOST_ELEMENTS = 1 << 27

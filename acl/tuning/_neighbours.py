@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from acl.kernels.gemm._problem import MAX_EXTENT
+from acl.graph import MAX_EXTENT
 from acl.tuning._lists import distinct
 from acl.tuning._problem import Problem
 

@@ -10,15 +10,10 @@ from functools import cache
 import numpy as np
 import pyopencl as cl
 
-from acl.cl._api import driver
-from acl.cl._context import Context
-from acl.cl._storage import Body
-from acl.cl._tensor import ClTensor
-from acl.core._descriptor import TensorDescriptor, byte_range, element_strides
-from acl.core._dtypes import Array, DataType
-from acl.kernels._sizes import ceil_div, round_up
+from acl.codegen import read_template
+from acl.core import Array, DataType, TensorDescriptor, byte_range, ceil_div, element_strides, round_up
+from acl.runtime import Body, ClTensor, Context, driver
 from acl.tuning._problem import Problem
-from acl.writer._template import read_template
 
 _TYPE_CODES = {DataType.FLOAT32: 0, DataType.FLOAT16: 1, DataType.BFLOAT16: 2}
 _TOLERANCES = {DataType.FLOAT32: 1e-5, DataType.FLOAT16: 1e-3, DataType.BFLOAT16: 8e-3}

@@ -6,15 +6,20 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from acl.cl._runner import Layout
-from acl.core._checks import flag, integer
-from acl.core._descriptor import TensorDescriptor
-from acl.core._dtypes import FLOATS, DataType, data_type
-from acl.core._errors import InvalidArgumentError
-from acl.core._recipe import FULL_ALIGNMENT
-from acl.kernels.gemm._problem import MAX_EXTENT, GemmProblem
-from acl.operators._product import ProductShape, lower
-from acl.operators._selection import features
+from acl.core import (
+    FLOATS,
+    FULL_ALIGNMENT,
+    DataType,
+    InvalidArgumentError,
+    Layout,
+    TensorDescriptor,
+    data_type,
+    flag,
+    integer,
+)
+from acl.graph import MAX_EXTENT, ProductShape
+from acl.kernels import GemmProblem, lower
+from acl.operators import features
 
 
 @dataclass(frozen=True)

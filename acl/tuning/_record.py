@@ -9,10 +9,8 @@ from dataclasses import asdict, dataclass, fields
 from functools import cache, cached_property
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
-from acl.cl._cache import digest
-from acl.core._device import DeviceInfo
-from acl.core._errors import InvalidArgumentError
-from acl.core._log import warn
+from acl.core import DeviceInfo, InvalidArgumentError, warn
+from acl.runtime import digest
 from acl.tuning._problem import Problem
 
 VERSION = 1

@@ -5,10 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from acl.core._errors import InvalidArgumentError
-from acl.core._log import warn
-from acl.core._objects import IContext
-from acl.operators._operator import open_context
+from acl.core import IContext, InvalidArgumentError, warn
+from acl.operators import open_context
 from acl.tuning._problem import Problem
 
 _HEADER = "m,n,k,batch,type,trans_a,trans_b,const_rhs,align\n"

@@ -12,11 +12,9 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from acl import configs
-from acl.cl._cache import digest
-from acl.core._errors import AclError, DeviceError
-from acl.core._log import logger
-from acl.core._recipe import Launch
-from acl.kernels._registry import generate
+from acl.core import AclError, DeviceError, Launch, logger
+from acl.kernels import generate
+from acl.runtime import digest
 from acl.tuning._messages import Busy, Heat, Setup
 from acl.tuning._record import Board, Failure, Measurement
 from acl.tuning._worker import Worker

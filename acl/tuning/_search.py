@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from acl.core._dtypes import Array
+from acl.core import Array
 from acl.tuning import _trees
 from acl.tuning._goal import Goal
 from acl.tuning._messages import Heat, sample_seconds

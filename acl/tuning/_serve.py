@@ -16,9 +16,8 @@ from dataclasses import asdict
 from functools import cache
 from typing import Any
 
-from acl.cl._context import Context
-from acl.core._errors import AclError, BuildError
-from acl.core._recipe import Launch
+from acl.core import AclError, BuildError, Launch
+from acl.runtime import Context
 from acl.tuning._record import Board
 from acl.tuning._stopwatch import Stopwatch
 

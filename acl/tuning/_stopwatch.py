@@ -10,9 +10,9 @@ from functools import cached_property, partial
 import numpy as np
 import pyopencl as cl
 
-from acl.cl._context import Context
-from acl.core._errors import OutOfMemoryError, UnsupportedConfigError
-from acl.operators._gemm import Gemm
+from acl.core import OutOfMemoryError, UnsupportedConfigError
+from acl.operators import Gemm
+from acl.runtime import Context
 from acl.tuning._messages import Busy, Heat, sample_seconds
 from acl.tuning._operands import Operands, own_kernel
 from acl.tuning._record import Board, Measurement

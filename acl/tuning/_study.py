@@ -8,12 +8,9 @@ from functools import cache
 import numpy as np
 
 from acl import configs
-from acl.core._device import DeviceInfo, lineage
-from acl.core._dtypes import Array
-from acl.core._errors import AclError
-from acl.kernels._registry import objection, search_space
-from acl.kernels.gemm._config import GemmConfig
-from acl.operators._selection import built_in_configs, file_configs
+from acl.core import AclError, Array, DeviceInfo, lineage
+from acl.kernels import GemmConfig, objection, search_space
+from acl.operators import built_in_configs, file_configs
 from acl.tuning._cost_model import CostModel
 from acl.tuning._forest import Forest
 from acl.tuning._goal import Goal

@@ -7,9 +7,9 @@ from itertools import compress
 import numpy as np
 
 import mlgo
-from acl.core._dtypes import Array, data_type
-from acl.kernels._registry import objection
-from acl.operators._selection import BUILT_IN, file_configs
+from acl.core import Array, data_type
+from acl.kernels import objection
+from acl.operators import BUILT_IN, file_configs
 from acl.tuning._goal import UPSTREAM_FAMILIES, Goal
 from acl.tuning._neighbours import neighbours
 from acl.tuning._study import Study

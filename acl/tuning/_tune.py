@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from acl import configs
-from acl.cl._process import ending_with_python
-from acl.core._checks import instance, integer, real
-from acl.core._errors import DeviceError, InvalidArgumentError
-from acl.core._log import follow_environment, warn
-from acl.kernels._registry import objection
+from acl.core import DeviceError, InvalidArgumentError, follow_environment, instance, integer, real, warn
+from acl.kernels import objection
+from acl.runtime import ending_with_python
+from acl.tuning._campaign import Campaign
 from acl.tuning._goal import Goal
 from acl.tuning._lists import distinct
 from acl.tuning._messages import Setup
@@ -21,7 +20,6 @@ from acl.tuning._problem import Problem
 from acl.tuning._record import Board, Record
 from acl.tuning._result import Result, conclude
 from acl.tuning._search import Search, studies_of
-from acl.tuning._session import Session
 from acl.tuning._study import Study
 
 RecordLike = Record | str | os.PathLike[str]
@@ -82,23 +80,25 @@ def tune(
             progress(Progress(time.monotonic() - started, len(kept) - known))
 
     def from_record() -> list[Result]:
-        boards = [search.board for search in session.searches.values()]
+        boards = [search.board for search in campaign.searches.values()]
         return [_result(board, studies_of(problems, board, goal, kept), goal) for board in boards]
 
     left = budget - (time.monotonic() - started)
-    session = Session(partial(Search, problems, goal=goal, record=kept), kept, left, tick)
+    campaign = Campaign(partial(Search, problems, goal=goal, record=kept), kept, left, tick)
     try:
         if executor is None:
-            session.run_locally(setup, timeout, jobs)
+            campaign.run_locally(setup, timeout, jobs)
         else:
-            session.run_through(executor, tasks, setup, timeout, jobs)
-        if not session.searches:
+            campaign.run_through(executor, tasks, setup, timeout, jobs)
+        if not campaign.searches:
             waited = time.monotonic() - started
             raise DeviceError(f"no task of the executor ended in {waited:.0f} s; it needs a free worker")
-        for search in session.searches.values():
+        for search in campaign.searches.values():
             search.catch_up()
-        _require_runnable([each for search in session.searches.values() for each in search.studies], goal)
-        return [_result(each.board, each.studies, goal, may_guess=True) for each in session.searches.values()]
+        _require_runnable([each for search in campaign.searches.values() for each in search.studies], goal)
+        return [
+            _result(each.board, each.studies, goal, may_guess=True) for each in campaign.searches.values()
+        ]
     except KeyboardInterrupt as interrupt:
         raise Interrupted(from_record) from interrupt
 

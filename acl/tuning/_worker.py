@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from acl.core._errors import AclError, DeviceError
+from acl.core import AclError, DeviceError
 from acl.tuning._messages import Setup
 
 # A fresh interpreter, not multiprocessing: drivers do not survive fork, and a C host has no __main__.

@@ -5,13 +5,17 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from acl.core._descriptor import TensorDescriptor, element_strides
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError
-from acl.core._recipe import Argument, Launch
-from acl.writer._body import Statement
+from acl.codegen import Operand, SourceWriter
+from acl.core import (
+    Argument,
+    ArgumentTypeError,
+    InvalidArgumentError,
+    Launch,
+    TensorDescriptor,
+    element_strides,
+)
+from acl.writer._statements import Statement
 from acl.writer._tensors import TensorArgument
-from acl.writer._values import Operand
-from acl.writer._writer import SourceWriter
 
 GLOBAL_IDS = ("global_id0", "global_id1", "global_id2")
 

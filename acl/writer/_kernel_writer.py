@@ -9,21 +9,30 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from acl.core._checks import flag, instance, integer, integers, member
-from acl.core._descriptor import MAX_DIMENSIONS
-from acl.core._dtypes import FLOATS, DataType, DataTypeLike, data_type
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError, InvalidStateError
-from acl.writer import _values
-from acl.writer._body import Body, checked_name
+from acl.codegen import SourceWriter, Vector, register_type
+from acl.core import (
+    FLOATS,
+    MAX_DIMENSIONS,
+    ArgumentTypeError,
+    DataType,
+    DataTypeLike,
+    InvalidArgumentError,
+    InvalidStateError,
+    data_type,
+    flag,
+    instance,
+    integer,
+    integers,
+    member,
+)
 from acl.writer._kernel import GLOBAL_IDS, Kernel
 from acl.writer._loops import loop_text
 from acl.writer._operations import KEEP_NATURAL, BinaryOp, TernaryOp, UnaryOp, joint_size, rows_of
 from acl.writer._sampling import Coordinate, Place, check_store, transfer
+from acl.writer._statements import Statements, checked_name
 from acl.writer._tags import TagValue, comment_lines, expand, format_text
 from acl.writer._tensors import AddressMode, SamplerFormat, TensorArgument, TensorSampler
 from acl.writer._tiles import Row, Tile, Value, check_size, literal
-from acl.writer._values import register_type
-from acl.writer._writer import SourceWriter
 
 T = TypeVar("T")
 
@@ -38,7 +47,7 @@ class KernelWriter:
     """
 
     def __init__(self) -> None:
-        self._body = Body()
+        self._body = Statements()
         self._tensors: dict[int, TensorArgument] = {}
         self._written: set[TensorArgument] = set()
         self._dimensions = 0
@@ -113,7 +122,7 @@ class KernelWriter:
 
         def write(printer: SourceWriter, operands: object) -> None:
             for index, name in enumerate(names):
-                row = _values.Tile(source._text(index), source.dtype, width)
+                row = Vector(source._text(index), source.dtype, width)
                 if saturate:
                     printer.declare(name, dtype, width, f"convert_{ctype}_sat({row.name})")
                 elif dtype in FLOATS and dtype.itemsize == 2:

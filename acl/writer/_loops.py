@@ -1,9 +1,8 @@
 """Python's `range` as a loop in OpenCL C."""
 
-from acl.core._dtypes import DataType
-from acl.core._errors import InvalidArgumentError
+from acl.codegen import register_type
+from acl.core import DataType, InvalidArgumentError
 from acl.writer._tiles import Tile, literal
-from acl.writer._values import register_type
 
 
 def loop_text(counter: str, first: Tile, end: Tile, step: int) -> tuple[str, str]:

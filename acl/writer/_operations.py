@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from enum import Enum, StrEnum, auto
 
-from acl.core._dtypes import FLOATS, DataType
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError
+from acl.codegen import register_type
+from acl.core import FLOATS, ArgumentTypeError, DataType, InvalidArgumentError
 from acl.writer._tiles import Tile, check_size, vector
-from acl.writer._values import register_type
 
 
 class UnaryOp(StrEnum):

@@ -4,14 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from acl.core._dtypes import DataType
-from acl.core._errors import InvalidArgumentError
-from acl.writer._body import Body
+from acl.codegen import Operand, Sampler, SourceWriter, grouped
+from acl.core import DataType, InvalidArgumentError
+from acl.writer._statements import Statements
 from acl.writer._tensors import AddressMode, SamplerFormat, TensorArgument, TensorSampler
 from acl.writer._tiles import Tile
-from acl.writer._values import Operand, Sampler
-from acl.writer._variables import grouped
-from acl.writer._writer import SourceWriter
 
 _CHECKS_MIN = (AddressMode.CLAMP_TO_BORDER, AddressMode.SKIP_LESS_THAN_ZERO)
 _CHECKS_MAX = (AddressMode.CLAMP_TO_BORDER, AddressMode.CLAMP_TO_BORDER_MAX_ONLY)
@@ -70,7 +67,7 @@ def check_store(place: Place) -> None:
             raise InvalidArgumentError(f"op_store: clamp_to_nearest, the mode of {name}, is only for loads")
 
 
-def transfer(body: Body, tile: Tile, place: Place, *, store: bool, zero_fill: bool = True) -> None:
+def transfer(body: Statements, tile: Tile, place: Place, *, store: bool, zero_fill: bool = True) -> None:
     """Move `tile` to or from `place`. An element that a load skips is kept, or with `zero_fill` is 0."""
     mode, x, extents = place.sampler.x, place.x, place.extents["x"]
     limit = extents[0] if extents and mode in _CHECKS_MAX else None

@@ -5,13 +5,11 @@ import re
 from collections.abc import Mapping
 from typing import TypeAlias
 
-from acl.core._checks import instance
-from acl.core._dtypes import DataType
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError
-from acl.writer import _template
+from acl.codegen import expand as expand_text
+from acl.codegen import register_type
+from acl.core import ArgumentTypeError, DataType, InvalidArgumentError, instance
 from acl.writer._tensors import TensorArgument
 from acl.writer._tiles import Tile, literal
-from acl.writer._values import register_type
 
 TagValue: TypeAlias = str | float | DataType | Tile | TensorArgument
 
@@ -30,7 +28,7 @@ def expand(template: str, tags: Mapping[str, TagValue]) -> str:
         if name not in tags or name != name.strip():
             known = ", ".join(sorted(map(str, tags))) or "none"
             raise InvalidArgumentError(f"the template uses {{{{{name}}}}}, but the tags are {known}")
-    return _template.expand(template, {name: _text(name, tags[name]) for name in names})
+    return expand_text(template, {name: _text(name, tags[name]) for name in names})
 
 
 def _text(name: str, value: object) -> str:

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
-from acl.core._checks import member
-from acl.core._dtypes import DataType
-from acl.core._errors import InvalidArgumentError
+from acl.core import DataType, InvalidArgumentError, member
 from acl.writer._tiles import Tile
 
 

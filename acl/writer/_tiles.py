@@ -9,14 +9,20 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
 
 import numpy as np
 
-from acl.core._checks import integer, real
-from acl.core._dtypes import FLOATS, DataType
-from acl.core._errors import ArgumentTypeError, InvalidArgumentError, TensorIndexError
-from acl.writer._values import VECTOR_WIDTHS, register_type
+from acl.codegen import VECTOR_WIDTHS, register_type
+from acl.core import (
+    FLOATS,
+    ArgumentTypeError,
+    DataType,
+    InvalidArgumentError,
+    TensorIndexError,
+    integer,
+    real,
+)
 
 if TYPE_CHECKING:
-    from acl.writer._body import Scope
     from acl.writer._kernel_writer import KernelWriter
+    from acl.writer._statements import Scope
 
 _Key: TypeAlias = int | slice | EllipsisType
 

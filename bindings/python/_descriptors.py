@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from acl import ActivationKind, DataType, InvalidArgumentError, OutOfMemoryError, TensorDescriptor
-from acl.core._descriptor import MAX_DIMENSIONS, byte_range
+from acl.core import MAX_DIMENSIONS, byte_range
 
 from ._ffi import Pointer, Struct, bridges, constant, ffi, required
 

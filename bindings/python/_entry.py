@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from acl import AclError, Status
-from acl.core._log import logger
+from acl.core import logger
 
 from ._ffi import encode
 

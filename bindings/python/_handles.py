@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 from acl import ClQueue, InvalidArgumentError, IOperator, TensorPack
-from acl.cl._context import Context
-from acl.core._objects import Child, Closeable
+from acl.core import Child, Closeable
+from acl.runtime import Context
 
 from ._ffi import Pointer, Texts, required
 from ._tensor import Tensor

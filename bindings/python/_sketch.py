@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from acl import InvalidArgumentError, TensorDescriptor, ops
-from acl.core._objects import Closeable, IContext
+from acl.core import Closeable, IContext
 from acl.fusion import ClWorkloadRuntime, GpuWorkloadContext, GpuWorkloadSketch, Operation, TensorInfo
 
 from ._attributes import to_numpy_order

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from acl import AclWarning, Status
-from acl.cl import _process
+from acl.runtime import process
 
 from . import _handles, entries
 from ._entry import ENTRIES, guarded
@@ -53,7 +53,7 @@ def _leave_the_process_to_the_host() -> None:
 
 def _at_exit(bridge: Any, last: bool) -> None:
     bridge.await_other_callers()
-    _process.drain()
+    process.drain()
     # The host may yet destroy objects, after the driver's compiler is gone. Their programs must stay.
     _kept.extend(context._engine for context in _handles.live_contexts())
     if last and bridge.owns_python:

@@ -3,11 +3,8 @@
 import pyopencl as cl
 
 from acl import ClTensor, InvalidStateError
-from acl.cl._host import address_of
-from acl.core._descriptor import byte_range
-from acl.core._dtypes import Array
-from acl.core._errors import ExchangeError
-from acl.core._objects import Closeable
+from acl.core import Array, Closeable, ExchangeError, byte_range
+from acl.runtime import address_of
 
 
 class Tensor(Closeable):

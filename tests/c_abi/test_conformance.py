@@ -10,7 +10,7 @@ from c_abi.toolchain import ROOT, bare_environment, opencl_flags, require_opencl
 SOURCES = {path.stem: path.read_text() for path in (ROOT / "tests/c_abi/c").glob("*.c")}
 
 # Makes every device seem to have memory of its own, as a GPU has.
-DISCRETE = "import acl.cl._engine\nacl.cl._engine.probe = lambda compiler, stream: 0\n"
+DISCRETE = "import acl.runtime._engine\nacl.runtime._engine.probe = lambda compiler, stream: 0\n"
 
 
 def cases():

@@ -17,7 +17,7 @@ from tuning.simulation import BOARD, built_in, heat
 import acl
 import mlgo
 from acl import tuning
-from acl.tuning._session import Session
+from acl.tuning._campaign import Campaign
 from tests.onnx.support import model
 
 PROBLEM = tuning.Problem(8, 8, 8)
@@ -171,7 +171,7 @@ def test_an_interrupted_or_unfinished_tune_keeps_the_earlier_files(run, monkeypa
         if status:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Session, "run_locally", search)
+    monkeypatch.setattr(Campaign, "run_locally", search)
     Path("s.csv").write_text(f"m,n,k\n{rows}\n")
     Path("c.svg").write_text("earlier")
     before = contents()

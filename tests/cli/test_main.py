@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import acl
-from acl.cl._cache import DiskCache, digest
+from acl.runtime._cache import DiskCache, digest
 
 
 def python(*arguments, **environment):
@@ -43,7 +43,7 @@ def test_devices_says_why_one_does_not_work(run, monkeypatch):
     def probe(*_):
         raise acl.DeviceError("a test kernel gave a wrong answer")
 
-    monkeypatch.setattr("acl.cl._engine.probe", probe)
+    monkeypatch.setattr("acl.runtime._engine.probe", probe)
     output = run("devices", status=1)
     assert "Device 0 does not work: a test kernel gave a wrong answer" in output.lines
     assert "pocl-opencl-icd" in output.stderr

@@ -9,7 +9,7 @@ import pytest
 import acl
 from acl import tuning
 from acl.cli._self_test import self_test
-from acl.kernels._registry import objection
+from acl.kernels.gemm._registry import objection
 from acl.operators._selection import built_in_configs
 
 SMALL = {"is_cpu": False, "max_work_group_size": 256, "local_memory": 16 << 10, "sm_version": 0}
@@ -51,7 +51,7 @@ def test_every_check_passes(run):
 
 def test_kernels_keep_within_a_small_gpu(ctx, monkeypatch):
     small = dataclasses.replace(ctx.device, vendor="", **SMALL)
-    monkeypatch.setattr("acl.cl._compile.describe", lambda _: small)
+    monkeypatch.setattr("acl.runtime._compile.describe", lambda _: small)
     with acl.create_context() as ctx:
         assert ctx.device.ip_target == "gpu"
         assert {each.problem for each in self_test(ctx)} == {None}

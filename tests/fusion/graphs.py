@@ -9,7 +9,7 @@ from reference import wide
 import acl
 
 EXTENTS = (1, 2, 3, 4, 5, 8, 12, 16, 17, 32, 40)
-MAX_SIZE = 20000
+MAX_HEAD_SIZE = 20000
 UNARY = ("-{}", "abs({})", "{} * 0.5 + 1", "o.relu({})", "o.tanh({})", "o.gelu({})", "o.clamp({}, -1, 2)")
 BINARY = ("{} + {}", "{} - {}", "{} * {}", "o.maximum({}, {})", "{} / (abs({}) + 1)")
 ROWS = ("o.softmax({}, {})", "o.log_softmax({}, {})", "o.layer_norm({}, axis={}, eps=0.5)")
@@ -60,7 +60,7 @@ class Graph:
         return choices[self.rng.integers(len(choices))]
 
     def shape(self, rank):
-        while math.prod(shape := tuple(self.pick(EXTENTS) for _ in range(rank))) > MAX_SIZE // 4:
+        while math.prod(shape := tuple(self.pick(EXTENTS) for _ in range(rank))) > MAX_HEAD_SIZE // 4:
             pass
         return shape
 
@@ -81,7 +81,7 @@ class Graph:
 
     def add(self, text):
         value = np.asarray(eval(text, {"o": oracle}, self.values))
-        if 0 < value.size <= MAX_SIZE and value.ndim <= 5:
+        if 0 < value.size <= MAX_HEAD_SIZE and value.ndim <= 5:
             if (most := np.abs(value).max()) > 8:
                 text, value = f"({text}) / {math.ceil(most)}", value / math.ceil(most)
             name = f"v{len(self.lines)}"
@@ -122,7 +122,7 @@ class Graph:
 
     def matmul(self, x, shape):
         if len(shape) > 1 and self.rng.random() < 0.3:
-            return shape[-2] * math.prod(shape[:-1]) <= MAX_SIZE and f"{x} @ {x}.mT"
+            return shape[-2] * math.prod(shape[:-1]) <= MAX_HEAD_SIZE and f"{x} @ {x}.mT"
         batch = self.pick([(), (), shape[:-2][-1:]])
         return shape and f"{x} @ {self.input((*batch, shape[-1], self.pick(EXTENTS)), shape[-1] ** -0.5)}"
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import acl
 from acl import ops
-from acl.kernels._registry import FAMILIES, objection
+from acl.kernels.gemm._registry import FAMILIES, objection
 from acl.writer import KernelWriter
 
 TERMS = 10_000_000

@@ -8,7 +8,7 @@ from reference import FLOATS, Guarded, assert_close, random, small_integers, wid
 
 import acl
 from acl import ops
-from acl.kernels._registry import FAMILIES, objection
+from acl.kernels.gemm._registry import FAMILIES, objection
 
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 

@@ -11,9 +11,9 @@ from reference import random, wide
 
 import acl
 from acl import ops
-from acl.cl import _drivers, _probe
-from acl.cl._api import Kernel
+from acl.runtime import _drivers, _probe
 from acl.writer import KernelWriter
+from acl.writer._kernel import Kernel
 
 
 def argument_bytes(source):
@@ -101,7 +101,7 @@ def test_an_explicit_config_past_the_kernels_limit_is_refused_by_name(narrow):
 def test_a_device_without_64_bit_integers_is_refused_by_name(monkeypatch):
     monkeypatch.setattr(_probe, "_verdicts", {})
     monkeypatch.setattr(
-        "acl.cl._compile.describe",
+        "acl.runtime._compile.describe",
         lambda device: dataclasses.replace(_drivers.describe(device), has_int64=False),
     )
     with pytest.raises(acl.UnsupportedTargetError, match="no 64-bit integers"):

@@ -7,7 +7,7 @@ from reference import Guarded, random, wide
 
 import acl
 from acl import ops
-from acl.kernels._registry import FAMILIES, objection
+from acl.kernels.gemm._registry import FAMILIES, objection
 
 
 def test_views(either):

@@ -10,8 +10,8 @@ from reference import Guarded, random
 
 import acl
 from acl import ops
-from acl.cl import _status
-from acl.kernels._registry import FAMILIES, objection
+from acl.kernels.gemm._registry import FAMILIES, objection
+from acl.runtime import _status
 
 TABLE = random((5, 5))
 

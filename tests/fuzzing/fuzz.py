@@ -19,8 +19,8 @@ from pathlib import Path
 import acl
 import mlgo
 from acl import tuning
-from acl.cl._cache import DiskCache, digest
 from acl.operators import _tuned
+from acl.runtime._cache import DiskCache, digest
 
 ODD = [
     *b"0 -1 1e999 1e-999 1e308 NaN -Infinity null true [] {} [[1]] 0.5 2147483648".split(),

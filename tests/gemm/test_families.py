@@ -9,7 +9,7 @@ from reference import FLOATS, Guarded, assert_close, random, small_integers, wid
 
 import acl
 from acl.core._device import POCL
-from acl.kernels._registry import FAMILIES, objection, search_space
+from acl.kernels.gemm._registry import FAMILIES, objection, search_space
 
 TRANSPOSES = list(product((False, True), repeat=2))
 # Odd sizes share one unaligned kernel.

@@ -4,7 +4,7 @@ import pytest
 
 import acl
 from acl import tuning
-from acl.kernels._registry import objection
+from acl.kernels.gemm._registry import objection
 from acl.operators._selection import built_in_configs
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import acl
 from acl import tuning
-from acl.kernels._registry import FAMILIES, generate, objection
+from acl.kernels.gemm._registry import FAMILIES, generate, objection
 
 HOPPER = acl.DeviceInfo(
     name="A Hopper GPU",

@@ -11,7 +11,7 @@ from tempfile import NamedTemporaryFile
 from oclgrind import cases
 
 import acl
-from acl.cl._pool import Pool
+from acl.runtime._pool import Pool
 
 # Oclgrind claims to be every type of device at once, with one compute unit and vectors of one float.
 GEOMETRIES = {

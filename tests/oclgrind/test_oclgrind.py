@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from oclgrind.cases import PORTABLE_CONFIGS
 
-from acl.kernels._registry import FAMILIES
+from acl.kernels.gemm._registry import FAMILIES
 
 TESTS = Path(__file__).parents[1]
 

@@ -36,7 +36,7 @@ def test_a_run_after_an_interrupted_one_has_its_own_inputs(create_discrete, monk
         feed = {"x": noise(5), "s": np.float32([1])}
         session.run(None, feed)
         with monkeypatch.context() as patch:
-            patch.setattr("acl.cl._plan.Binding.launch", interrupt)
+            patch.setattr("acl.runtime._plan.Binding.launch", interrupt)
             with pytest.raises(KeyboardInterrupt):
                 session.run(None, feed | {"s": np.float32([2])})
         assert session.run(None, feed | {"s": np.float32([3])})[1] == [-3]
@@ -46,8 +46,8 @@ def test_a_run_after_an_interrupted_one_has_its_own_inputs(create_discrete, monk
 def test_a_forked_child_and_its_parent_both_end_cleanly(tmp_path):
     (path := tmp_path / "m.onnx").write_bytes(SPREAD.SerializeToString())
     script = f"""
-        import signal, acl.cl._engine
-        acl.cl._engine.probe = lambda compiler, stream: 0
+        import signal, acl.runtime._engine
+        acl.runtime._engine.probe = lambda compiler, stream: 0
         session, feed = acl.onnx.Session({str(path)!r}), dict.fromkeys("xs", np.float32([2]))
         session.run(None, feed)
         if child := os.fork():

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import acl
-from acl.cl import _builtins
-from acl.cl._runner import Runner
 from acl.core._recipe import Launch, Pointer, Recipe
+from acl.runtime import _builtins
+from acl.runtime._runner import Runner
 from acl.writer import KernelWriter
 
 EACH_FORM = """get_global_id barrier exp pow fmin fma isnan abs mul_hi any min clamp select convert_int

@@ -11,7 +11,7 @@ from reference import small_integers
 from runtime.support import assert_equal, outcome, run, square, square_gemm, start
 
 import acl
-from acl.cl import _cache
+from acl.runtime import _cache
 
 MULTIPLY = """
     ctx = acl.create_context()
@@ -55,8 +55,10 @@ def test_a_sound_entry_that_the_driver_refuses_is_rebuilt_and_repaired(tmp_path,
 
 
 def test_another_driver_has_entries_of_its_own(tmp_path, entry, monkeypatch):
-    describe = acl.cl._compile.describe
-    monkeypatch.setattr("acl.cl._compile.describe", lambda d: dataclasses.replace(describe(d), driver="next"))
+    describe = acl.runtime._compile.describe
+    monkeypatch.setattr(
+        "acl.runtime._compile.describe", lambda d: dataclasses.replace(describe(d), driver="next")
+    )
     before = entry.read_bytes()
     assert multiply(tmp_path) == 2  # the probe, too
     assert entry.read_bytes() == before

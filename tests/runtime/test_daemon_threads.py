@@ -46,7 +46,7 @@ def use():
         queue.finish()
 """,
     "copying to a discrete device": """
-acl.cl._engine.probe = lambda compiler, stream: 0
+acl.runtime._engine.probe = lambda compiler, stream: 0
 discrete = acl.create_context()
 def use():
     with discrete.tensor(big).map():
@@ -72,7 +72,7 @@ def test_exit_while_the_first_context_is_made(tmp_path):
     script = """
         import threading
         threading.Thread(target=acl.create_context, daemon=True).start()
-        while not acl.cl._process.streams:
+        while not acl.runtime._process.streams:
             pass
     """
     run(script, POCL_CACHE_DIR=tmp_path, ACL_CACHE_DIR=tmp_path)

@@ -7,8 +7,8 @@ import pytest
 from runtime.support import run
 
 import acl
-from acl.cl import _choice, _drivers, _engine, _probe
 from acl.core._device import lineage
+from acl.runtime import _choice, _drivers, _engine, _probe
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from reference import random
 from runtime.support import SQUARE, assert_equal, cpu_context, held_up, is_shared, square, square_gemm
 
 import acl
-from acl.cl._dlpack import _capsule_pointer
+from acl.runtime._dlpack import _capsule_pointer
 
 
 def buffer_of(ctx, values, flags=cl.mem_flags.READ_WRITE):

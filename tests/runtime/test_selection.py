@@ -7,7 +7,7 @@ from reference import small_integers
 from runtime.support import NATIVE, SQUARE, assert_equal, square, square_gemm
 
 import acl
-from acl.configs import NativeConfig, ReshapedConfig, ReshapedOnlyRhsConfig
+from acl.kernels.gemm.upstream._family import NativeConfig, ReshapedConfig, ReshapedOnlyRhsConfig
 
 UPSTREAM = """\
 <header>

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import acl
-from acl.cl import _workers
+from acl.runtime import _workers
 
 
 def batch_threads():

@@ -7,7 +7,7 @@ from tuning.simulation import BOARD, built_in, heat
 import acl
 import mlgo
 from acl import tuning
-from acl.tuning._session import Session
+from acl.tuning._campaign import Campaign
 
 PROBLEM = tuning.Problem(64, 64, 64)
 
@@ -51,7 +51,7 @@ def test_ctrl_c_fits_only_this_runs_device_and_shapes(command, tmp_path, monkeyp
         session._search_on(BOARD)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Session, "run_locally", interrupted)
+    monkeypatch.setattr(Campaign, "run_locally", interrupted)
     record_of("f.jsonl"), record_of("f.jsonl", replace(BOARD, fast_math=True))
     (tmp_path / "s.csv").write_text(f"m,n,k\n{row}\n")
     status, _, err = command("tune --shapes s.csv -o f.mlgo")
@@ -75,7 +75,7 @@ def test_the_compared_file_is_not_replaced(command):
     ],
 )
 def test_what_more_time_cannot_mend_is_named(command, tmp_path, monkeypatch, arguments, message):
-    monkeypatch.setattr(Session, "run_locally", lambda session, *_: session._search_on(BOARD))
+    monkeypatch.setattr(Campaign, "run_locally", lambda session, *_: session._search_on(BOARD))
     record_of("f.jsonl")
     (tmp_path / "s.csv").write_text("m,n,k\n64,64,64\n")
     status, _, err = command(f"tune -o f.mlgo {arguments}")

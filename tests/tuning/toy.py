@@ -4,9 +4,9 @@ import struct
 from dataclasses import dataclass
 
 from acl.core._recipe import Launch, Pointer
-from acl.kernels._registry import FAMILIES
 from acl.kernels.gemm._config import GemmConfig
 from acl.kernels.gemm._family import Family
+from acl.kernels.gemm._registry import FAMILIES
 
 SLOW, RIGHT, WRONG, PARTIAL, ROUNDED, HANGS, CRASHES, UNBUILDABLE = range(8)
 

@@ -3,18 +3,21 @@
 import math
 from dataclasses import dataclass
 
-from acl.core._device import DeviceInfo
-from acl.core._dtypes import FLOATS, DataType
-from acl.core._recipe import FULL_ALIGNMENT, Launch
-from acl.kernels._sizes import ceil_div, round_up
-from acl.kernels.attention._rule import Rule
-from acl.kernels.elementwise._arithmetic import falling_exp2
-from acl.kernels.elementwise._map import cpu_vector_width
-from acl.writer._template import expand, read_template
-from acl.writer._values import Operand, Sampler, Tile, register_type
-from acl.writer._writer import SourceWriter, within
+from acl.codegen import (
+    Operand,
+    Sampler,
+    SourceWriter,
+    Vector,
+    expand,
+    falling_exp2,
+    read_template,
+    register_type,
+    within,
+)
+from acl.core import FLOATS, FULL_ALIGNMENT, DataType, DeviceInfo, Launch, ceil_div, round_up
+from acl.graph import Rule
+from acl.kernels.elementwise import cpu_vector_width
 
-MAX_SIZE = 512
 # Smaller heads would be mostly padding, which is not worth rounding the weights to 16 bits for.
 _MMA_SIZES = range(16, 129)
 _MOST_KEYS_IN_ONE_SUM = 1 << 14
@@ -85,7 +88,7 @@ class _Writer(SourceWriter):
         return self.fragment()
 
     def finish(self, name: str, work_groups: int, work_group_size: int, at: Sampler) -> Launch:
-        self.store(Tile("value", DataType.FLOAT32, at.width), self.problem.out, at)
+        self.store(Vector("value", DataType.FLOAT32, at.width), self.problem.out, at)
         tags = {**self.tags, "store": self.fragment(), "work_group_size": work_group_size}
         source = self.source(read_template(__package__, f"{name}.cl"), tags)
         return Launch(name, source, work_groups, work_group_size, self.variables.arguments)
@@ -151,7 +154,7 @@ def tensor_core_launch(problem: AttentionProblem) -> Launch:
         "size": round_up(problem.size, 16),
         "value_size": round_up(problem.value_size, 16),
         "type": kind,
-        "ptx": expand(read_template("acl.kernels.mma", "ptx.cl"), {"type": kind}),
+        "ptx": expand(read_template("acl.kernels.gemm.mma", "ptx.cl"), {"type": kind}),
         "query_chunk": chunk(problem.q, "queries", problem.size),
         "key_chunk": chunk(problem.k, "keys", problem.size),
         "value_chunk": chunk(problem.v, "keys", problem.value_size),

@@ -4,14 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from acl.core._device import DeviceInfo
-from acl.core._dtypes import FLOATS, DataType
-from acl.core._recipe import FULL_ALIGNMENT, Launch
-from acl.core._views import merge_axes
-from acl.kernels._sizes import ceil_div
-from acl.writer._template import read_template
-from acl.writer._values import Operand, Sampler, Tile
-from acl.writer._writer import SourceWriter
+from acl.codegen import Operand, Sampler, SourceWriter, Vector, read_template
+from acl.core import FLOATS, FULL_ALIGNMENT, DataType, DeviceInfo, Launch, ceil_div, merge_axes
 
 _CPU_STEPS = 1024
 _MAX_WORK_GROUPS = 1 << 20
@@ -60,7 +54,7 @@ def transform(
     source: Operand,
     destination: Operand,
     device: DeviceInfo,
-    function: Callable[[SourceWriter, Tile], Tile],
+    function: Callable[[SourceWriter, Vector], Vector],
 ) -> Launch:
     """destination = function(source), walked in the order of the destination's memory."""
     order = sorted(range(len(shape)), key=lambda axis: -abs(destination.strides[axis]))

@@ -5,18 +5,22 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
-from acl.core._descriptor import dense_strides
-from acl.core._device import DeviceInfo
-from acl.core._dtypes import DataType
-from acl.core._recipe import FULL_ALIGNMENT, Launch, Recipe
-from acl.kernels._sizes import ceil_div, packed_batch, round_up
-from acl.kernels._sums import LONGEST_RUN
-from acl.kernels.elementwise._map import copy, for_each_element
+from acl.codegen import LONGEST_RUN, Operand, Sampler, SourceWriter
+from acl.core import (
+    FULL_ALIGNMENT,
+    DataType,
+    DeviceInfo,
+    Launch,
+    Recipe,
+    ceil_div,
+    dense_strides,
+    packed_batch,
+    round_up,
+)
+from acl.kernels.elementwise import copy, for_each_element
 from acl.kernels.gemm._problem import GemmProblem, is_transposed
-from acl.kernels.gemm._window import Window
+from acl.kernels.gemm._window import WindowLoader
 from acl.kernels.gemm._writer import Split
-from acl.writer._values import Operand, Sampler
-from acl.writer._writer import SourceWriter
 
 PACKED = {"a": "packed_a", "b": "packed_b"}
 _MAX_SPLIT_BYTES = 32 << 20
@@ -72,7 +76,7 @@ class GemmBuilder:
         self.pack(side, launch, math.prod(batch) * size * source.dtype.itemsize)
         self.problem = replace(problem, a=packed) if side == "a" else replace(problem, b=packed)
 
-    def _unfold(self, window: Window) -> None:
+    def _unfold(self, window: WindowLoader) -> None:
         """Store the left matrix of a convolution, which makes it a plain product."""
         problem, itemsize = self.problem, self.problem.dtype.itemsize
         shape = (*problem.batch, problem.m, round_up(problem.k, 16))

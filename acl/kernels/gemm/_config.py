@@ -3,8 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import ClassVar
 
-from acl.core._checks import integer
-from acl.core._errors import InvalidArgumentError
+from acl.core import InvalidArgumentError, integer
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from typing import ClassVar, Generic, Literal, TypeVar
 
-from acl.core._device import DeviceInfo
-from acl.core._dtypes import DataType
+from acl.core import DataType, DeviceInfo
 from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._config import GemmConfig
 

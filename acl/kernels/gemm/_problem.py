@@ -4,20 +4,16 @@ import math
 from dataclasses import dataclass
 from typing import Protocol
 
-from acl.core._dtypes import DataType
-from acl.kernels._activation import ActivationFunction
-from acl.kernels.gemm._window import Window
-from acl.writer._values import Operand, Sampler, Tile
-from acl.writer._writer import SourceWriter
-
-# Kernels count rows, columns and batches in `int`, with room to round up to a tile.
-MAX_EXTENT = 2**31 - 2**20
+from acl.codegen import Operand, Sampler, SourceWriter, Vector, write_activation
+from acl.core import DataType
+from acl.graph import ActivationFunction
+from acl.kernels.gemm._window import WindowLoader
 
 
 class Epilogue(Protocol):
     """What happens to the product between the accumulators and memory."""
 
-    def write(self, writer: SourceWriter, value: Tile, at: Sampler) -> Tile:
+    def write(self, writer: SourceWriter, value: Vector, at: Sampler) -> Vector:
         """Write the code that turns the float sums at `at` into the tile to store."""
 
 
@@ -31,7 +27,7 @@ class LinearEpilogue:
     bias: Operand | None = None
     activation: ActivationFunction | None = None
 
-    def write(self, writer: SourceWriter, value: Tile, at: Sampler) -> Tile:
+    def write(self, writer: SourceWriter, value: Vector, at: Sampler) -> Vector:
         scalar = writer.variables.scalar
         terms = [value.name if self.alpha == 1 else f"{scalar('alpha', 'float', self.alpha)} * {value.name}"]
         if self.c is not None:
@@ -40,7 +36,7 @@ class LinearEpilogue:
             terms.append(writer.load_once(self.bias, at).name)
         if terms != [value.name]:
             value = writer.declare("combined", DataType.FLOAT32, value.width, " + ".join(terms))
-        return value if self.activation is None else self.activation.write(writer, value)
+        return value if self.activation is None else write_activation(self.activation, writer, value)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +52,7 @@ class GemmProblem:
     out: Operand
     epilogue: Epilogue = LinearEpilogue()
     constant_rhs: bool = False
-    window: Window | None = (
+    window: WindowLoader | None = (
         None  # makes it a convolution: `a` then has the axes (batch, image, y, x, channel)
     )
 

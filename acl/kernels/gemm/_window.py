@@ -3,25 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from acl.core._dtypes import DataType
-from acl.writer._values import Operand, Sampler, Tile, register_type
-from acl.writer._writer import SourceWriter
+from acl.codegen import Operand, Sampler, SourceWriter, Vector, register_type
+from acl.core import DataType
+from acl.graph import Window
 
 
 @dataclass(frozen=True)
-class Window:
-    """A kernel sliding over NHWC images. Pairs are (y, x).
-
-    A row of the left matrix is an output pixel, (image, y, x). Its depth is (tap y, tap x, channel).
-    """
-
-    image: tuple[int, int]
-    result: tuple[int, int]
-    taps: tuple[int, int]
-    stride: tuple[int, int]
-    dilation: tuple[int, int]
-    before: tuple[int, int]  # padding
-    channels: int
+class WindowLoader(Window):
+    """A row of the left matrix is an output pixel, (image, y, x). Its depth is (tap y, tap x, channel)."""
 
     def locate(self, writer: SourceWriter, images: Operand, batch: Sequence[str]) -> tuple[Operand, Sampler]:
         """Where [row, depth] lies. What depends on the row alone comes first, for compilers to hoist."""
@@ -44,7 +33,7 @@ class Window:
         walked = replace(images, strides=(*outer, down, across, down, across, channel))
         return walked, Sampler(coordinates, guards=tuple(guards))
 
-    def load(self, writer: SourceWriter, images: Operand, batch: Sequence[str], width: int) -> Tile:
+    def load(self, writer: SourceWriter, images: Operand, batch: Sequence[str], width: int) -> Vector:
         """Declare `left`: `width` floats from [row, depth] on. A vector that spans taps is read by lane."""
         if self.channels % width == 0:
             operand, at = self.locate(writer, images, batch)
@@ -62,7 +51,7 @@ class Window:
         """Write the body of `GemmWriter.copy_left`, if there is a better way than a `load` of each vector."""
         return False
 
-    def load_at(self, writer: SourceWriter, images: Operand, at: Sampler, m: int, k: int) -> Tile:
+    def load_at(self, writer: SourceWriter, images: Operand, at: Sampler, m: int, k: int) -> Vector:
         """As `load`, in a kernel that only walks the left matrix, which is m by k."""
         *batch, row, depth = at.coordinates
         writer.variables.scalar("m", "int", m)

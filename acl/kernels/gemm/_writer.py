@@ -8,13 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from acl.core._dtypes import DataType
-from acl.core._recipe import Launch
-from acl.kernels._sums import RunningSum
+from acl.codegen import Operand, RunningSum, Sampler, SourceWriter, Vector, read_template, within
+from acl.core import DataType, Launch
 from acl.kernels.gemm._problem import GemmProblem, is_transposed
-from acl.writer._template import read_template
-from acl.writer._values import Operand, Sampler, Tile
-from acl.writer._writer import SourceWriter, within
 
 Axis = Literal["m", "n", "k"]
 _COORDINATES = {"m": "row", "n": "column", "k": "depth"}
@@ -30,7 +26,7 @@ class Split:
 
     def finish(self, problem: GemmProblem, writer: SourceWriter, at: Sampler) -> None:
         """Sum the parts in a fixed order, apply the epilogue and store. No parts sum to zero."""
-        value = Tile("value", DataType.FLOAT32, at.width)
+        value = Vector("value", DataType.FLOAT32, at.width)
         total = RunningSum(writer, value, self.parts)
         if self.sums is not None:
             parts = writer.variables.scalar("parts", "int", self.parts)
@@ -106,7 +102,7 @@ class GemmWriter(SourceWriter):
     def address(self, matrix: Operand, first: str, second: str) -> str:
         return self.variables.address(matrix, (*self.batch, first, second))
 
-    def finished(self, width: int) -> Tile:
+    def finished(self, width: int) -> Vector:
         """Apply the epilogue to `value`, the sums from [row, column] on, for the caller to store.
 
         `width` divides n. Loads go by clamped coordinates: with no branch between them, they overlap.
@@ -115,7 +111,7 @@ class GemmWriter(SourceWriter):
         at = Sampler(
             (*self.batch, "near_row", "near_column"), width, guards=("row < m", "column < n"), clamped=True
         )
-        return self.problem.epilogue.write(self, Tile("value", DataType.FLOAT32, width), at)
+        return self.problem.epilogue.write(self, Vector("value", DataType.FLOAT32, width), at)
 
     def epilogue(self, width: int) -> str:
         """Finishes and stores `value`, the sums from [row, column] on, as far as they are inside."""
@@ -125,7 +121,7 @@ class GemmWriter(SourceWriter):
         return self.fragment()
 
     def _store_value(self, at: Sampler) -> None:
-        value = Tile("value", DataType.FLOAT32, at.width)
+        value = Vector("value", DataType.FLOAT32, at.width)
         if self._sums is None:
             self.store(self.problem.epilogue.write(self, value, at), self.problem.out, at)
         else:

@@ -1,6 +1,6 @@
 """ONNX's operators in terms of acl.ops. Importing a file of them adds it to the table."""
 
-from acl.onnx._operators import (  # noqa: F401
+from acl.onnx._operators import (
     _attention,
     _elementwise,
     _images,
@@ -12,6 +12,8 @@ from acl.onnx._operators import (  # noqa: F401
     _resize,
     _shapes,
 )
-from acl.onnx._operators._registry import OPERATORS, Definition, Site
+from acl.onnx._operators._attention import is_moderate
+from acl.onnx._operators._registry import OPERATORS, Definition, Site, ints
+from acl.onnx._operators._shapes import READ_ONLY_SHAPES
 
 __all__ = ["OPERATORS", "Definition", "Site"]

@@ -5,15 +5,14 @@ from typing import Literal
 
 import numpy as np
 
-from acl.core._errors import InvalidArgumentError
-from acl.kernels.attention._launch import MAX_SIZE
-from acl.kernels.attention._rule import Rule
-from acl.onnx._graph import Graph, Node
+from acl.core import InvalidArgumentError
+from acl.graph import MAX_HEAD_SIZE, Rule
+from acl.onnx._graph import ModelGraph, ModelNode
 from acl.onnx._operators._normalization import softmax
 from acl.onnx._operators._products import matmul
 from acl.onnx._operators._registry import FLOAT, Flag, Site, operator
 from acl.onnx._value import Value, apply, concat, each, pad
-from acl.ops._attention import attention_by_rule
+from acl.ops import attention_by_rule
 
 
 @operator("acl.Attend", FLOAT)
@@ -99,7 +98,7 @@ def _like(given: Value, y: Value) -> Value:
     return y if given.ndim == 4 else y.transpose((0, 2, 1, 3)).reshape((batch, tokens, heads * size))
 
 
-def _capped(node: Node, graph: Graph) -> str | None:
+def _capped(node: ModelNode, graph: ModelGraph) -> str | None:
     return "softcap" if node.attributes.get("softcap") else None
 
 
@@ -108,7 +107,7 @@ def _capped(node: Node, graph: Graph) -> str | None:
     FLOAT,
     outputs=3,
     check=_capped,
-    note=f"Heads of up to {MAX_SIZE}; no `softcap` or `nonpad_kv_seqlen`",
+    note=f"Heads of up to {MAX_HEAD_SIZE}; no `softcap` or `nonpad_kv_seqlen`",
 )
 def attention(
     query: Value,

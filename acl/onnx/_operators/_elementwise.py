@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from acl.onnx._graph import Graph, Node
+from acl.onnx._graph import ModelGraph, ModelNode
 from acl.onnx._operators._registry import BOOL, FLOAT, INTEGER, NUMBER, Flag, Site, operator
 from acl.onnx._tensors import type_name
 from acl.onnx._value import Value, each
@@ -113,7 +113,7 @@ def identity(x: Value, /) -> Value:
     return x
 
 
-def _training(node: Node, graph: Graph) -> str | None:
+def _training(node: ModelNode, graph: ModelGraph) -> str | None:
     off = all(name in graph.constants and not graph.constants[name].any() for name in node.inputs[2:])
     return None if off else "training mode"
 

@@ -5,12 +5,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from acl.core._dtypes import DataType
-from acl.core._errors import InvalidArgumentError, UnsupportedConfigError
-from acl.core._recipe import FULL_ALIGNMENT
-from acl.kernels.elementwise._map import cpu_vector_width
+from acl.core import FULL_ALIGNMENT, DataType, InvalidArgumentError, UnsupportedConfigError
+from acl.kernels import cpu_vector_width
 from acl.onnx._allowance import affords, counted
-from acl.onnx._graph import Graph, Node
+from acl.onnx._graph import ModelGraph, ModelNode
 from acl.onnx._operators._registry import FLOAT, NUMBER, Flag, Ints, Site, operator
 from acl.onnx._value import TO_NHWC, Value, apply, from_nhwc, pad, reduce, to_nhwc
 
@@ -19,7 +17,7 @@ AutoPad: TypeAlias = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 _FEW_CHANNELS = 4  # as in a network's first layer
 
 
-def _volume(node: Node, graph: Graph) -> str | None:
+def _volume(node: ModelNode, graph: ModelGraph) -> str | None:
     shapes = {each.name: each.shape for each in graph.inputs}
     ranks = [
         graph.constants[name].ndim if name in graph.constants else len(shapes.get(name) or ())

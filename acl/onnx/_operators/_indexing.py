@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from acl.core._errors import InvalidArgumentError
+from acl.core import InvalidArgumentError
 from acl.onnx._operators._registry import NUMBER, Flag, Known, Site, axis_of, operator
 from acl.onnx._value import Value, apply, each, pad, positions
 

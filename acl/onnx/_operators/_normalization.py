@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from acl.onnx._graph import Graph, Node
+from acl.onnx._graph import ModelGraph, ModelNode
 from acl.onnx._host import unrepeated
 from acl.onnx._operators._registry import FLOAT, Flag, Ints, Site, axis_of, axis_set, operator
 from acl.onnx._value import TO_NCHW, Value, apply, each, from_nhwc, pad, reduce
@@ -88,7 +88,7 @@ def _per_channel(values: Value, x: Value) -> Value:
     return values.reshape((values.size, *[1] * (x.ndim - 2)))
 
 
-def _training(node: Node, graph: Graph) -> str | None:
+def _training(node: ModelNode, graph: ModelGraph) -> str | None:
     """Before opset 14, only the outputs say that the batch's own statistics are meant, used or not."""
     return "the outputs of training mode" if any(node.outputs[1:]) else None
 

@@ -3,12 +3,12 @@
 import math
 
 from acl import ops
-from acl.core._dtypes import DataType
+from acl.core import DataType
 from acl.fusion import Operation
+from acl.graph import Tensor, apply, approximated, formula, required, select
 from acl.onnx._operators._registry import NUMBER, operator
 from acl.onnx._value import Value, each
-from acl.ops._build import Tensor, apply, approximated, formula, required, select
-from acl.ops._comparisons import compare
+from acl.ops import compare
 
 _POW_ERROR = 2.0**-18  # OpenCL allows pow 16 units in the last place, and rounding the base adds to that
 _UNDECIDED = (

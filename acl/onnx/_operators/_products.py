@@ -3,8 +3,8 @@
 import math
 import re
 
-from acl.core._errors import InvalidArgumentError
-from acl.onnx._graph import Graph, Node
+from acl.core import InvalidArgumentError
+from acl.onnx._graph import ModelGraph, ModelNode
 from acl.onnx._operators._registry import FLOAT, Flag, Site, operator
 from acl.onnx._value import Value, apply, reduce
 
@@ -40,7 +40,7 @@ def gemm(
     return (y + (c if beta == 1 else c * beta)).stored_as(product.dtype if c.fits_half else site.dtype)
 
 
-def _irregular(node: Node, graph: Graph) -> str | None:
+def _irregular(node: ModelNode, graph: ModelGraph) -> str | None:
     terms = re.split(",|->", str(node.attributes["equation"]).replace(".", "").replace(" ", ""))
     return "a diagonal" if any(len(set(term)) < len(term) for term in terms) else None
 

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, TypeVar, get_args, get_origin
 
-from acl.core._dtypes import Array
-from acl.core._errors import InvalidArgumentError
-from acl.onnx._graph import Graph, Node
+from acl.core import Array, InvalidArgumentError
+from acl.onnx._graph import ModelGraph, ModelNode
 from acl.onnx._tensors import DEVICE_TYPES
 from acl.onnx._value import FLOAT_TYPES, Value
 
@@ -46,10 +45,10 @@ class Site:
 class Definition:
     lower: Callable[..., Value | Sequence[Value]]
     types: Collection[str]  # of the first input
-    result: str | int | Callable[[Node], str] = 0  # a type, or the input whose type it has
+    result: str | int | Callable[[ModelNode], str] = 0  # a type, or the input whose type it has
     outputs: int | None = 1  # the most that may be used
     wide: bool = False  # its result may pass f16's range when its inputs do not
-    check: Callable[[Node, Graph], str | None] | None = None  # names what is unsupported
+    check: Callable[[ModelNode, ModelGraph], str | None] | None = None  # names what is unsupported
     note: str = ""
 
     @cached_property

@@ -5,8 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from acl.core._dtypes import Array
-from acl.core._errors import InvalidArgumentError
+from acl.core import Array, InvalidArgumentError
 from acl.onnx._allowance import counted, require_room
 from acl.onnx._operators._registry import FLOAT, Flag, Ints, Known, Site, distinct_axes, ints, operator
 from acl.onnx._value import TO_NCHW, Value, apply, from_nhwc

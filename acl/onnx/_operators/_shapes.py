@@ -6,10 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from acl.core._dtypes import Array
-from acl.core._errors import InvalidArgumentError
+from acl.core import Array, InvalidArgumentError
 from acl.onnx._allowance import counted, require_room
-from acl.onnx._graph import Node
+from acl.onnx._graph import ModelNode
 from acl.onnx._operators._registry import (
     NUMBER,
     Flag,
@@ -37,7 +36,7 @@ def size(x: Value, /) -> Value:
     return x.known(x.size, np.int64)
 
 
-def _fill_type(node: Node) -> str:
+def _fill_type(node: ModelNode) -> str:
     value = node.attributes.get("value")
     return value.dtype.name if isinstance(value, np.ndarray) else "float32"
 

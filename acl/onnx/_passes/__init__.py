@@ -1,6 +1,6 @@
 """Rewrites that hold for every shape. They run once, when a model is loaded."""
 
-from acl.onnx._graph import Graph
+from acl.onnx._graph import ModelGraph
 from acl.onnx._passes._attention import recognise_attention
 from acl.onnx._passes._batch_norm import fold_batch_norm
 from acl.onnx._passes._constants import fold_constants
@@ -21,7 +21,7 @@ __all__ = [
 ]
 
 
-def optimise(graph: Graph) -> None:
+def optimise(graph: ModelGraph) -> None:
     """For a supported graph whose constants are folded."""
     for rewrite in (
         fold_batch_norm,

@@ -6,8 +6,8 @@ of hidden scores. PyTorch then turns weights that are NaN, as those of a wholly 
 
 import math
 
-from acl.onnx._graph import Graph, Node
-from acl.onnx._operators._attention import is_moderate
+from acl.onnx._graph import ModelGraph, ModelNode
+from acl.onnx._operators import is_moderate
 from acl.onnx._passes._patterns import Match, Matcher, Op, Pattern
 
 _SCORES = Op("MatMul", "query", "key")
@@ -23,7 +23,7 @@ _ATTENTION = Op(
 )
 
 
-def recognise_attention(graph: Graph) -> None:
+def recognise_attention(graph: ModelGraph) -> None:
     matcher = Matcher(graph)
 
     def factored(value: str) -> tuple[str, ...]:
@@ -31,7 +31,7 @@ def recognise_attention(graph: Graph) -> None:
         node = matcher.producers.get(value)
         return node.inputs if node is not None and node.kind == "Mul" else (value, "")
 
-    def build(node: Node, match: Match) -> Node | None:
+    def build(node: ModelNode, match: Match) -> ModelNode | None:
         factor, divisor, fill = (
             matcher.scalar(match[name]) if name in match else usual
             for name, usual in (("factor", 1.0), ("divisor", 1.0), ("fill", -math.inf))
@@ -43,6 +43,6 @@ def recognise_attention(graph: Graph) -> None:
         inputs = query, key, match["value"], query_scale, key_scale, *masks
         attributes = {"scale": factor / divisor, "fill": fill, "guarded": "guard" in match}
         attributes |= matcher.producers[match["weights"]].attributes
-        return Node("acl.Attend", inputs, node.outputs, attributes, node.name)
+        return ModelNode("acl.Attend", inputs, node.outputs, attributes, node.name)
 
     matcher.rewrite(_ATTENTION, build)

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from acl.onnx._allowance import affords, counted
-from acl.onnx._graph import Graph, Node
+from acl.onnx._graph import ModelGraph, ModelNode
 from acl.onnx._passes._patterns import Match, Matcher, Op
 
 
-def fold_batch_norm(graph: Graph) -> None:
+def fold_batch_norm(graph: ModelGraph) -> None:
     matcher, used, constants = Matcher(graph), graph.use_counts(), graph.constants
 
-    def build(norm: Node, match: Match) -> Node | None:
+    def build(norm: ModelNode, match: Match) -> ModelNode | None:
         conv = matcher.producers[match["conv"]]
         vectors = (*norm.inputs[1:], *conv.inputs[2:])
         weight = constants.get(conv.inputs[1])

@@ -2,14 +2,14 @@
 
 from contextlib import suppress
 
-from acl.onnx._graph import Graph, release_inputs
+from acl.onnx._graph import ModelGraph, release_inputs
 from acl.onnx._lowering import lower_node
 from acl.onnx._support import node_problems, value_types
 from acl.onnx._tensors import HOST_TYPES
 from acl.onnx._value import NeedsDeviceError, Value
 
 
-def fold_constants(graph: Graph) -> None:
+def fold_constants(graph: ModelGraph) -> None:
     graph.prune()
     types, used, constants = value_types(graph), graph.use_counts(), graph.constants
     folded = set()

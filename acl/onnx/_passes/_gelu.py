@@ -2,7 +2,7 @@
 
 import math
 
-from acl.onnx._graph import Graph, Node
+from acl.onnx._graph import ModelGraph, ModelNode
 from acl.onnx._passes._patterns import Match, Matcher, Op, Pattern
 
 _GATE = Op("Add", Op("Erf", [Op("Div", "x", math.sqrt(2)), Op("Mul", "x", math.sqrt(0.5))]), 1.0)
@@ -13,9 +13,11 @@ _GELU: Pattern = [
 ]
 
 
-def recognise_gelu(graph: Graph) -> None:
-    def build(node: Node, match: Match) -> Node:
+def recognise_gelu(graph: ModelGraph) -> None:
+    def build(node: ModelNode, match: Match) -> ModelNode:
         has_vector = any(graph.constants[value].ndim for name, value in match.items() if name != "x")
-        return Node("acl.VectorGelu" if has_vector else "Gelu", (match["x"],), node.outputs, name=node.name)
+        return ModelNode(
+            "acl.VectorGelu" if has_vector else "Gelu", (match["x"],), node.outputs, name=node.name
+        )
 
     Matcher(graph).rewrite(_GELU, build)

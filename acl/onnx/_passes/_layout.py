@@ -8,13 +8,13 @@ from collections import defaultdict
 import numpy as np
 
 from acl.onnx._allowance import affords, counted
-from acl.onnx._graph import Graph
+from acl.onnx._graph import ModelGraph
 from acl.onnx._tensors import aligned
 
 _LEAST_BYTES = 4096
 
 
-def lay_out_weights(graph: Graph) -> None:
+def lay_out_weights(graph: ModelGraph) -> None:
     filters = {node.inputs[1]: node.attributes.get("group", 1) for node in graph.nodes if node.kind == "Conv"}
     aliases: defaultdict[tuple[int, tuple[int, ...]], list[str]] = defaultdict(list)  # tied weights stay one
     for name, array in graph.constants.items():

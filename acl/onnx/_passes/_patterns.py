@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from acl.onnx._graph import Graph, Node
+from acl.onnx._graph import ModelGraph, ModelNode
 
 Pattern: TypeAlias = "Op | str | float | list[Pattern]"
 Match: TypeAlias = dict[str, str]
@@ -31,14 +31,14 @@ class Op:
 
 
 class Matcher:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: ModelGraph) -> None:
         self.graph, self.producers = graph, graph.producers()
 
     def scalar(self, value: str) -> float | None:
         array = self.graph.constants.get(value)
         return float(array.item()) if array is not None and array.shape in ((), (1,)) else None
 
-    def rewrite(self, pattern: Pattern, build: Callable[[Node, Match], Node | None]) -> None:
+    def rewrite(self, pattern: Pattern, build: Callable[[ModelNode, Match], ModelNode | None]) -> None:
         """Replace the last node of each match. The others go when the graph is pruned, if none is used."""
         for place, node in enumerate(self.graph.nodes):
             built = (build(node, match) for match in self.matches(pattern, node.outputs[0], {}))

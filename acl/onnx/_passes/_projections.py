@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from acl.core._dtypes import Array
+from acl.core import Array
 from acl.onnx._allowance import affords, counted
-from acl.onnx._graph import Graph, Node
+from acl.onnx._graph import ModelGraph, ModelNode
 
 _COLUMN_STEP = 8  # so that every part of the result stays aligned
 _VIEWS = {"Reshape", "Transpose", "Shape"}
@@ -15,14 +15,14 @@ _VIEWS = {"Reshape", "Transpose", "Shape"}
 
 @dataclass(frozen=True)
 class _Projection:
-    nodes: tuple[Node, ...]  # the product, and the addition of its bias if it has one
+    nodes: tuple[ModelNode, ...]  # the product, and the addition of its bias if it has one
     weight: Array
     bias: Array
 
 
-def merge_projections(graph: Graph) -> None:
+def merge_projections(graph: ModelGraph) -> None:
     """Only results that are just viewed are merged: other work would lose its place in an epilogue."""
-    users: defaultdict[str, list[Node]] = defaultdict(list)
+    users: defaultdict[str, list[ModelNode]] = defaultdict(list)
     for node in graph.nodes:
         for name in node.inputs:
             users[name].append(node)
@@ -32,7 +32,7 @@ def merge_projections(graph: Graph) -> None:
         if found is not None and {user.kind for user in users[found.nodes[-1].outputs[0]]} <= _VIEWS:
             siblings[node.inputs[0], found.weight.shape[0], found.weight.dtype].append(found)
 
-    replacements: dict[Node, list[Node]] = {}
+    replacements: dict[ModelNode, list[ModelNode]] = {}
     joined: dict[tuple[int, ...], str] = {}  # layers that share their weights share the merged one
     for parts in siblings.values():
         if len(parts) > 1 and affords(sum(part.weight.nbytes + part.bias.nbytes for part in parts)):
@@ -43,7 +43,9 @@ def merge_projections(graph: Graph) -> None:
     graph.nodes = [each for node in graph.nodes for each in replacements.get(node, [node])]
 
 
-def _projection(product: Node, graph: Graph, users: dict[str, list[Node]]) -> _Projection | None:
+def _projection(
+    product: ModelNode, graph: ModelGraph, users: dict[str, list[ModelNode]]
+) -> _Projection | None:
     weight, (result, *_) = graph.constants.get(product.inputs[1]), product.outputs
     if weight is None or weight.ndim != 2 or weight.shape[1] % _COLUMN_STEP:
         return None
@@ -58,13 +60,13 @@ def _projection(product: Node, graph: Graph, users: dict[str, list[Node]]) -> _P
     return _Projection((product,), weight, np.broadcast_to(np.zeros((), weight.dtype), weight.shape[1]))
 
 
-def _merged(parts: list[_Projection], weight: str, graph: Graph) -> list[Node]:
+def _merged(parts: list[_Projection], weight: str, graph: ModelGraph) -> list[ModelNode]:
     first, product, total = parts[0].nodes[0], graph.new_name(), graph.new_name()
     bias = graph.add_constant(counted(np.concatenate([part.bias for part in parts])))
     widths = graph.add_constant(np.array([part.bias.size for part in parts], np.int64))
     results = tuple(part.nodes[-1].outputs[0] for part in parts)
     return [
-        Node("MatMul", (first.inputs[0], weight), (product,), name=first.name),
-        Node("Add", (product, bias), (total,), name=first.name),
-        Node("Split", (total, widths), results, {"axis": -1}, first.name),
+        ModelNode("MatMul", (first.inputs[0], weight), (product,), name=first.name),
+        ModelNode("Add", (product, bias), (total,), name=first.name),
+        ModelNode("Split", (total, widths), results, {"axis": -1}, first.name),
     ]

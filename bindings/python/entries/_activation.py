@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from functools import partial
 
 from acl import Activation, Slot, TensorDescriptor, UnsupportedConfigError
-from acl.cl._storage import Body
-from acl.cl._stream import Stream
-from acl.core._descriptor import may_overlap_itself
-from acl.operators._activation import check_activation
+from acl.core import may_overlap_itself
+from acl.operators import check_activation
+from acl.runtime import Body, Stream
 
 from .._descriptors import read_activation, read_descriptor
 from .._entry import entry

@@ -4,7 +4,7 @@ from functools import partial
 
 import acl
 from acl import ExecutionMode, InvalidArgumentError, Target, UnsupportedTargetError
-from acl.core._log import warn
+from acl.core import warn
 
 from .._entry import entry
 from .._ffi import Pointer, address, drivers_may_load, ffi, read_text

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import acl
 from acl import DataType, InvalidArgumentError, IOperator, TensorDescriptor
-from acl.core._descriptor import MAX_DIMENSIONS
+from acl.core import MAX_DIMENSIONS
 
 from .._descriptors import read_descriptor, type_code
 from .._entry import entry

@@ -5,7 +5,7 @@ from typing import Any
 import pyopencl as cl
 
 from acl import ClContext, IContext, InvalidArgumentError, InvalidTargetError, UnsupportedConfigError
-from acl.cl._api import driver
+from acl.runtime import driver
 
 from .._descriptors import read_placed_descriptor
 from .._entry import entry

@@ -1,0 +1,82 @@
+"""The things that generated code works on: operands in memory, tiles in registers, and samplers."""
+
+import math
+from dataclasses import dataclass
+
+from acl.core import FLOATS, FULL_ALIGNMENT, DataType, Layout, element_strides
+
+# 16-bit floats are storage types only, held as their bits: few drivers offer cl_khr_fp16.
+_STORAGE_TYPES = {
+    DataType.UINT8: "uchar",
+    DataType.INT8: "char",
+    DataType.UINT16: "ushort",
+    DataType.INT16: "short",
+    DataType.UINT32: "uint",
+    DataType.INT32: "int",
+    DataType.UINT64: "ulong",
+    DataType.INT64: "long",
+    DataType.FLOAT16: "ushort",
+    DataType.BFLOAT16: "ushort",
+    DataType.FLOAT32: "float",
+    DataType.BOOL: "uchar",
+}
+VECTOR_WIDTHS = (1, 2, 3, 4, 8, 16)
+
+
+def storage_type(dtype: DataType, width: int = 1) -> str:
+    """The OpenCL C type of `width` elements in memory."""
+    return _STORAGE_TYPES[dtype] + (str(width) if width > 1 else "")
+
+
+def register_type(dtype: DataType, width: int = 1) -> str:
+    """The OpenCL C type that `width` elements are computed in."""
+    return storage_type(DataType.FLOAT32 if dtype in FLOATS else dtype, width)
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A tensor as one kernel walks it: a stride, in elements, for each of the kernel's axes."""
+
+    buffer: str
+    dtype: DataType
+    strides: tuple[int, ...]
+    alignment: int = FULL_ALIGNMENT  # of element 0, in bytes
+
+    @classmethod
+    def of(cls, buffer: str, layout: Layout) -> "Operand":
+        return cls(buffer, layout.descriptor.dtype, element_strides(layout.descriptor), layout.alignment)
+
+    def line_alignment(self, axis: int) -> int:
+        """The bytes that divide the address of every line along `axis`, up to FULL_ALIGNMENT."""
+        others = list(self.strides)
+        if others.pop(axis) != 1:
+            return self.dtype.itemsize
+        return math.gcd(self.alignment, *(stride * self.dtype.itemsize for stride in others))
+
+
+@dataclass(frozen=True)
+class Vector:
+    """A private variable that holds `width` values."""
+
+    name: str
+    dtype: DataType
+    width: int
+
+    @property
+    def type(self) -> str:
+        return register_type(self.dtype, self.width)
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Where a tile lies: `width` neighbours along `axis`, from a coordinate that `width` divides.
+
+    Elements that fail a guard, or lie at or past `limit`, load as zero and are not stored.
+    """
+
+    coordinates: tuple[str, ...]
+    width: int = 1
+    axis: int = -1
+    guards: tuple[str, ...] = ()  # conditions that hold or fail for the whole tile
+    limit: str | None = None  # the extent along `axis`, where it may cut through the tile
+    clamped: bool = False  # the coordinates are in range even where a guard fails, so loads need no check

@@ -1,0 +1,79 @@
+"""A kernel's parameters: one name for each tensor, and only the parameters that its code uses."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from acl.codegen._values import Operand, storage_type
+from acl.core import Argument, Fault, Offset, Pointer, StatusWord
+
+_SCALAR_TYPES = {"int": "int32", "uint": "uint32", "long": "int64", "ulong": "uint64", "float": "float32"}
+
+
+class VariableTable:
+    """Collects parameter declarations, each with the argument that the launch passes for it."""
+
+    def __init__(self) -> None:
+        self._parameters: dict[str, tuple[str, Argument]] = {}
+        self.faults: dict[Fault, str] = {}
+
+    def scalar(self, name: str, ctype: str, value: float) -> str:
+        with np.errstate(over="ignore"):
+            argument = np.array(value, _SCALAR_TYPES[ctype]).tobytes()
+        if self._parameters.setdefault(name, (f"const {ctype} {name}", argument))[1] != argument:
+            raise ValueError(f"the kernel parameter {name} is given two values")
+        return name
+
+    def pointer(self, buffer: str, ctype: str, *, written: bool = False) -> str:
+        if written or buffer not in self._parameters:
+            self._parameters[buffer] = (
+                f"global {'' if written else 'const '}{ctype} *{buffer}",
+                Pointer(buffer),
+            )
+        return buffer
+
+    def fault(self, fault: Fault) -> str:
+        """The code of a fault. It is an argument, so that layers which differ in name share a program."""
+        name = self.faults.setdefault(fault, f"fault_{len(self.faults)}")
+        self._parameters |= {
+            "status": ("global uint *status", StatusWord.TABLE),
+            "status_slot": ("const int status_slot", StatusWord.SLOT),
+            name: (f"const uint {name}", fault),
+        }
+        return name
+
+    def address(self, operand: Operand, coordinates: Sequence[str], *, written: bool = False) -> str:
+        """An expression for the address of one element. Strides of 0 and 1 are written into it."""
+        name = self.pointer(operand.buffer, storage_type(operand.dtype), written=written)
+        offset = f"{name}_offset"
+        self._parameters[offset] = f"const long {offset}", Offset(name, operand.dtype.itemsize)
+        terms = [name, offset]
+        for axis, (coordinate, stride) in enumerate(zip(coordinates, operand.strides, strict=True)):
+            if stride and coordinate != "0":
+                term = grouped(coordinate)
+                terms.append(term if stride == 1 else f"{term} * {self.stride(operand, axis)}")
+        return " + ".join(terms)
+
+    def stride(self, operand: Operand, axis: int) -> str:
+        """An expression for a stride, in elements."""
+        stride = operand.strides[axis]
+        if stride in (0, 1):
+            return str(stride)
+        return self.scalar(f"{operand.buffer}_stride{axis % len(operand.strides)}", "long", stride)
+
+    @property
+    def declarations(self) -> str:
+        return ",\n".join(declaration for declaration, _ in self._parameters.values())
+
+    @property
+    def names(self) -> str:
+        return ", ".join(self._parameters)
+
+    @property
+    def arguments(self) -> tuple[Argument, ...]:
+        return tuple(argument for _, argument in self._parameters.values())
+
+
+def grouped(expression: str) -> str:
+    """The expression, in parentheses unless it is a single word."""
+    return expression if expression.replace("_", "").isalnum() else f"({expression})"

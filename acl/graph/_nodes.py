@@ -1,0 +1,168 @@
+"""The graph: immutable nodes, each pointing at its inputs. Operators are compositions of these."""
+
+import itertools
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from acl.core import FLOATS, DataType, TensorDescriptor
+from acl.graph._rule import Rule
+from acl.graph._views import Chain, Shape, View
+from acl.graph._window import Window
+
+_serials = itertools.count()
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    shape: Shape
+    dtype: DataType
+    inputs: tuple["Node", ...] = ()
+    label: str = field(default="", init=False)  # the operator that made it
+    call: int = field(default=0, init=False)  # tells that use of the operator from others
+    origin: str = field(default="", init=False)  # the node of a model that it is part of, for errors
+    narrowed: bool = field(default=False, init=False)  # float16 by acl's choice, so must not overflow
+
+    def __post_init__(self) -> None:
+        self.serial = next(_serials)  # greater than that of any input
+        self.is_constant: bool = all(each.is_constant for each in self.inputs)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_half(self) -> bool:
+        """Whether it is a 16-bit float, which has more precision in a register than in memory."""
+        return self.dtype in FLOATS and self.dtype.itemsize == 2
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Input(Node):
+    descriptor: TensorDescriptor
+    constant: bool
+    id: int = 0  # in a sketch
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.is_constant = self.constant
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Scalar(Node):
+    """A number. It is a kernel argument, so another value needs no new program."""
+
+    value: float
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Viewed(Node):
+    view: View
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Elementwise(Node):
+    """A formula over inputs of its own shape.
+
+    `ends_rows` marks the last step of softmax and the like, with the axes that they reduce.
+    """
+
+    formula: str
+    ends_rows: tuple[int, ...] | None = None
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Require(Elementwise):
+    """A copy of the first input. Where the second is true, that is a fault."""
+
+    formula: str = "require"
+    message: str
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Reduce(Node):
+    """The reduced axes stay, with length 1."""
+
+    kind: Literal["sum", "prod", "max", "min", "peak"]  # peak: a cheaper max of floats, which skips NaN
+    axes: tuple[int, ...]
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Pad(Node):
+    """The inputs are the tensor and, for the mode `constant`, a Scalar."""
+
+    before: tuple[int, ...]
+    mode: str
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Concat(Node):
+    axis: int
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Gather(Node):
+    """The inputs are the tensor, the indices, whose axes take the place of `axis`, and perhaps a Scalar.
+
+    An index that is out of range gives that number, or without one is a fault.
+    """
+
+    axis: int
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Slide(Node):
+    """A window over each channel of NHWC images. `weighted` has a second input, of shape (y, x, channel)."""
+
+    kind: Literal["max", "mean", "weighted"]
+    window: Window
+    counted: tuple[tuple[int, int], ...] = ()  # for a mean: the range of y, and of x, that the divisor counts
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Resample(Node):
+    """Resizes NHWC images. For y and for x, place p reads from (p * scale + shift) / divisor."""
+
+    linear: bool
+    maps: tuple[tuple[int, int, int], ...]
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Product(Node):
+    """A matrix product. With a window, the left input is (groups, image, y, x, channel)."""
+
+    window: Window | None = None
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Attention(Node):
+    """The inputs are q, k, v and perhaps a mask, all with the batch axes of the result.
+
+    With `is_checked`, a last one of shape (1,) says whether the keys that `causal` hides may be skipped.
+    """
+
+    scale: float
+    causal: bool
+    rule: Rule
+    fill: float  # the score of a key that a bool mask hides
+    is_checked: bool
+
+
+def unviewed(node: Node) -> tuple[Node, Chain]:
+    """The first node behind any views, and those views."""
+    views = []
+    while isinstance(node, Viewed):
+        views.append(node.view)
+        node = node.inputs[0]
+    return node, tuple(reversed(views))
+
+
+def ancestry(roots: Iterable[Node]) -> list[Node]:
+    """The roots and all that they depend on, inputs first."""
+    seen, stack = set(), list(roots)
+    while stack:
+        if (node := stack.pop()) not in seen:
+            seen.add(node)
+            stack.extend(node.inputs)
+    return sorted(seen, key=lambda node: node.serial)

@@ -1,0 +1,1 @@
+"""Which config serves a problem. The shipped trees are in trees/."""

@@ -1,3 +1,0 @@
-"""The cache-blocked SIMD kernel for CPUs."""
-
-__all__: list[str] = []

@@ -1,0 +1,76 @@
+"""The kernel of a group with no product and no reduction."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from acl.codegen import Sampler, SourceWriter
+from acl.core import DeviceInfo, Launch, dense_strides, element_strides, merge_axes
+from acl.graph import Chain, Elementwise, Group, Node, Permute, Reduce, Reshape, Scalar, Shape, Viewed, join
+from acl.kernels.elementwise._map import for_each_element
+from acl.kernels.fused import Emitter, Place, Tensors
+
+CPU_SHORT = 4  # a CPU runs its vectors across lines no longer than this, even though that needs strides
+
+
+def map_launch(group: Group, tensors: Tensors, device: DeviceInfo) -> Launch:
+    shape = group.root.shape
+    # Walk in the order of the result's memory.
+    home = tensors.homes[group.root].descriptor
+    order = Permute(shape, tuple(sorted(range(len(shape)), key=lambda axis: -abs(home.strides[axis]))))
+    stores = [(node, join(group.members[node], join((order,), ()))) for node in group.stored]
+    space = merged(order.shape, strides_met(group, tensors, stores, stores))
+    flatten = join((Reshape(order.shape, space),), ())
+    if device.is_cpu and not group.has_window and len(space) > 1 and space[-1] <= CPU_SHORT < space[-2] // 8:
+        turn = Permute(space, (*range(len(space) - 2), len(space) - 1, len(space) - 2))
+        space, flatten = turn.shape, join(flatten, (turn,))
+
+    def body(writer: SourceWriter, at: Sampler) -> None:
+        emitter = Emitter(writer, group, tensors, device)
+        places = [(node, Place(at, join(views, flatten))) for node, views in stores]
+        for node, place in places:
+            emitter.value(node, place)
+        for node, place in places:
+            emitter.store(node, place)
+
+    # A window's index arithmetic is paid for each vector, so wider ones pay.
+    registers = 2 if group.has_window and space[-1] % 16 == 0 else 1
+    return for_each_element("fused", space, widest_item(group), device, body, registers)
+
+
+def widest_item(group: Group) -> int:
+    """The size of the elements that set the width of a vector: the widest that are loaded or stored."""
+    read = (each for node in group.members for each in node.inputs if each not in group.members)
+    sizes = [node.dtype.itemsize for node in (*group.stored, *read) if not _is_number(node)]
+    return max(sizes, default=group.root.dtype.itemsize)
+
+
+def merged(shape: Shape, layouts: Iterable[Sequence[int] | None]) -> Shape:
+    """The shape with its axes joined as far as all the layouts allow. None stands for index arithmetic."""
+    apart = dense_strides([extent + 1 for extent in shape])
+    return merge_axes(shape, [apart if each is None else each for each in layouts])[0] or (1,)
+
+
+def strides_met(
+    group: Group, tensors: Tensors, values: Iterable[tuple[Node, Chain]], stores: Iterable[tuple[Node, Chain]]
+) -> Iterator[tuple[int, ...] | None]:
+    """The strides, over the kernel's space, of each tensor that is read for `values` or written."""
+    touched, seen, stack = list(stores), set(), list(values)
+    while stack:
+        node, views = each = stack.pop()
+        if each in seen or isinstance(node, Scalar):
+            continue
+        seen.add(each)
+        if isinstance(node, Viewed) and (node in group.members or node not in tensors.homes):
+            stack.append((node.inputs[0], join((node.view,), views)))
+        elif node not in group.members:
+            touched.append(each)
+        elif isinstance(node, Elementwise):
+            stack += [(source, views) for source in node.inputs]
+        elif not isinstance(node, Reduce):
+            yield None
+    for node, views in touched:
+        memory = tensors.homes[node].viewed(views)
+        yield None if memory is None else element_strides(memory.descriptor)
+
+
+def _is_number(node: Node) -> bool:
+    return isinstance(node.inputs[0] if isinstance(node, Viewed) else node, Scalar)

@@ -1,0 +1,195 @@
+"""Writes the code for the value of a node at an index. Views cost nothing wherever strides express them."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+
+from acl.codegen import Operand, Sampler, SourceWriter, Vector, register_type, splat, write_formula
+from acl.core import FLOATS, DataType, DeviceInfo, Fault, element_strides
+from acl.graph import Elementwise, Group, Memory, Node, Require, Scalar, Viewed, join, unviewed
+from acl.kernels.fused import _coordinates, _faults, _indexed
+from acl.kernels.fused._coordinates import Place
+
+
+class Tensors:
+    """The views of memory that one kernel touches.
+
+    They are named by their order of use, so that kernels which differ only in their buffers share a program.
+    """
+
+    def __init__(self, homes: Mapping[Node, Memory], alignments: Mapping[str, int]) -> None:
+        self.homes = homes
+        self.named: dict[str, Memory] = {}
+        self.written: set[str] = set()
+        self._alignments = alignments
+        self._names: dict[Memory, str] = {}
+
+    def alignment(self, memory: Memory) -> int:
+        return math.gcd(self._alignments.get(memory.buffer, 16), memory.start)
+
+    def operand(self, memory: Memory, written: bool = False) -> Operand:
+        if memory not in self._names:
+            name = f"out{len(self.written)}" if written else f"in{len(self._names) - len(self.written)}"
+            self._names[memory], self.named[name] = name, memory
+            if written:
+                self.written.add(name)
+        layout = memory.descriptor
+        return Operand(self._names[memory], layout.dtype, element_strides(layout), self.alignment(memory))
+
+
+def _read_and_stored(group: Group) -> set[Node]:
+    """The 16-bit floats that this kernel must round before it reads them, to agree with later kernels."""
+    read = {unviewed(each)[0] for node in group.members for each in node.inputs}
+    return {node for node in group.stored if node.is_half and node in read}
+
+
+class Emitter:
+    """Each value is worked out once in each scope, so an input that is used twice is loaded once."""
+
+    def __init__(self, writer: SourceWriter, group: Group, tensors: Tensors, device: DeviceInfo) -> None:
+        self.writer, self.group, self.tensors, self.device = writer, group, tensors, device
+        self.bound: dict[Node, Vector] = {}  # sums and reductions, which the template has computed
+        self.known: dict[object, Vector] = {}
+        self.loads: list[tuple[Operand, Sampler]] = []
+        self.recall: Callable[[object], Vector | None] = lambda key: None  # a value from an earlier pass
+        self.index = (
+            "long" if any(each.size >> 30 for n in group.members for each in (n, *n.inputs)) else "int"
+        )
+        self._rounded = _read_and_stored(group)
+        self._watched = {node for node in group.stored if self._may_overflow(node)}
+        self._counts: dict[str, int] = {}
+        self._scalars: dict[Node, Vector] = {}
+
+    def name(self, hint: str = "t") -> str:
+        self._counts[hint] = self._counts.get(hint, 0) + 1
+        return f"{hint}_{self._counts[hint]}"
+
+    def parameter(self, hint: str, value: int, ctype: str | None = None) -> str:
+        return self.writer.variables.scalar(self.name(hint), ctype or self.index, value)
+
+    def let(self, hint: str, expression: str, ctype: str | None = None) -> str:
+        name = self.name(hint)
+        self.writer.line(f"const {ctype or self.index} {name} = {expression};")
+        return name
+
+    @contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        visible = dict(self.known)
+        with self.writer.block(header):
+            yield
+        self.known = visible
+
+    def value(self, node: Node, place: Place) -> Vector:
+        """A tile as wide as the sampler, or of one value if all lanes have the same."""
+        while isinstance(node, Viewed) and (node in self.group.members or node not in self.tensors.homes):
+            place, node = Place(place.at, join((node.view,), place.views)), node.inputs[0]
+        if node in self.bound and node not in self._rounded and node not in self._watched:
+            return self.bound[node]
+        if isinstance(node, Scalar):
+            return self._scalar(node)
+        key = node, place
+        if key not in self.known:
+            self.known[key] = self.recall(key) or self._as_others_see(node, place)
+        return self.known[key]
+
+    def whole(self, node: Node, place: Place) -> Vector:
+        """As `value`, but always as wide as the sampler."""
+        tile, width = self.value(node, place), place.at.width
+        return (
+            tile
+            if tile.width == width
+            else self.writer.declare(self.name(), tile.dtype, width, splat(tile, width))
+        )
+
+    def store(self, node: Node, place: Place, guards: tuple[str, ...] = ()) -> None:
+        tile, home = self.whole(node, place), self.tensors.homes[node]
+
+        def write(memory: Memory, at: Sampler, part: Vector) -> None:
+            self.writer.store(
+                part, self.tensors.operand(memory, True), replace(at, guards=(*at.guards, *guards))
+            )
+
+        if (memory := home.viewed(place.views)) is not None:
+            write(memory, place.at, tile)
+        elif (at := self._resolve(place)) is not None and at.width == tile.width:
+            write(home, at, tile)
+        else:
+            lanes = self.name("lanes")
+            self.writer.line(f"{register_type(tile.dtype)} {lanes}[{tile.width}];")
+            self.writer.line(f"vstore{tile.width}({tile.name}, 0, {lanes});")
+            with self._each_lane(place.at) as (lane, one):
+                write(
+                    home,
+                    self._resolve(Place(one, place.views)) or one,
+                    Vector(f"{lanes}[{lane}]", tile.dtype, 1),
+                )
+
+    def _scalar(self, node: Scalar) -> Vector:
+        if node not in self._scalars:
+            ctype = "float" if node.dtype in FLOATS else "ulong" if node.dtype is DataType.UINT64 else "long"
+            name = self.writer.variables.scalar(self.name("number"), ctype, node.value)
+            text = name if ctype == register_type(node.dtype) else f"({register_type(node.dtype)}){name}"
+            self._scalars[node] = Vector(text, node.dtype, 1)
+        return self._scalars[node]
+
+    def _as_others_see(self, node: Node, place: Place) -> Vector:
+        tile = self.bound.get(node) or self._compute(node, place)
+        if node in self._watched:
+            self._flag_overflow(node, tile, place.at)
+        if node not in self._rounded:
+            return tile
+        return self.writer.declare(self.name(), node.dtype, tile.width, self.writer.rounded(tile, node.dtype))
+
+    def _may_overflow(self, node: Node) -> bool:
+        return node.narrowed and _faults.can_overflow(node, self.group.members)
+
+    def _flag_overflow(self, node: Node, tile: Vector, at: Sampler) -> None:
+        failed = _faults.overflowing(self.writer, self.name("over"), tile)
+        self._flag(failed, at, _faults.overflow_fault(node, self.group.members))
+
+    def _flag(self, failed: Vector, at: Sampler, fault: Fault) -> None:
+        _faults.flag_lanes(self.writer, self.name("failed"), failed, at, fault)
+
+    def _compute(self, node: Node, place: Place) -> Vector:
+        inside = node in self.group.members
+        if inside and isinstance(node, Elementwise):
+            tiles = [self.value(each, place) for each in node.inputs]
+            if isinstance(node, Require):
+                self._flag(tiles[1], place.at, _faults.required_fault(node))
+                return tiles[0]
+            if node.formula == "cast" and node.inputs[0].dtype in FLOATS and self._may_overflow(node):
+                self._flag_overflow(node, tiles[0], place.at)
+            return write_formula(self.writer, self.name(), node.formula, node.dtype, tiles, self.device)
+        if not inside and (memory := self.tensors.homes[node].viewed(place.views)) is not None:
+            return self._load(memory, place.at)
+        if (at := self._resolve(place)) is not None:
+            tile = _indexed.write(self, node, at) if inside else self._load(self.tensors.homes[node], at)
+            if tile is not None:
+                return tile
+        lanes = self.name("lanes")
+        self.writer.line(f"{register_type(node.dtype)} {lanes}[{place.at.width}];")
+        with self._each_lane(place.at) as (lane, one):
+            self.writer.line(f"{lanes}[{lane}] = {self.value(node, Place(one, place.views)).name};")
+        return self.writer.declare(
+            self.name(), node.dtype, place.at.width, f"vload{place.at.width}(0, {lanes})"
+        )
+
+    def _load(self, memory: Memory, at: Sampler) -> Vector:
+        operand = self.tensors.operand(memory)
+        if at.width > 1 and operand.strides[at.axis] == 0:
+            at = replace(at, width=1, limit=None)
+        self.loads.append((operand, at))
+        return self.writer.load(self.name(), operand, at)
+
+    @contextmanager
+    def _each_lane(self, at: Sampler) -> Iterator[tuple[str, Sampler]]:
+        lane, coordinates = self.name("lane"), list(at.coordinates)
+        with self.block(f"for (int {lane} = 0; {lane} < {at.width}; {lane}++)"):
+            here = coordinates[at.axis] = self.let("at", f"{coordinates[at.axis]} + {lane}")
+            guards = at.guards if at.limit is None else (*at.guards, f"{here} < {at.limit}")
+            yield lane, Sampler(tuple(coordinates), guards=guards)
+
+    def _resolve(self, place: Place) -> Sampler | None:
+        """The place in the value's own coordinates, or None if its lanes are no neighbours there."""
+        return _coordinates.resolve(self, place.at, place.views)

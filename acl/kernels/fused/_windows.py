@@ -1,0 +1,92 @@
+"""Pooling, depthwise convolution and resizing of NHWC images, on vectors of channels."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from acl.codegen import RunningSum, Sampler, Vector, expression, grouped, identity, splat
+from acl.graph import Resample, Slide
+from acl.kernels.fused._coordinates import Place
+
+if TYPE_CHECKING:
+    from acl.kernels.fused._emitter import Emitter
+
+
+def slide(emitter: "Emitter", node: Slide, at: Sampler) -> Vector:
+    writer, window = emitter.writer, node.window
+    image, *pixel, channel = at.coordinates
+
+    def pair(hint: str, values: tuple[int, ...]) -> list[str]:
+        return [emitter.parameter(f"{hint}_{axis}", value) for axis, value in zip("yx", values, strict=True)]
+
+    stride, before, dilation = (
+        pair("stride", window.stride),
+        pair("before", window.before),
+        pair("dilation", window.dilation),
+    )
+    taps, extent = pair("taps", window.taps), pair("image", window.image)
+    corner = [emitter.let("corner", f"{grouped(pixel[i])} * {stride[i]} - {before[i]}") for i in (0, 1)]
+    tap = [emitter.name("tap_y"), emitter.name("tap_x")]
+    total, count = Vector(emitter.name(), node.dtype, at.width), emitter.name("count")
+    if node.kind == "max":
+        writer.line(f"{total.type} {total.name} = {identity('max', node.dtype)};")
+    else:
+        running = RunningSum(writer, total, window.taps[0] * window.taps[1])
+    if node.kind == "mean":
+        writer.line(f"int {count} = 0;")
+
+    loops = [f"for (int {tap[i]} = 0; {tap[i]} < {taps[i]}; {tap[i]}++)" for i in (0, 1)]
+    with emitter.block(loops[0]), emitter.block(loops[1]):
+        y, x = (emitter.let("at", f"{corner[i]} + {tap[i]} * {dilation[i]}") for i in (0, 1))
+        if node.kind == "mean":
+            low, high = (pair("counted", ends) for ends in zip(*node.counted, strict=True))
+            writer.line(
+                f"{count} += {y} >= {low[0]} && {y} < {high[0]} && {x} >= {low[1]} && {x} < {high[1]};"
+            )
+        with emitter.block(f"if ({y} >= 0 && {y} < {extent[0]} && {x} >= 0 && {x} < {extent[1]})"):
+            tile = emitter.value(node.inputs[0], Place(replace(at, coordinates=(image, y, x, channel))))
+            if node.kind == "weighted":
+                weight = emitter.value(
+                    node.inputs[1], Place(replace(at, coordinates=(*tap, channel), axis=2))
+                )
+                running.add(splat(tile, at.width), splat(weight, at.width))
+            elif node.kind == "mean":
+                running.add(splat(tile, at.width))
+            else:
+                writer.line(f"{total.name} = {expression('maximum', node.dtype, (total, tile))};")
+    if node.kind == "mean":
+        writer.line(f"{total.name} = DIVIDE({total.type}, {total.name}, (float){count});")
+    return total
+
+
+def resample(emitter: "Emitter", node: Resample, at: Sampler) -> Vector:
+    """Positions are worked out in integers, so that one which lies on a pixel's edge never rounds astray."""
+    source = node.inputs[0]
+    image, *pixel, channel = at.coordinates
+    nears, fars, weights = [], [], []
+    for place, extent, (scale, shift, divisor) in zip(pixel, source.shape[1:3], node.maps, strict=True):
+        ctype = "int" if max(node.shape[1:3]) * scale + abs(shift) + extent * divisor < 1 << 31 else "long"
+        scaled = f"{grouped(place)} * {emitter.parameter('scale', scale, ctype)}"
+        last, step = (
+            emitter.parameter("last", extent - 1, ctype),
+            emitter.parameter("divisor", divisor, ctype),
+        )
+        moved = f"({ctype})({scaled} + {emitter.parameter('shift', shift, ctype)})"
+        position = emitter.let("position", f"clamp({moved}, ({ctype})0, {last} * {step})", ctype)
+        nears.append(emitter.let("at", f"{position} / {step}"))
+        if node.linear:
+            fars.append(emitter.let("at", f"{nears[-1]} + ({nears[-1]} < {last})"))
+            weights.append(
+                emitter.let("weight", f"(float)({position} - {nears[-1]} * {step}) / {step}", "float")
+            )
+
+    def read(y: str, x: str) -> Vector:
+        return emitter.whole(source, Place(replace(at, coordinates=(image, y, x, channel))))
+
+    def blend(near: Vector, far: Vector, weight: str) -> Vector:
+        text = f"{near.name} * (1.0f - {weight}) + {far.name} * {weight}"
+        return emitter.writer.declare(emitter.name(), node.dtype, at.width, text)
+
+    if not node.linear:
+        return read(*nears)
+    upper, lower = (blend(read(y, nears[1]), read(y, fars[1]), weights[1]) for y in (nears[0], fars[0]))
+    return blend(upper, lower, weights[0])

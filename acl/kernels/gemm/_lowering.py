@@ -1,0 +1,69 @@
+"""From a product's layouts to the problem that kernel families solve."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from acl.codegen import Operand
+from acl.core import (
+    InvalidArgumentError,
+    Layout,
+    merge_axes,
+    round_up,
+)
+from acl.graph import MAX_EXTENT, ActivationFunction, ProductShape
+from acl.kernels.gemm._problem import GemmProblem, LinearEpilogue
+
+
+def lower(
+    shape: ProductShape,
+    layouts: Mapping[str, Layout],
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    activation: ActivationFunction | None = None,
+    constant_rhs: bool = False,
+) -> GemmProblem:
+    """The problem for the layouts `a`, `b`, `out`, and `c` and `bias` if they are there.
+
+    Batch axes are joined where they can be, and join m where one right matrix serves them all.
+    """
+    strides = {
+        name: shape.result_strides(each.descriptor) for name, each in layouts.items() if name not in "ab"
+    }
+    strides["a"] = shape.left_strides(layouts["a"].descriptor)
+    *right_batch, right_row, right_column = shape.right_strides(layouts["b"].descriptor)
+    walks = [each[:-1] for each in strides.values()]
+    extents, (right, *others) = merge_axes((*shape.batch, shape.m), [(*right_batch, 0), *walks])
+    if not extents or right[-1]:  # no axis is left that can serve as m
+        extents, right, others = (*extents, 1), (*right, 0), [(*each, 0) for each in others]
+    batch, m, n, k = extents[:-1], extents[-1], shape.n, shape.k
+    if max(m, n, k, int(np.prod(batch, dtype=object))) > MAX_EXTENT:
+        raise InvalidArgumentError(
+            f"rows, columns, inner size and batches are each limited to {MAX_EXTENT:,}"
+        )
+
+    merged = {name: (*walk, strides[name][-1]) for name, walk in zip(strides, others, strict=True)}
+    merged["a"] = as_matrix(merged["a"], m, k)
+    merged["b"] = as_matrix((*right[:-1], right_row, right_column), k, n)
+    merged["out"] = as_matrix(merged["out"], m, n)
+    operands = {
+        name: Operand(name, layouts[name].descriptor.dtype, each, layouts[name].alignment)
+        for name, each in merged.items()
+    }
+    epilogue = LinearEpilogue(alpha, beta, operands.get("c"), operands.get("bias"), activation)
+    a, b, out = operands["a"], operands["b"], operands["out"]
+    return GemmProblem(
+        m=m, n=n, k=k, batch=batch, a=a, b=b, out=out, epilogue=epilogue, constant_rhs=constant_rhs
+    )
+
+
+def as_matrix(strides: tuple[int, ...], rows: int, columns: int) -> tuple[int, ...]:
+    """Give an axis of length 1 the stride that makes the matrix dense and aligned along the other one."""
+    *batch, row, column = strides
+    if rows == 1 and (columns == 1 or column == 1):
+        row, column = round_up(columns, 8), 1
+    elif rows == 1:
+        row = 1
+    elif columns == 1:
+        column = round_up(rows, 8) if row == 1 else 1
+    return (*batch, row, column)

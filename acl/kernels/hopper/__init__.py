@@ -1,3 +1,0 @@
-"""Tensor cores of NVIDIA Hopper, through wgmma and TMA."""
-
-__all__: list[str] = []

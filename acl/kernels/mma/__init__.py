@@ -1,3 +1,0 @@
-"""Tensor cores of NVIDIA cards from Turing on, through mma.sync."""
-
-__all__: list[str] = []

@@ -1,3 +1,0 @@
-"""The portable local-memory kernel for GPUs."""
-
-__all__: list[str] = []

@@ -1,0 +1,111 @@
+"""Driver errors, and the few OpenCL calls that are made directly.
+
+pyopencl generates Python code for each new kernel and an event for each launch. Both cost more than a
+small kernel takes to run, so plans call the driver through ctypes.
+"""
+
+import ctypes
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from ctypes import byref, c_int, c_size_t, c_void_p
+from functools import cache, partial
+from typing import Any
+
+import pyopencl as cl
+
+from acl.core import AclError, DeviceError, OutOfMemoryError
+from acl.runtime import _process
+
+_OUT_OF_MEMORY = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
+
+
+def code_name(code: int) -> str:
+    return next((name for name, value in vars(cl.status_code).items() if value == code), f"error {code}")
+
+
+def failure(action: str, code: int) -> AclError:
+    kind = OutOfMemoryError if code in _OUT_OF_MEMORY else DeviceError
+    return kind(f"the driver could not {action}: {code_name(code)}")
+
+
+class driver(_process.DriverCall):
+    """A block that calls the driver, whose failure to do `action` becomes an AclError."""
+
+    def __init__(self, action: str) -> None:
+        self._action = action
+
+    def _failed(self, error: BaseException) -> None:
+        if isinstance(error, cl.Error):
+            raise failure(self._action, error.code) from error
+
+
+@cache
+def _function(name: str, library: type[ctypes.CDLL] = ctypes.PyDLL) -> Any:
+    """The function that pyopencl itself is bound to: the process's if it has one, else its own loader's.
+
+    PyDLL keeps the GIL. Most calls end sooner than that could be handed on, and exit cannot overtake them.
+    """
+    with suppress(AttributeError):
+        return library(None)[name]
+    return library(cl._cl.__file__)[name]
+
+
+def host_address(buffer: cl.MemoryObjectHolder) -> int:
+    """The host memory that a buffer was made over, or 0."""
+    address = c_void_p()
+    size = c_size_t(ctypes.sizeof(address))
+    _function("clGetMemObjectInfo")(
+        c_void_p(buffer.int_ptr), cl.mem_info.HOST_PTR, size, byref(address), None
+    )
+    return address.value or 0
+
+
+class DriverKernel:
+    """A kernel object with its arguments. It is not safe in two threads."""
+
+    _handle = None
+
+    def __init__(self, program: cl.Program, name: str) -> None:
+        self.name = name
+        create, code = _function("clCreateKernel"), c_int()
+        create.restype = c_void_p
+        handle = create(c_void_p(program.int_ptr), name.encode(), byref(code))
+        if code.value:
+            raise failure(f"create the kernel {name}", code.value)
+        self._handle = _pointer(handle)
+        self._set = partial(_function("clSetKernelArg"), self._handle)
+
+    def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self._handle is not None and not finalizing() and not _process.forked:
+            _function("clReleaseKernel")(self._handle)
+
+    def set(self, index: int, value: bytes) -> None:
+        if code := self._set(index, _SIZES[len(value)], value):
+            raise failure(f"set argument {index} of the kernel {self.name}", code)
+
+    def setter(self, index: int) -> Callable[[bytes], int]:
+        """A call that sets an argument of 8 bytes and returns the driver's code. Keep the kernel alive."""
+        return partial(self._set, index, _SIZES[8])
+
+    def work_group_limit(self, device: cl.Device) -> int:
+        limit = c_size_t()
+        query = _function("clGetKernelWorkGroupInfo")
+        what = cl.kernel_work_group_info.WORK_GROUP_SIZE
+        if code := query(self._handle, c_void_p(device.int_ptr), what, c_size_t(8), byref(limit), None):
+            raise failure(f"describe the kernel {self.name}", code)
+        return limit.value
+
+    def launcher(self, queue: cl.CommandQueue, work_groups: int, size: int) -> Callable[[], int]:
+        """A call that enqueues the kernel and returns the driver's code. Keep the kernel and queue alive."""
+        ranges = byref(c_size_t(work_groups * size)), byref(c_size_t(size))
+        enqueue = _function("clEnqueueNDRangeKernel", ctypes.CDLL)  # a full queue makes it wait
+        return partial(enqueue, _pointer(queue.int_ptr), self._handle, 1, None, *ranges, 0, None, None)
+
+
+def _pointer(value: int) -> Any:
+    """A pointer-sized argument in the form that ctypes passes on without converting it again."""
+    return c_void_p.from_param(value)
+
+
+_SIZES = {size: _pointer(size) for size in (1, 2, 4, 8, 16)}

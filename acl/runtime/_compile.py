@@ -1,0 +1,276 @@
+"""CompileContext: builds programs for one device, and remembers them in memory and on disk."""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import pyopencl as cl
+
+from acl.codegen import read_template
+from acl.core import BuildError, InvalidArgumentError, InvalidStateError, Launch, instance, logger, path
+from acl.runtime import _builtins, _process
+from acl.runtime._api import code_name, driver
+from acl.runtime._cache import DiskCache, digest
+from acl.runtime._drivers import describe
+from acl.runtime._includes import INCLUDE, inline_includes
+from acl.runtime._options import BuildOptions
+
+PathLike = str | os.PathLike[str]
+
+
+class CompileContext:
+    """Builds programs and makes kernels. It is safe in several threads.
+
+    A program is known by its source, options, device and driver, so a name never brings back a stale one.
+    """
+
+    _context: cl.Context
+    _device: cl.Device
+
+    def __init__(
+        self,
+        context: cl.Context,
+        device: cl.Device | None = None,
+        *,
+        kernel_path: PathLike | None = None,
+        cache_dir: PathLike | None = None,
+    ) -> None:
+        self.kernel_path = kernel_path
+        self._cache = DiskCache(None if cache_dir is None else path("cache_dir", cache_dir))
+        self._owned = False
+        self._compiled = 0
+        self._programs: dict[str, cl.Program] = {}
+        self._building: dict[str, threading.Lock] = {}
+        self.set_context(context)
+        if device is not None:
+            self.set_device(device)
+
+    @property
+    def context(self) -> cl.Context:
+        return self._context
+
+    @property
+    def device(self) -> cl.Device:
+        return self._device
+
+    def set_context(self, context: cl.Context) -> None:
+        """Build for the first device of `context` from now on. The built programs are forgotten."""
+        instance("context", context, cl.Context, "pass a pyopencl context, such as ctx.cl_ctx")
+        self._retarget(context, context.devices[0])
+
+    def set_device(self, device: cl.Device) -> None:
+        """Build for another device of the same context. The built programs are forgotten."""
+        if instance("device", device, cl.Device) not in self._context.devices:
+            raise InvalidArgumentError(f"the device {device.name} is not in this compile context's context")
+        self._retarget(self._context, device)
+
+    @property
+    def fp16_supported(self) -> bool:
+        """Whether kernels can compute in `half`. Storing f16, as acl's own do, works everywhere."""
+        return "cl_khr_fp16" in self._info.extensions
+
+    @property
+    def int64_base_atomics_supported(self) -> bool:
+        return "cl_khr_int64_base_atomics" in self._info.extensions
+
+    @property
+    def compute_units(self) -> int:
+        return self._info.compute_units
+
+    @property
+    def device_version(self) -> str:
+        return self._info.version
+
+    @property
+    def default_range(self) -> tuple[int, int] | None:
+        """The local size to use when there is no better one. None leaves it to the driver."""
+        return (128, 1) if self._info.ip_target in ("midgard", "t600", "t700", "t800") else None
+
+    def max_work_group_size(self, kernel: cl.Kernel | None = None) -> int:
+        """The device's limit, or that of one kernel on it."""
+        if kernel is None:
+            return self._info.max_work_group_size
+        instance("kernel", kernel, cl.Kernel)
+        with driver("describe the kernel"):
+            return kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
+
+    @property
+    def programs_compiled(self) -> int:
+        """How many programs were compiled from source, because neither cache had them."""
+        return self._compiled
+
+    @property
+    def built_programs(self) -> dict[str, cl.Program]:
+        """A copy of the in-memory cache. A built program's key is its name, `#` and a digest."""
+        return dict(self._programs)
+
+    def add_built_program(self, name: str, program: cl.Program) -> None:
+        """Offer a program under a name, or under its key from `built_programs`. Nothing is overwritten."""
+        # Asking pyopencl about a program that it has not yet handed to the driver makes it warn.
+        if instance("program", program, cl.Program)._prg is None:
+            raise InvalidArgumentError(f"the program {name!r} is not built; call its build() first")
+        with driver("describe the program"):
+            context = program.get_info(cl.program_info.CONTEXT)
+        if context != self._context:
+            raise InvalidArgumentError(f"the program {name!r} was built in another OpenCL context")
+        self._programs.setdefault(instance("name", name, str), program)
+
+    def clear_programs_cache(self) -> None:
+        """Forget the built programs. Their kernels go on working, and the cache on disk stays."""
+        self._programs = {}
+
+    def build_program(
+        self,
+        program_name: str,
+        source: str | bytes,
+        kernel_path: PathLike | None = None,
+        options: str | Iterable[str] = (),
+        is_binary: bool = False,
+    ) -> cl.Program:
+        """Build OpenCL C, or with `is_binary` load what `program.binaries` gave."""
+        instance("program_name", program_name, str)
+        flags = str(BuildOptions(options))
+        if is_binary:
+            return self._described_program(program_name, instance("a binary", source, bytes), flags)
+        text = instance("source", source, str, "pass is_binary=True with a binary").removeprefix("\ufeff")
+        if (folder := kernel_path or self.kernel_path) is not None:
+            text = inline_includes(text, Path(path("kernel_path", folder)))
+        return self._described_program(program_name, text, flags)
+
+    def create_kernel(
+        self,
+        kernel_name: str,
+        program_name: str,
+        source: str | bytes | None = None,
+        kernel_path: PathLike | None = None,
+        options: str | Iterable[str] = (),
+        is_binary: bool = False,
+    ) -> cl.Kernel:
+        """A new kernel object. Without `source`, `program_name` is one that `built_programs` lists."""
+        if source is not None:
+            program = self.build_program(program_name, source, kernel_path, options, is_binary)
+        elif (known := self._programs.get(instance("program_name", program_name, str))) is not None:
+            program = known
+        else:
+            raise InvalidArgumentError(f"no built program is named {program_name!r}; pass its source")
+        with driver(f"create the kernel {kernel_name!r}"):
+            names = str(program.get_info(cl.program_info.KERNEL_NAMES)).split(";")
+            if kernel_name not in names:
+                has = ", ".join(names) or "none"
+                raise InvalidArgumentError(f"{program_name!r} has no kernel {kernel_name!r}; it has {has}")
+            return cl.Kernel(program, kernel_name)
+
+    def _retarget(self, context: cl.Context, device: cl.Device) -> None:
+        if self._owned and (context, device) != (self._context, self._device):
+            raise InvalidStateError(
+                "this compile context follows its acl context; call that one's set_cl_ctx"
+            )
+        _process.drivers_loaded = True
+        self._context, self._device, self._info = context, device, describe(device)
+        self.clear_programs_cache()
+
+    def _key(self, *parts: str | bytes) -> bytes:
+        info = self._info
+        return digest([info.platform, info.name, info.version, info.driver, *parts])
+
+    def _described_program(self, name: str, source: str | bytes, options: str) -> cl.Program:
+        """If it can be, a program that describes its parameters, so that launches can check arguments."""
+        with suppress(BuildError):  # NVIDIA's compiler fails with this option on a kernel that has none
+            return self._program(name, source, f"{options} -cl-kernel-arg-info".lstrip())
+        return self._program(name, source, options)
+
+    def _launch_program(self, launch: Launch, fast_math: bool) -> cl.Program:
+        source, options = launch.source, "-w"  # or PoCL counts its optimiser's remarks aloud on stderr
+        lean = not launch.users_own and _builtins.suits(self._info)
+        if fast_math:
+            options += " -cl-fast-relaxed-math"
+        elif self._info.rounds_division:
+            options += " -cl-fp32-correctly-rounded-divide-sqrt"
+        elif "#ifndef DIVIDE" in source:
+            source, lean = read_template(__package__, "rounded.cl") + source, False
+        return self._program(launch.name, source, options, launch.ptx_target or "", lean)
+
+    def _program(
+        self, name: str, source: str | bytes, options: str, ptx_target: str = "", lean: bool = False
+    ) -> cl.Program:
+        _process.refuse_after_fork()
+        key = self._key(type(source).__name__, source, options, ptx_target)
+        label = f"{name}#{key.hex()[:32]}"
+        with self._building.setdefault(label, threading.Lock()):
+            program = self._programs.get(label)
+            if program is None and isinstance(source, bytes):
+                program = self._build(name, source, options, key)
+            elif program is None:
+                assert isinstance(source, str)
+                program = self._load(name, options, key) or self._compile(
+                    name, source, options, key, ptx_target, lean
+                )
+            self._programs[label] = program
+        return program
+
+    def _load(self, name: str, options: str, key: bytes) -> cl.Program | None:
+        if (binary := self._cache.load(key)) is not None:
+            try:
+                return self._build(name, binary, options, key)
+            except BuildError as error:
+                logger.info("the driver refused a cached binary, so it will be rebuilt: %s", error)
+        return None
+
+    def _compile(
+        self, name: str, source: str, options: str, key: bytes, ptx_target: str, lean: bool
+    ) -> cl.Program:
+        started = time.perf_counter()
+        program = (self._build_lean if lean else self._build)(name, source, options, key)
+        with driver(f"give the binary of {name!r}"):
+            binary = program.binaries[program.devices.index(self._device)]
+        if ptx_target:
+            binary = _retarget_ptx(binary, ptx_target)
+            program = self._build(name, binary, options, key)
+        if binary and not INCLUDE.search(source):  # the key cannot cover a header that the driver read
+            self._cache.store(key, binary)
+        self._compiled += 1
+        logger.info("compiled %s in %.2f s", name, time.perf_counter() - started)
+        return program
+
+    def _build_lean(self, name: str, source: str, options: str, key: bytes) -> cl.Program:
+        declared = _builtins.with_declarations(source, self._info)
+        try:
+            return self._build(name, declared, f"{options} {_builtins.SKIP_HEADER}", key)
+        except BuildError as error:
+            reason = error.log
+        program = self._build(name, source, options, key)
+        logger.warning("%s builds only with the driver's whole header, which is slower: %s", name, reason)
+        return program
+
+    def _build(self, name: str, code: str | bytes, options: str, key: bytes) -> cl.Program:
+        # The bare class: pyopencl's wrapper adds options of its own and turns any log into a warning.
+        bare, program = cl._cl._Program, None
+        try:
+            if isinstance(code, str):
+                program = bare(self._context, code.encode(errors="replace").decode())
+            else:
+                program = bare(self._context, [self._device], [code])
+            with _process.DriverCall():
+                program._build(options.encode(), [self._device])
+        except cl.Error as error:
+            log = "" if program is None else program.get_build_info(self._device, cl.program_build_info.LOG)
+            log = str(log).strip()
+            path = self._cache.save_source(key, code) if isinstance(code, str) else None
+            lines = [
+                f"cannot build {name!r} for {self._info.name}:",
+                log or code_name(error.code),
+            ]
+            lines += [f"options: {options}"] * bool(options) + [f"source: {path}"] * bool(path)
+            raise BuildError("\n".join(lines), log, options, path) from None
+        return cl.Program(program)
+
+
+def _retarget_ptx(binary: bytes, target: str) -> bytes:
+    """NVIDIA's binaries are PTX text. Turn the comments that begin with `target` into code for it."""
+    ptx = binary.decode(errors="replace").replace(f"//{target} ", "")
+    ptx = re.sub(r"\.target sm_\w+", f".target {target}", ptx, count=1)
+    return ptx.encode()

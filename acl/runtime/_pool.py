@@ -1,0 +1,147 @@
+"""OpenCL buffers, and the pool that reuses them."""
+
+import itertools
+import threading
+from collections import deque
+from contextlib import suppress
+
+import pyopencl as cl
+
+from acl.core import FULL_ALIGNMENT, AclError, Allocator, Array, DeviceInfo, OutOfMemoryError
+from acl.runtime import _process
+from acl.runtime._api import driver
+from acl.runtime._host import address_of, allocate_bytes
+from acl.runtime._stream import Usage
+
+_MOST_IDLE_HOST_BYTES = 512 << 20
+_MOST_IDLE_BLOCKS = 1024
+_serials = itertools.count()
+
+
+class Block:
+    """A buffer. With `host`, kernels work directly in that host memory.
+
+    Its `usage` stays with it through the pool, so a new owner's work waits for the last one's.
+    """
+
+    borrowed = False  # the memory has an owner besides the driver, who may reuse it once the block is gone
+
+    def __init__(self, buffer: cl.MemoryObjectHolder, host: Array | None = None, usage: Usage | None = None):
+        self.buffer = buffer
+        self.host = host
+        self.usage = usage or Usage()
+        self.size: int = buffer.size
+        self.serial = next(_serials)
+        self.argument = buffer.int_ptr.to_bytes(8, "little")
+        # One line for all memory, to find overlaps on: host addresses, then a stretch for each other buffer.
+        self.origin = buffer.int_ptr << 64 if host is None else address_of(host)
+        self.borrowed = host is not None
+
+    def __del__(self) -> None:
+        if _process is not None and _process.forked:
+            _process.abandon(self.buffer)
+        elif _process is not None and self.borrowed:  # the driver keeps only the buffer for its queued work
+            with suppress(AclError):
+                self.usage.await_all()
+
+
+def block_over(context: cl.Context, host: Array, usage: Usage | None = None) -> Block:
+    access = cl.mem_flags.READ_WRITE if host.flags.writeable else cl.mem_flags.READ_ONLY
+    with driver(f"share {host.size:,} bytes of host memory"):
+        return Block(cl.Buffer(context, access | cl.mem_flags.USE_HOST_PTR, hostbuf=host), host, usage)
+
+
+class Pool:
+    """Keeps freed blocks by size class, up to a limit, and drops the oldest first."""
+
+    def __init__(
+        self, context: cl.Context, info: DeviceInfo, shared_alignment: int, allocator: Allocator | None
+    ) -> None:
+        self.used_bytes = 0
+        self.idle_bytes = 0
+        self._context, self._info, self._allocator = context, info, allocator
+        self._shared_alignment = shared_alignment
+        self._limit = info.global_memory // 8
+        if shared_alignment:  # the user's allocator sees each tensor come and go
+            self._limit = 0 if allocator else min(self._limit, _MOST_IDLE_HOST_BYTES)
+        self._idle: dict[int, dict[Block, None]] = {}
+        self._ages: dict[Block, None] = {}
+        # The cycle collector would finalize a block along with its storage, and never again after its reuse.
+        self._lent: set[Block] = set()
+        self._returned: deque[tuple[Block, bool]] = deque()
+        self._lock = threading.Lock()
+
+    def check(self, size: int) -> None:
+        if size > self._info.max_allocation:
+            raise OutOfMemoryError(
+                f"cannot allocate {size:,} bytes: {self._info.name} allows "
+                f"{self._info.max_allocation:,} in one buffer"
+            )
+
+    def take(self, size: int) -> Block:
+        _process.refuse_after_fork()
+        self.check(size)
+        step = max(256, 1 << max(0, size.bit_length() - 4))  # wastes at most an eighth
+        size = min(-(-max(size, 1) // step) * step, self._info.max_allocation)
+        with self._lock:
+            self._settle(self._limit)
+            if self._idle.get(size):
+                block = next(reversed(self._idle[size]))
+                self._forget(block)
+            else:
+                block = self._create(size)
+            self._lent.add(block)
+            self.used_bytes += size
+        return block
+
+    def give_back(self, block: Block, reusable: bool) -> None:
+        """Called by finalizers, at any moment and in any thread, so it never waits for the lock."""
+        self._returned.append((block, reusable))
+        self._settle_unless_busy()
+
+    def trim(self) -> None:
+        _process.refuse_after_fork()
+        with self._lock:
+            self._settle(0)
+
+    def close(self) -> None:
+        self._limit = 0
+        self._settle_unless_busy()
+
+    def _settle_unless_busy(self) -> None:
+        while not _process.forked and self._lock.acquire(blocking=False):
+            try:
+                self._settle(self._limit)
+            finally:
+                self._lock.release()
+            if not self._returned:  # or another thread gave one back, and found the lock taken
+                break
+
+    def _create(self, size: int) -> Block:
+        room = self._info.global_memory - self.used_bytes - size
+        if room < 0:
+            raise OutOfMemoryError(
+                f"cannot allocate {size:,} bytes: {self._info.name} has {self._info.global_memory:,}, "
+                f"and {self.used_bytes:,} are in use"
+            )
+        self._settle(min(room, self._limit))
+        if self._shared_alignment:
+            alignment = max(self._shared_alignment, FULL_ALIGNMENT)
+            return block_over(self._context, allocate_bytes(size, self._allocator, alignment))
+        with driver(f"allocate {size:,} of its {self._info.global_memory:,} bytes"):
+            return Block(cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size))
+
+    def _settle(self, limit: int) -> None:
+        while self._returned:
+            block, reusable = self._returned.popleft()
+            self._lent.remove(block)
+            self.used_bytes -= block.size
+            if reusable and block.size <= limit:
+                self._idle.setdefault(block.size, {})[block] = self._ages[block] = None
+                self.idle_bytes += block.size
+        while self.idle_bytes > limit or len(self._ages) > _MOST_IDLE_BLOCKS:
+            self._forget(next(iter(self._ages)))
+
+    def _forget(self, block: Block) -> None:
+        del self._idle[block.size][block], self._ages[block]
+        self.idle_bytes -= block.size

@@ -1,0 +1,136 @@
+"""Storage, which views share, and the body of a tensor: a layout over storage."""
+
+import itertools
+import math
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import pyopencl as cl
+
+from acl.core import FULL_ALIGNMENT, AclError, Array, InvalidStateError, TensorDescriptor, byte_range, warn
+from acl.runtime._api import driver
+from acl.runtime._pool import Block, Pool
+from acl.runtime._status import Check
+from acl.runtime._stream import Stream
+
+next_serial = itertools.count().__next__
+
+
+class Storage:
+    """The memory of one tensor and its views. Its block goes back to the pool when the last of them goes.
+
+    While there is a `mirror`, that host memory holds the true contents: each run uploads what it reads
+    and downloads what it wrote. That is how a discrete device maps and imports.
+    """
+
+    def __init__(self, block: Block, pool: Pool | None = None, mirror: Array | None = None) -> None:
+        self.block = block
+        self.usage = block.usage
+        self.serial = next_serial()
+        self.mirror = mirror
+        self.maps = 0
+        self.version = 0  # changes whenever acl writes, maps or unmaps it
+        self.check: Check | None = None  # says whether a fault spoilt the contents
+        self.read_only = False
+        self.is_constant = False
+        self.mirrors_import = mirror is not None
+        self.exposed = pool is None  # others can change it behind our back
+        self._pool = pool
+
+    def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self.check is not None and self.exposed and not finalizing() and not self.check.was_reported:
+            try:  # others can still read the memory
+                self.check.verify()
+            except AclError as error:
+                warn(f"a tensor over shared memory was dropped, and its contents are wrong: {error}")
+        if self._pool is not None and not finalizing():
+            self.mirror = None  # a mapped tensor in the same garbage cycle must not write it back
+            self._pool.give_back(self.block, not self.exposed)
+
+    @property
+    def host(self) -> Array | None:
+        """The contents, if they are in host memory."""
+        return self.block.host if self.mirror is None else self.mirror
+
+    @property
+    def is_tracked(self) -> bool:
+        """Whether every change to the contents shows in `version`."""
+        return not (self.exposed or self.maps)
+
+    def verify(self) -> None:
+        """Raise the fault that spoilt the contents, if one did. Call it after waiting for them."""
+        if (check := self.check) is not None:
+            check.verify()
+
+    def upload(self, stream: Stream, data: Array, start: int) -> None:
+        """Write bytes to the buffer, and wait until `data` is free again."""
+        if data.size:
+            with driver("copy to the device"):
+                self.usage.write(stream)
+                # A blocking write may return before it is done. Dropping its event would wait with the GIL.
+                cl._cl._enqueue_write_buffer(stream.queue, self.block.buffer, data, start).wait()
+
+    @contextmanager
+    def uploading(self, stream: Stream, data: Array) -> Iterator[None]:
+        """Write bytes to the buffer's start, and wait only at the end. Leave `data` alone until then."""
+        if not data.size:
+            yield
+            return
+        with driver("copy to the device"):
+            self.usage.write(stream)
+            event = cl._cl._enqueue_write_buffer(stream.queue, self.block.buffer, data, 0, None, False)
+        try:
+            yield
+        finally:
+            with driver("copy to the device"):
+                event.wait()
+
+    def download(self, stream: Stream, data: Array, start: int, wait: bool = True) -> object:
+        """Without `wait`, keep the result until the stream has been waited for."""
+        if not data.size:
+            return None
+        with driver("copy from the device"):
+            self.usage.read(stream)
+            return cl._cl._enqueue_read_buffer(stream.queue, self.block.buffer, data, start, None, wait)
+
+
+class Body:
+    """A tensor's layout and place, shared by its handle and by the packs that it is in.
+
+    It lies from `start` to `end` in its block, and from `low` to `high` on the line of `Block.origin`.
+    """
+
+    __slots__ = (
+        "alignment",
+        "descriptor",
+        "end",
+        "high",
+        "low",
+        "offset",
+        "place",
+        "signature",
+        "start",
+        "storage",
+    )
+    storage: Storage
+
+    def __init__(self, descriptor: TensorDescriptor, storage: Storage | None = None, offset: int = 0) -> None:
+        self.descriptor = descriptor
+        self.offset = offset  # of element 0, in bytes
+        self.place: object = None  # equal for bodies that a kernel would be given in just the same way
+        self.signature: object = None  # equal for bodies that the same kernel would serve
+        if storage is not None:
+            self.attach(storage, offset)
+
+    def attach(self, storage: Storage, offset: int) -> None:
+        low, high = byte_range(self.descriptor)
+        self.storage, self.offset, self.start, self.end = storage, offset, offset + low, offset + high
+        self.low, self.high = storage.block.origin + self.start, storage.block.origin + self.end
+        self.alignment = math.gcd(storage.block.origin + offset, FULL_ALIGNMENT)
+        self.signature = self.descriptor._key, self.alignment
+        self.place = storage.block.serial, offset, self.descriptor._key
+
+    def require_memory(self, name: str) -> None:
+        if self.place is None:
+            raise InvalidStateError(f"{name} has no memory; allocate it or import some")
