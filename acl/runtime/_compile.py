@@ -4,7 +4,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -182,6 +182,16 @@ class CompileContext:
         with suppress(BuildError):  # NVIDIA's compiler fails with this option on a kernel that has none
             return self._program(name, source, f"{options} -cl-kernel-arg-info".lstrip())
         return self._program(name, source, options)
+
+    def _launch_programs(self, launches: Sequence[Launch], fast_math: bool) -> list[cl.Program | BuildError]:
+        """The program of each launch, or why it does not build."""
+        found: list[cl.Program | BuildError] = []
+        for launch in launches:
+            try:
+                found.append(self._launch_program(launch, fast_math))
+            except BuildError as error:
+                found.append(error)
+        return found
 
     def _launch_program(self, launch: Launch, fast_math: bool) -> cl.Program:
         source, options = launch.source, "-w"  # or PoCL counts its optimiser's remarks aloud on stderr
