@@ -49,10 +49,15 @@ class _Arithmetic:
 
         return in_place(x, name, y, **keywords)
 
-    def assign(self, x: Any, views: Sequence[tuple[str, tuple[Any, ...]]], value: Any) -> Any:
+    def assign(self, x: Any, views: Sequence[tuple[str, tuple[Any, ...]]], key: Any, value: Any) -> Any:
         from acl.ops import assign
 
-        return assign(x, views, value)
+        return assign(x, views, key, value)
+
+    def scatter(self, x: Any, key: Any, value: Any) -> None:
+        from acl.ops import scatter
+
+        scatter(x, key, value)
 
 
 def create_context(

@@ -6,8 +6,7 @@ import typer
 
 from acl.cli import _options
 from acl.cli._output import print_fields, print_json, print_line, size_text
-from acl.operators import tuned_files
-from acl.runtime import MAX_BYTES, DiskCache
+from acl.runtime import MAX_BYTES, DiskCache, tuned_files
 
 app = typer.Typer(help="Describe or clear the cache of compiled programs.", no_args_is_help=True)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from acl.core import InvalidArgumentError
-from acl.operators import built_in_files
+from acl.heuristics import built_in_files
 
 _Name = str | os.PathLike[str]
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 import mlgo
 from acl.cli._output import print_line, print_table
-from acl.operators import BUILT_IN
+from acl.heuristics import BUILT_IN
 from acl.tuning import Outcome, Result, Timing, speed_ratio
 
 _MOST_FAILURES = 10

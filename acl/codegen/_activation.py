@@ -1,11 +1,6 @@
 """Activation functions as OpenCL C."""
 
-from typing import Any
-
-from acl.codegen._values import Vector
-from acl.codegen._writer import SourceWriter
 from acl.core import ActivationKind as Kind
-from acl.core import DataType
 
 # Comparisons stand in for min and max, which would drop a NaN.
 FORMULAS: dict[Kind, str] = {
@@ -25,14 +20,3 @@ FORMULAS: dict[Kind, str] = {
     Kind.LINEAR: "{a} * {x} + {b}",
     Kind.HARD_SWISH: "{x} * (clamp({x} + 3.0f, 0.0f, 6.0f) / 6.0f)",
 }
-
-
-def write_activation(function: Any, writer: SourceWriter, x: Vector) -> Vector:
-    formula = FORMULAS[function.kind]
-    parameters = {
-        name: writer.variables.scalar(f"activation_{name}", "float", value)
-        for name, value in (("a", function.a), ("b", function.b))
-        if f"{{{name}}}" in formula
-    }
-    expression = formula.format(x=x.name, T=x.type, **parameters)
-    return writer.declare("activated", DataType.FLOAT32, x.width, expression)

@@ -1,9 +1,8 @@
 """The things that generated code works on: operands in memory, tiles in registers, and samplers."""
 
-import math
 from dataclasses import dataclass
 
-from acl.core import FLOATS, FULL_ALIGNMENT, DataType, Layout, element_strides
+from acl.core import FLOATS, FULL_ALIGNMENT, DataType, Layout, common_factor, element_strides
 
 # 16-bit floats are storage types only, held as their bits: few drivers offer cl_khr_fp16.
 _STORAGE_TYPES = {
@@ -51,7 +50,7 @@ class Operand:
         others = list(self.strides)
         if others.pop(axis) != 1:
             return self.dtype.itemsize
-        return math.gcd(self.alignment, *(stride * self.dtype.itemsize for stride in others))
+        return common_factor(self.alignment, *(stride * self.dtype.itemsize for stride in others))
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from acl.codegen._values import Operand, storage_type
-from acl.core import Argument, Fault, Offset, Pointer, StatusWord
+from acl.core import Argument, Dim, Fault, Offset, Pointer, Size, StatusWord
 
-_SCALAR_TYPES = {"int": "int32", "uint": "uint32", "long": "int64", "ulong": "uint64", "float": "float32"}
+_FORMATS = {"int": "i", "uint": "I", "long": "q", "ulong": "Q", "float": "f"}
 
 
 class VariableTable:
@@ -18,8 +18,9 @@ class VariableTable:
         self.faults: dict[Fault, str] = {}
 
     def scalar(self, name: str, ctype: str, value: float) -> str:
+        code = _FORMATS[ctype]
         with np.errstate(over="ignore"):
-            argument = np.array(value, _SCALAR_TYPES[ctype]).tobytes()
+            argument = Size(code, value) if isinstance(value, Dim) else np.array(value, code).tobytes()
         if self._parameters.setdefault(name, (f"const {ctype} {name}", argument))[1] != argument:
             raise ValueError(f"the kernel parameter {name} is given two values")
         return name

@@ -9,7 +9,7 @@ from acl.codegen._access import INLINE, Access
 from acl.codegen._template import expand
 from acl.codegen._values import Operand, Sampler, Vector
 from acl.codegen._variables import VariableTable, grouped
-from acl.core import FLOATS, DataType, Fault
+from acl.core import FLOATS, DataType, Fault, is_multiple
 
 _ROUNDED = """\
 #ifndef DIVIDE  // these must round correctly, so the runtime brings others where a device's do not
@@ -165,6 +165,6 @@ def within(at: Sampler, limit: str, extent: int | None = None) -> Sampler:
 
     Where its value, `extent`, is given and no tile can straddle it, one comparison guards the tile.
     """
-    if at.width == 1 or (extent is not None and extent % at.width == 0):
+    if at.width == 1 or (extent is not None and is_multiple(extent, at.width)):
         return replace(at, guards=(*at.guards, f"{at.coordinates[at.axis]} < {limit}"))
     return replace(at, limit=limit)

@@ -1,3 +1,5 @@
 """From a graph to a recipe. It needs facts about a device, but no device."""
 
-from acl.compiler._grouping import Grouping, group, in_place_inputs, middle_of
+from acl.compiler._compile import Compiled, compile_graph
+from acl.compiler._limits import ArgumentLimitError, WorkGroupLimitError, fitted, require_fit
+from acl.compiler._steps import Options, Step

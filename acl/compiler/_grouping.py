@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from acl.compiler._writes import Writes
 from acl.core import TensorDescriptor
 from acl.graph import (
     FOLD,
@@ -18,6 +19,7 @@ from acl.graph import (
     Concat,
     Elementwise,
     Gather,
+    Graph,
     Group,
     Input,
     Memory,
@@ -28,9 +30,11 @@ from acl.graph import (
     Reduce,
     Resample,
     Scalar,
+    Scatter,
     Slide,
     Through,
     Viewed,
+    Write,
     ancestry,
     inverse,
     is_invertible,
@@ -58,24 +62,33 @@ def in_place_inputs(grouping: Grouping, outputs: Mapping[str, TensorDescriptor])
     if len(grouping.groups) != 1:
         return []
     (only,), homes = grouping.groups, grouping.homes
-    plain = all(isinstance(node, Elementwise) and not path for node, path in only.members.items())
-    if not plain or any(homes[node].descriptor != outputs.get(homes[node].buffer) for node in only.stored):
+    if only.rows or any(homes[node].descriptor != outputs.get(homes[node].buffer) for node in only.stored):
         return []
-    read = [each for node in only.members for each in node.inputs if each not in only.members]
-    viewed = {unviewed(each)[0] for each in read if isinstance(each, Viewed)}
-    return [homes[each].buffer for each in read if isinstance(each, Input) and each not in viewed]
+    if any(only.members[node] for node in only.stored):
+        return []
+    direct, others = set[Node](), set[Node]()
+    for node, path in only.members.items():
+        for each in node.inputs:
+            (
+                direct if isinstance(node, Elementwise) and not path and unviewed(each)[0] is each else others
+            ).add(unviewed(each)[0])
+    return [homes[each].buffer for each in direct - others if isinstance(each, Input)]
 
 
 def group(
-    inputs: Mapping[str, Input],
-    outputs: Mapping[str, tuple[Node, TensorDescriptor]],
+    graph: Graph,
+    outputs: Mapping[str, TensorDescriptor],
     cuts: Collection[Node] = (),
     parameter_bytes: int = _PARAMETER_BYTES,
 ) -> Grouping:
     """Each of `cuts` ends a kernel of its own. A kernel's bytes of arguments are only estimated here."""
-    return _Grouper(inputs, cuts, min(parameter_bytes, _PARAMETER_BYTES) * (1 - _TEMPLATES_SHARE)).run(
-        outputs
-    )
+    room, cuts = min(parameter_bytes, _PARAMETER_BYTES) * (1 - _TEMPLATES_SHARE), set(cuts)
+    while True:
+        grouper = _Grouper(graph, cuts, room)
+        grouping = grouper.run(outputs)
+        if not (late := grouper.writes.late_readers(grouping.groups)):
+            return grouping
+        cuts |= late
 
 
 def middle_of(group: Group, homes: Mapping[Node, Memory]) -> Node | None:
@@ -91,24 +104,34 @@ def middle_of(group: Group, homes: Mapping[Node, Memory]) -> Node | None:
 
 
 class _Grouper:
-    def __init__(self, inputs: Mapping[str, Input], cuts: Collection[Node], room: float) -> None:
-        self.cuts, self.room = cuts, room
+    def __init__(self, graph: Graph, cuts: Collection[Node], room: float) -> None:
+        self.graph, self.room = graph, room
         self.homes: dict[Node, Memory] = {
-            node: Memory(name, node.descriptor) for name, node in inputs.items()
+            node: Memory(name, node.descriptor) for name, node in graph.inputs.items()
         }
         self.buffers: dict[str, Node] = {}
+        self.writes = Writes(graph, self.homes, self._new_buffer)
+        self.cuts = {*cuts, *self.writes.stores}
         self.groups: list[Group] = []
         self.uses: defaultdict[Node, list[tuple[Group, Path]]] = defaultdict(list)
 
-    def run(self, outputs: Mapping[str, tuple[Node, TensorDescriptor]]) -> Grouping:
-        roots = [
-            self._deliver(node, Memory(name, layout)) for name, (node, layout) in outputs.items() if node.size
-        ]
+    def run(self, outputs: Mapping[str, TensorDescriptor]) -> Grouping:
+        results = self.graph.outputs.items()
+        roots = [self._deliver(node, Memory(name, outputs[name])) for name, node in results if node.size]
+        for name, node in self.graph.writes.items():
+            if self.homes[node].buffer != name:  # its old contents were needed to the end
+                node = self._deliver(node, self.homes[self.graph.inputs[name]])
+                self.cuts.add(node)
+            roots.append(node)
         for position, node in reversed(list(enumerate(ancestry(roots)))):
             uses = [(user.current, path) for user, path in self.uses.pop(node, ())]
-            if isinstance(node, Input):
+            if isinstance(node, Input | Write):
                 self._merge_users(list(dict.fromkeys(uses)))
-            if isinstance(node, Input | Scalar) or not (uses or node in self.homes):
+            if (
+                isinstance(node, Input | Scalar | Write)
+                or node in self.writes.elided
+                or not (uses or node in self.homes)
+            ):
                 continue
             if isinstance(node, Viewed) and node not in self.homes:
                 if node not in self.cuts and all(len(path) < _MAX_VIEWS for _, path in uses):
@@ -197,6 +220,11 @@ class _Grouper:
             return [(node.inputs[0], prepend(node.view, path))]
         if isinstance(node, Elementwise):
             return [(source, path) for source in node.inputs]
+        if isinstance(node, Scatter):
+            return [
+                (node.inputs[0], path),
+                *((each, (Through("index", node.serial), *path)) for each in node.inputs[1:]),
+            ]
         host.has_window |= isinstance(node, Slide | Resample)
         host.edges[node, (MEMORY,)] = 16 + 12 * len(node.shape)
         steps = [
@@ -211,6 +239,7 @@ class _Grouper:
         if (
             isinstance(node, Viewed | Attention)
             or node in self.cuts
+            or (isinstance(host.root, Scatter) and isinstance(node, Product | Reduce))
             or (node.is_constant != host.root.is_constant and (stored or not _is_widening(node)))
             or "memory" in kinds
             or ("window" in kinds and not isinstance(node, Pad | Concat))
@@ -233,7 +262,9 @@ class _Grouper:
         if isinstance(node, Elementwise) and node.ends_rows is not None:
             # Taking only the end of a softmax would leave the rest to be stored.
             fits = host.rows in (None, (node.shape, node.ends_rows)) and len(host.members) < MAX_NODES - 16
-            return fits and host.product is None and host.can_store(path)
+            return (
+                fits and host.product is None and not isinstance(host.root, Scatter) and host.can_store(path)
+            )
         return True
 
     def _merge_users(self, uses: list[tuple[Group, Path]]) -> list[tuple[Group, Path]]:

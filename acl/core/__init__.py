@@ -1,7 +1,7 @@
 """The object model, data types and errors. Knows nothing of OpenCL."""
 
 from acl.core import _views as views
-from acl.core._checks import flag, instance, integer, integers, member, path, real
+from acl.core._checks import extents, flag, instance, integer, integers, member, path, real
 from acl.core._descriptor import (
     MAX_DIMENSIONS,
     TensorDescriptor,
@@ -9,8 +9,11 @@ from acl.core._descriptor import (
     dense_strides,
     element_strides,
     may_overlap_itself,
+    packed_batch,
+    require_fixed,
 )
 from acl.core._device import POCL, DeviceInfo, has_tensor_cores, lineage, nvidia_driver_version, pocl_version
+from acl.core._dim import Assumptions, Dim, Sizes, bounds, current, substituted, symbols_in
 from acl.core._dtypes import FLOATS, Array, DataType, DataTypeLike, data_type, saturated
 from acl.core._enums import ActivationKind, ExecutionMode, Slot, Target, TuningMode
 from acl.core._errors import (
@@ -43,6 +46,8 @@ from acl.core._objects import (
     ITensor,
     TensorPack,
 )
+from acl.core._polynomial import Atom
+from acl.core._ranges import Ranged, at_sizes, evaluator
 from acl.core._recent import Recent
 from acl.core._recipe import (
     FULL_ALIGNMENT,
@@ -53,11 +58,27 @@ from acl.core._recipe import (
     Offset,
     Pointer,
     Recipe,
+    Size,
     StatusWord,
-    lay_out,
+    laid_out,
     renamed,
 )
-from acl.core._sizes import ceil_div, even_step, packed_batch, power_of_two, round_up
-from acl.core._syntax import Axes, TensorSyntax, refuse_in_trace, tracing
+from acl.core._signature import Signature, require_layout, with_fixed
+from acl.core._sizes import (
+    broadcast_shapes,
+    ceil_div,
+    common_factor,
+    even_step,
+    is_fixed,
+    is_multiple,
+    lesser,
+    power_of_two,
+    present,
+    require_equal,
+    round_up,
+    same,
+    typical,
+)
+from acl.core._syntax import Axes, TensorSyntax, has_tensor, refuse_in_trace, tracing
 from acl.core._tuner import ShapeObserver, Tuner
-from acl.core._views import broadcast, merge_axes
+from acl.core._views import Span, broadcast, merge_axes

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from acl.core._dim import Dim
 from acl.core._errors import ArgumentTypeError, InvalidArgumentError
 
 T = TypeVar("T")
@@ -42,9 +43,17 @@ def integers(name: str, values: Any) -> tuple[int, ...]:
         raise ArgumentTypeError(f"{name} must be integers, not {values!r}") from None
 
 
+def extents(name: str, values: Any) -> tuple[int, ...]:
+    """As `integers`, but Dims stay as they are."""
+    given = tuple(values) if isinstance(values, tuple | list) else (values,)
+    if Dim not in map(type, given):
+        return integers(name, values)
+    return tuple([each if type(each) is Dim else integer(name, each) for each in given])
+
+
 def real(name: str, value: object) -> float:
     """A number that a kernel takes as a float."""
-    if not isinstance(value, float | numbers.Real):
+    if not isinstance(value, float | Dim | numbers.Real):
         raise ArgumentTypeError(f"{name} must be a real number, not {value!r}")
     with suppress(OverflowError):
         if not _FLOAT32_OVERFLOW <= abs(number := float(value)) < math.inf:

@@ -33,8 +33,11 @@ class Arithmetic(Protocol):
     def in_place(self, name: str, x: Any, y: Any, **keywords: Any) -> Any:
         """What that function of x and y would leave in x."""
 
-    def assign(self, x: Any, views: Sequence[tuple[str, tuple[Any, ...]]], value: Any) -> Any:
-        """What x would be with the value in the part that those functions and their arguments view."""
+    def assign(self, x: Any, views: Sequence[tuple[str, tuple[Any, ...]]], key: Any, value: Any) -> Any:
+        """What x would be after `part[key] = value`, where those functions and their arguments view the part."""
+
+    def scatter(self, x: Any, key: Any, value: Any) -> None:
+        """`x[key] = value`, on real tensors, for a key with a tensor in it."""
 
 
 class Closeable(ABC):

@@ -33,5 +33,12 @@ class Recent(Generic[K, V]):
                 self._entries.popitem(last=False)
         return value
 
+    def drop(self, key: K) -> None:
+        self._entries.pop(key, None)
+
+    def items(self) -> list[tuple[K, V]]:
+        """In the order in which they came."""
+        return list(dict.items(self._entries))
+
     def values(self) -> list[V]:
         return list(dict.values(self._entries))  # in one step, which no other thread can interrupt

@@ -1,6 +1,7 @@
 """What a generator hands to the runtime: kernel sources, launch sizes and arguments, as plain data.
 
-Buffers are named. A name is one of the operator's tensors, or is declared by the recipe itself.
+Buffers are named. A name is one of the operator's tensors, or is declared by the recipe itself. Counts of
+work-groups, offsets, scratch sizes and `Size` arguments may be Dims, which are worked out for each run.
 """
 
 from bisect import insort
@@ -10,6 +11,7 @@ from enum import Enum, auto
 from typing import Literal, NamedTuple, TypeAlias
 
 from acl.core._descriptor import TensorDescriptor
+from acl.core._sizes import greater, is_fixed, present, round_up
 
 # Kernels may assume this much alignment of a tensor's first element unless they are told less.
 FULL_ALIGNMENT = 16
@@ -32,6 +34,14 @@ class Offset:
 
 
 @dataclass(frozen=True)
+class Size:
+    """A scalar that depends on the sizes of a run. `format` is that of the module struct."""
+
+    format: str
+    value: int
+
+
+@dataclass(frozen=True)
 class Fault:
     """Something wrong that only a kernel can see. As an argument, the `uint` that reports it."""
 
@@ -46,8 +56,8 @@ class StatusWord(Enum):
     SLOT = auto()
 
 
-# A scalar argument is its bytes.
-Argument: TypeAlias = Pointer | Offset | Fault | StatusWord | bytes
+# A scalar that is fixed is its bytes.
+Argument: TypeAlias = Pointer | Offset | Size | Fault | StatusWord | bytes
 
 
 @dataclass(frozen=True)
@@ -68,7 +78,7 @@ class Launch:
         """With the padding that aligns each, which drivers count against their limit."""
         total = 0
         for each in self.arguments:
-            word = isinstance(each, Fault) or each is StatusWord.SLOT
+            word = isinstance(each, Fault) or each is StatusWord.SLOT or getattr(each, "format", "q") in "iIf"
             size = len(each) if isinstance(each, bytes) else 4 if word else 8
             total += -total % size + size
         return total
@@ -81,6 +91,8 @@ class Recipe:
     launches: tuple[Launch, ...] = ()
     scratch: tuple[tuple[str, int], ...] = ()  # holds nothing from one run to the next
     state: tuple[tuple[str, int], ...] = ()  # kept from one run to the next
+    offsets: tuple[tuple[str, int], ...] = ()  # of each scratch buffer within one allocation
+    scratch_bytes: int = 0  # of that allocation
 
 
 def renamed(launch: Launch, places: Mapping[str, tuple[str, int]]) -> Launch:
@@ -95,30 +107,37 @@ def renamed(launch: Launch, places: Mapping[str, tuple[str, int]]) -> Launch:
     return replace(launch, arguments=tuple(map(moved, launch.arguments)))
 
 
-def lay_out(recipe: Recipe) -> tuple[dict[str, int], int]:
-    """An offset for each scratch buffer within one allocation, and the size of that.
+def laid_out(recipe: Recipe) -> Recipe:
+    """With its scratch buffers placed in one allocation.
 
-    A buffer lives from the first launch that names it to the last. Largest first, each takes the lowest
-    gap among the buffers that live beside it.
+    A buffer lives from the first launch that names it to the last. Largest first, each takes the lowest gap
+    among the buffers that live beside it. At other sizes it stays above the same ones.
     """
     lives: dict[str, range] = {}
     for time, launch in enumerate(recipe.launches):
         for argument in launch.arguments:
             if isinstance(argument, Pointer):
                 lives[argument.buffer] = range(lives.get(argument.buffer, (time,))[0], time + 1)
-    taken: list[tuple[int, int, int, int]] = []  # start and end in memory, then in time; kept in order
-    offsets, total = {}, 0
-    for name, size in sorted(recipe.scratch, key=lambda each: -each[1]):
-        life, offset, size = lives.get(name, range(0)), 0, -(-size // 256) * 256
+    sizes = {name: round_up(size, 256) for name, size in recipe.scratch}
+    taken: list[tuple[int, int, int, int, str]] = []  # start and end in memory, then in time; kept in order
+    for name in sorted(sizes, key=lambda name: -present(sizes[name])):
+        life, offset, size = lives.get(name, range(0)), 0, present(sizes[name])
         born, gone = life.start, life.stop
-        for start, end, first, last in taken:
+        for start, end, first, last, _ in taken:
             if start >= offset + size:
                 break
             if end > offset and first < gone and born < last:
                 offset = end
-        insort(taken, (offset, offset + size, born, gone))
-        offsets[name], total = offset, max(total, offset + size)
-    return offsets, total
+        insort(taken, (offset, offset + size, born, gone, name))
+
+    offsets = {name: start for start, _, _, _, name in taken}
+    if not is_fixed(*sizes.values()):
+        ends: list[tuple[int, int, int]] = []
+        for _, _, born, gone, name in taken:
+            offsets[name] = greater(0, *{end: 0 for end, first, last in ends if first < gone and born < last})
+            ends.append((offsets[name] + sizes[name], born, gone))
+    total = greater(0, *{offsets[name] + size: 0 for name, size in sizes.items()})
+    return replace(recipe, offsets=tuple(offsets.items()), scratch_bytes=total)
 
 
 class Layout(NamedTuple):

@@ -33,6 +33,10 @@ def _in_place(name: str) -> Any:
     return method
 
 
+def has_tensor(key: Any) -> bool:
+    return any(isinstance(each, TensorSyntax) for each in (key if isinstance(key, tuple) else (key,)))
+
+
 def refuse_in_trace(what: str) -> None:
     """For work that would happen once, when a function is traced, and never in its later calls."""
     if tracing.get() is not None:

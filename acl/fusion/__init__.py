@@ -1,10 +1,8 @@
 """Dynamic fusion: graphs of operators, compiled to few kernels. See docs/fusion.md."""
 
-from acl.fusion._constants import evaluate
-from acl.fusion._explain import Explanation, KernelReport, operators_of
+from acl.fusion._explain import Explanation, KernelReport
 from acl.fusion._fuse import CompiledFunction, FusedFunction, constant, fuse
 from acl.fusion._operation import Operation
-from acl.fusion._program import Program
 from acl.fusion._runtime import AuxiliaryTensor, ClWorkloadRuntime
 from acl.fusion._sketch import GpuWorkloadSketch
 from acl.fusion._workload import GpuWorkloadContext, MemoryType, TensorInfo

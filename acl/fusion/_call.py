@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from acl.core import MAX_NESTING, NESTS, ArgumentTypeError, InvalidArgumentError, mapped
+from acl.core import MAX_NESTING, NESTS, ArgumentTypeError, InvalidArgumentError, TensorDescriptor, mapped
 from acl.fusion._surroundings import atom_key, is_atom
 from acl.runtime import Body, ClTensor, Context, body_of
 
@@ -18,15 +18,24 @@ class Position:
 
 
 class Call:
-    """`key` is equal for calls which trace alike, if their `objects` do not differ either."""
+    """`key` is equal for calls which trace alike, if their `objects` do not differ either.
 
-    def __init__(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> None:
+    `form` is all of that but the `layouts` of the tensors. With `described`, descriptors stand for tensors.
+    """
+
+    def __init__(
+        self, arguments: tuple[Any, ...], keywords: Mapping[str, Any], described: bool = False
+    ) -> None:
+        if described:
+            arguments, keywords = mapped((arguments, keywords), _stand_in)
         self.arguments, self.keywords = arguments, keywords
         self.context: Context | None = None
         self.bodies: list[Body] = []
+        self.layouts: list[object] = []
         self.positions: dict[Body, int] = {}  # a tensor that is passed twice is one input
         self.objects: list[object] = []
-        self.key = *map(self._key, arguments), self._key(keywords, 0) if keywords else None
+        self.form = *map(self._key, arguments), self._key(keywords, 0) if keywords else None
+        self.key = self.form, *self.layouts
 
     def without_tensors(self) -> "Call":
         """The call with a Position for each tensor, so that it keeps none alive."""
@@ -38,14 +47,16 @@ class Call:
     def with_tensors(self, context: Context, bodies: list[Body]) -> "Call":
         filled = Call.__new__(Call)
         filled.__dict__ = {**self.__dict__, "context": context, "bodies": bodies}
+        filled.layouts = [part for body in bodies for part in (body.descriptor._key, is_constant(body))]
+        filled.key = self.form, *filled.layouts
         return filled
 
     def replaced(self, stand_in: Callable[[int], Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The arguments and keywords, with what `stand_in` gives for the position of each tensor."""
 
         def replace(value: Any) -> Any:
-            if isinstance(value, ClTensor):
-                return stand_in(self.positions[value._body])
+            if isinstance(value, ClTensor | Body):
+                return stand_in(self.positions[value if isinstance(value, Body) else value._body])
             return stand_in(value.position) if isinstance(value, Position) else value
 
         return mapped(self.arguments, replace), mapped(self.keywords, replace)
@@ -58,7 +69,13 @@ class Call:
             if (position := self.positions.get(body)) is None:
                 position = self.positions[body] = len(self.bodies)
                 self.bodies.append(body)
-            return position, body.descriptor._key, body.place is not None and body.storage.is_constant
+                self.layouts += body.descriptor._key, body.place is not None and body.storage.is_constant
+            return position
+        if isinstance(value, Body):
+            self.positions[value] = len(self.bodies)
+            self.bodies.append(value)
+            self.layouts += value.descriptor._key, False
+            return self.positions[value]
         if isinstance(value, NESTS):
             if depth >= MAX_NESTING:
                 raise InvalidArgumentError(f"arguments nest at most {MAX_NESTING} deep")
@@ -74,3 +91,15 @@ class Call:
             raise ArgumentTypeError("cannot take a ndarray as an argument; ctx.tensor() makes a tensor of it")
         self.objects.append(value)
         return None
+
+
+def _stand_in(value: Any) -> Any:
+    return Body(value) if isinstance(value, TensorDescriptor) else value
+
+
+def is_constant(body: Body) -> bool:
+    return body.place is not None and body.storage.is_constant
+
+
+def argument_names(count: int) -> list[str]:
+    return [f"tensor argument {position}" for position in range(count)]

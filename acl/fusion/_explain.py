@@ -7,14 +7,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from acl.core import TensorDescriptor
-from acl.fusion._constants import run_step
-from acl.fusion._program import Program
-from acl.fusion._steps import Step
-from acl.graph import Input, Node, Scalar, Viewed, ancestry
+from acl.compiler import Step
+from acl.core import Sizes, TensorDescriptor, at_sizes
+from acl.graph import Graph, Input, Node, Scalar, Viewed, ancestry
+from acl.heuristics import ConfigSource
 from acl.kernels import GemmConfig
-from acl.operators import ConfigSource
-from acl.runtime import Body, Runner, Stream, transfer
+from acl.runtime import Body, Engine, Program, Runner, Stream, Variant, copier, run_step, transfer
 
 _SAMPLE_SECONDS = 0.002
 
@@ -49,38 +47,53 @@ class Explanation:
         return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def explain(program: Program, inputs: Sequence[Body] | None) -> Explanation:
-    engine = program.engine
+def explain(
+    program: Program, variant: Variant, sizes: Sizes, inputs: Sequence[Body] | None = None
+) -> Explanation:
+    """Without `inputs`, on zeros. Writes go to copies."""
+    engine, compiled, graph = program.engine, variant.compiled, variant.work.graph
+    stream = engine.new_stream()  # of its own, so that no fault on made-up data reaches the user
     if inputs is None:
-        inputs = [engine.body(node.descriptor) for node in program.inputs.values()]
-        for body in inputs:
-            whole = Body(TensorDescriptor(body.end, "uint8"), body.storage)
-            transfer.write(engine, whole, np.broadcast_to(np.uint8(0), body.end))
-    bodies = dict(zip(program.inputs, inputs, strict=True))
-    bodies |= zip(program.prepared, program.prepare(engine.stream, inputs), strict=True)
-    steps = program.lowering.steps({name: body.alignment for name, body in bodies.items()})
-    steps = [step for step in steps if not step.is_constant]
-    last_reader = {name: step for step in steps for name in step.reads}
+        inputs = [_zeros(engine, each) for each in program.at(sizes).inputs]
+    for name, body in (bodies := dict(zip(program.signature.tensors, inputs, strict=True))).items():
+        body.require_memory(name)
+        if name in graph.writes:
+            bodies[name] = _zeros(engine, body.descriptor)
+            engine.service(copier).run(stream, (body, bodies[name]))
+    bodies |= zip(compiled.prepared, variant.prepared(engine.stream, inputs), strict=True)
+    last_reader = {name: step for step in compiled.steps for name in step.reads}
 
-    reports, stream = [], engine.new_stream()  # of its own, so that no fault on made-up data reaches the user
-    for step in steps:
-        for name in step.writes:
-            given = program.outputs.get(name)
-            bodies[name] = engine.body(
-                given[1] if given else TensorDescriptor(program.lowering.sizes[name], "uint8")
-            )
+    reports = []
+    for step in compiled.steps:
+        for name in set(step.writes) - bodies.keys():
+            layout = compiled.outputs.get(name) or TensorDescriptor(compiled.sizes[name], "uint8")
+            bodies[name] = engine.body(at_sizes(layout, sizes))
         seconds = _seconds(
-            run_step(engine, step), stream, [bodies[name] for name in (*step.reads, *step.writes)]
+            run_step(engine, step, sizes), stream, [bodies[name] for name in (*step.reads, *step.writes)]
         )
         launches = tuple(launch.name for launch in step.recipe.launches if not launch.on_rebind)
-        shape = step.group.root.shape
+        shape, choice = at_sizes(step.group.root.shape, sizes), step.choice
         reports.append(
-            KernelReport(launches, operators_of(step), shape, step.config, step.config_source, seconds)
+            KernelReport(
+                launches, step.operators, shape, step.config, choice.source if choice else None, seconds
+            )
         )
         for name in step.reads:
-            if last_reader[name] is step:
+            if last_reader[name] is step and name not in graph.writes:
                 del bodies[name]
-    return Explanation(tuple(reports), program.plan.scratch_bytes, _drawing(program))
+    return Explanation(
+        tuple(reports), at_sizes(compiled.recipe.scratch_bytes, sizes), _drawing(graph, compiled.steps)
+    )
+
+
+def _zeros(engine: Engine, descriptor: TensorDescriptor) -> Body:
+    body = engine.body(descriptor)
+    transfer.write(
+        engine,
+        Body(TensorDescriptor(body.end, "uint8"), body.storage),
+        np.broadcast_to(np.uint8(0), body.end),
+    )
+    return body
 
 
 def _seconds(runner: Runner, stream: Stream, bodies: list[Body]) -> float:
@@ -96,13 +109,9 @@ def _seconds(runner: Runner, stream: Stream, bodies: list[Body]) -> float:
     return statistics.median(mean_of(runs) for _ in range(3))
 
 
-def operators_of(step: Step) -> tuple[str, ...]:
-    return tuple(label for _, label in sorted({(node.call, node.label) for node in step.group.members}))
-
-
-def _drawing(program: Program) -> str:
+def _drawing(graph: Graph, steps: Sequence[Step]) -> str:
     """Each use of an operator is one vertex, however many nodes it is made of."""
-    hosts = {node: number for number, step in enumerate(program.steps) for node in step.group.members}
+    hosts = {node: number for number, step in enumerate(steps) for node in step.group.members}
     vertices: dict[object, tuple[int, Node]] = {}
     clusters: dict[int | None, set[object]] = {}
     edges: dict[tuple[int, int], None] = {}
@@ -111,7 +120,7 @@ def _drawing(program: Program) -> str:
         return node if isinstance(node, Input) else node.call
 
     placed: dict[object, int | None] = {}
-    for node in ancestry(node for node, _ in program.outputs.values()):
+    for node in ancestry([*graph.outputs.values(), *graph.writes.values()]):
         if isinstance(node.inputs[0] if isinstance(node, Viewed) else node, Scalar):
             continue
         number = vertices.get(vertex(node), (len(vertices),))[0]

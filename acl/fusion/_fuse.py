@@ -1,7 +1,7 @@
 """`@fuse` and `constant`."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import update_wrapper
 from types import MethodType
@@ -9,10 +9,13 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from acl.core import (
+    FULL_ALIGNMENT,
     ArgumentTypeError,
     InvalidArgumentError,
     InvalidStateError,
     Keyed,
+    Layout,
+    Sizes,
     Slot,
     TensorDescriptor,
     instance,
@@ -21,16 +24,16 @@ from acl.core import (
     tracing,
 )
 from acl.fusion._call import Call
+from acl.fusion._declarations import Declaration
 from acl.fusion._explain import Explanation, explain
-from acl.fusion._program import require_layout
 from acl.fusion._surroundings import Wrapper
-from acl.fusion._trace import Traced
 from acl.fusion._traces import Traces
 from acl.fusion._workload import TensorInfo
 from acl.operators import Operator, filled
-from acl.runtime import Body, ClTensor, Context, Engine, Stream, body_of
+from acl.runtime import Body, ClTensor, Context, Engine, Stream, Variant, plan_ahead
 
 MAX_SIGNATURES = 128
+_MOST_DECLARED = 16
 
 
 class _Functions(WeakKeyDictionary["FusedFunction", Traces]):
@@ -50,6 +53,7 @@ class FusedFunction(Wrapper):
             raise ArgumentTypeError(f"fuse takes a function, not {type(function).__name__}")
         update_wrapper(self, function, updated=())
         self._function = function
+        self._declared: list[Declaration] = []
         self._own = {"out", "queue"}
         with suppress(ValueError):
             self._own -= set(inspect.signature(function).parameters)
@@ -60,22 +64,48 @@ class FusedFunction(Wrapper):
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         outs, queue = self._take_own(keywords) if keywords else (None, None)
         if not _is_symbolic(arguments, keywords):
-            context, traced, inputs = self._traced(Call(arguments, keywords), outs)
+            context = self._context_of(call := Call(arguments, keywords))
+            traced, inputs = self._traces_in(context).get(self, call)
             return traced.run(context, inputs, outs, queue)
         if outs is not None or queue is not None:
             raise InvalidArgumentError("out= and queue= have no meaning on traced tensors; return the value")
         return self._symbolic(arguments, keywords)
 
     def compile(self, *arguments: Any, **keywords: Any) -> "CompiledFunction":
-        """The operator for arguments like these. Nothing is run."""
+        """The operator for arguments like these, of which descriptors may stand for tensors. Nothing is run.
+
+        If those have Dims, calls of the function itself are bound to them too.
+        """
         outs, _ = self._take_own(keywords)
-        return CompiledFunction(self, Call(arguments, keywords), outs)
+        described = [
+            each for each in leaves((arguments, keywords)) if isinstance(each, TensorDescriptor | ClTensor)
+        ]
+        has_dims = any(isinstance(each, TensorDescriptor) and not each.is_fixed for each in described)
+        call = Call(
+            arguments, keywords, has_dims or not any(isinstance(each, ClTensor) for each in described)
+        )
+        if not call.bodies:
+            self._context_of(call)
+        declared = Declaration.of(call, [body.descriptor for body in call.bodies])
+        compiled = CompiledFunction(self, call, declared, outs)
+        if has_dims:
+            self._declared = [*self._declared[1 - _MOST_DECLARED :], declared]
+        return compiled
 
     def explain(self, *arguments: Any, **keywords: Any) -> Explanation:
         """Each kernel, with its operators, its config and its time on these arguments."""
         outs, _ = self._take_own(keywords)
-        _, traced, inputs = self._traced(Call(arguments, keywords), outs)
-        return explain(traced.program, inputs)
+        context = self._context_of(call := Call(arguments, keywords))
+        traced, inputs = self._traces_in(context).get(self, call)
+        shapes = traced.program.shapes(inputs)
+        results = (
+            [*map(Layout, shapes.outputs)]
+            if outs is None
+            else _layouts(traced.outs(context, outs, shapes)[1])
+        )
+        return explain(
+            traced.program, traced.program.variant(shapes, _layouts(inputs) + results), shapes.sizes, inputs
+        )
 
     @property
     def _name(self) -> str:
@@ -89,10 +119,6 @@ class FusedFunction(Wrapper):
         queue = keywords.pop("queue", None) if "queue" in self._own else None
         return None if out is None else keyed(out), queue
 
-    def _traced(self, call: Call, outs: Keyed | None) -> tuple[Context, Traced, list[Body]]:
-        context = self._context_of(call)
-        return context, *self._traces_in(context).get(self, call, _layouts(outs, context))
-
     def _context_of(self, call: Call) -> Context:
         if call.context is None:
             raise ArgumentTypeError(
@@ -105,60 +131,96 @@ class FusedFunction(Wrapper):
         return functions.get(self) or functions.setdefault(self, Traces(MAX_SIGNATURES))
 
 
-def _layouts(outs: Keyed | None, context: Context) -> Keyed | None:
-    if outs is None:
-        return None
-    return tuple([(keys, body_of(each, "out", context).descriptor) for keys, each in outs])
+def _layouts(bodies: Sequence[Body]) -> list[Layout]:
+    return [
+        Layout(body.descriptor, FULL_ALIGNMENT if body.place is None else body.alignment) for body in bodies
+    ]
 
 
 class CompiledFunction(Operator):
     """A fused function for one signature. In a pack, its tensor arguments count from slot 0, and its
-    results from slot 30, or from the first free slot if that is higher."""
+    results from slot 30, or from the first free slot if that is higher.
 
-    def __init__(self, function: FusedFunction, call: Call, outs: Keyed | None) -> None:
-        context = function._context_of(call)
-        layouts = _layouts(outs, context)
-        self._function, self._call, self._layouts = function, call.without_tensors(), layouts
-        self._traces = function._traces_in(context).sharing_programs()
-        self._traced, _ = self._traces.get(function, call, layouts)
-        self._plan = self._traced.program.plan
-        inputs, results = list(self._traced.program.inputs)[: len(call.bodies)], len(self._traced.outputs)
-        self._inputs = [(name, slot) for slot, name in enumerate(inputs)]
-        first = max(Slot.DST, len(inputs))
-        self._outputs = [(f"result {place}", first + place) for place in range(results)]
-        self._output_descriptors = tuple(self._traced.outputs)
+    One that was given only descriptors is planned at its first call, in the context of that.
+    """
+
+    _configured = False
+
+    def __init__(
+        self, function: FusedFunction, call: Call, declared: Declaration, outs: Keyed | None
+    ) -> None:
+        self._function, self._call, self._declared = function, call.without_tensors(), declared
+        if call.context is not None:
+            self._begin(call.context, outs)
+
+    def _begin(self, context: Context, outs: Keyed | None) -> None:
+        function, declared, traces = self._function, self._declared, self._function._traces_in(context)
+        self._traces = traces.sharing_programs()
+        call = self._call.with_tensors(context, [*map(Body, declared.signature.tensors.values())])
+        programs = {}
+
+        def plan(sizes: Sizes) -> Variant:
+            traced = self._traces.general(function, call, declared, sizes)[0].traced
+            programs[variant := traced.program.plan(sizes)] = traced
+            return variant
+
+        self._shown = plan_ahead(declared.signature, plan)
+        traced, results = programs[self._shown], self._shown.work.graph.outputs
+        self._program = traced.program
+        self._output_descriptors = tuple(
+            TensorDescriptor(node.shape, node.dtype) for node in results.values()
+        )
+        if outs is not None and not self._shown.compiled.known.sizes:
+            given = traced.outs(context, outs, shapes := traced.program.at(()))[1]
+            self._output_descriptors = tuple(body.descriptor for body in given)
+            self._shown = traced.program.variant(
+                shapes, [*map(Layout, (*shapes.inputs, *self._output_descriptors))]
+            )
+        self._inputs = [(name, slot) for slot, name in enumerate(declared.signature.tensors)]
+        self._outputs = [(name, slot) for slot, name in enumerate(results, max(Slot.DST, len(self._inputs)))]
         super().__init__(context)
+        self._configured = True
+
+    @property
+    def context(self) -> Context:
+        if not self._configured:
+            raise InvalidStateError(
+                "this CompiledFunction was given no tensor, so has no context until it is called"
+            )
+        return super().context
 
     @property
     def output_descriptors(self) -> tuple[TensorDescriptor, ...]:
+        self.context  # noqa: B018 (raises if it has none)
         return self._output_descriptors
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        context = self.context
+        if not self._configured:
+            self._begin(self._function._context_of(Call(arguments, keywords)), None)
+        context = self._context or self.context
         outs, queue = self._function._take_own(keywords)
         call = Call(arguments, keywords)
-        if call.context is not context or call.key != self._call.key:
+        if call.context is not context or (call.key != self._call.key and not self._declared.fits(call)):
             raise InvalidArgumentError(
                 "the arguments differ from those compiled for, in context, layout, constancy or value; "
                 "call the fused function itself to have it traced again"
             )
-        traced, inputs = self._traces.get(self._function, call, self._layouts)
+        traced, inputs = self._traces.get(self._function, call, self._declared)
         return traced.run(context, inputs, outs, queue)
 
     def explain(self) -> Explanation:
         """Each kernel, with its operators, its config and its time on tensors of zeros."""
-        self._open_plan()
-        return explain(self._traced.program, None)
+        variant = self._variant()
+        return explain(self._program, variant, variant.compiled.known.sizes)
 
     def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None:
         call = self._call.with_tensors(self.context, filled(slots, self._inputs))
-        for body, (name, node) in zip(call.bodies, self._traced.program.inputs.items(), strict=False):
-            require_layout(name, body.descriptor, node.descriptor)
-        traced, inputs = self._traces.get(self._function, call, self._layouts)
-        traced.enqueue(stream, inputs, filled(slots, self._outputs))
+        traced, inputs = self._traces.get(self._function, call, self._declared)
+        traced.program.run(stream, inputs + filled(slots, self._outputs))
 
     def _release(self) -> None:
-        self._traced = self._plan = self._function = self._traces = self._call = None  # type: ignore[assignment]
+        self._function = self._traces = self._call = None  # type: ignore[assignment]
+        super()._release()
 
 
 def fuse(function: Callable[..., Any]) -> FusedFunction:

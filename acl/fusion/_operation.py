@@ -12,6 +12,7 @@ from acl.core import (
     MAX_DIMENSIONS,
     AclError,
     ArgumentTypeError,
+    Dim,
     InvalidArgumentError,
     UnsupportedConfigError,
     instance,
@@ -20,9 +21,10 @@ from acl.core import (
     tracing,
 )
 from acl.fusion._fuse import FusedFunction
+from acl.fusion._provisional import provisional
 from acl.fusion._sketch import GpuWorkloadSketch
 from acl.fusion._workload import GpuWorkloadContext, MemoryType, TensorInfo
-from acl.graph import Node
+from acl.graph import Node, labelled
 from acl.runtime import ClTensor
 
 _MAX_ELEMENTS = 1 << 56
@@ -50,7 +52,7 @@ class Operation(FusedFunction):
         """Whether the types, shapes and attributes are taken. `validate_op` says why not."""
         instance("context", context, GpuWorkloadContext)
         try:
-            self._node(arguments, keywords)
+            self._node(context, arguments, keywords)
         except AclError:
             return False
         return True
@@ -58,7 +60,7 @@ class Operation(FusedFunction):
     def validate_op(self, sketch: GpuWorkloadSketch, *arguments: Any, **keywords: Any) -> None:
         """Raise whatever `create_op` would, and change nothing."""
         self._check(sketch, arguments, keywords)
-        self._node(arguments, keywords)
+        self._node(sketch.context, arguments, keywords)
 
     def create_op(self, sketch: GpuWorkloadSketch, *arguments: Any, **keywords: Any) -> TensorInfo:
         """Add the operator to a sketch, and return its virtual result."""
@@ -95,28 +97,30 @@ class Operation(FusedFunction):
         self, workload: GpuWorkloadContext, arguments: tuple[Any, ...], keywords: Mapping[str, Any]
     ) -> TensorInfo:
         """The same operator on the same arguments gives the same node, so is computed once."""
-        node = self._node(arguments, keywords)
+        node = self._node(workload, arguments, keywords)
         key = self, repr(mapped((arguments, keywords), lambda each: _identity(each, node)))
         return TensorInfo(workload, workload._results.setdefault(key, node), MemoryType.VIRTUAL)
 
-    def _node(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Node:
-        given: list[Node] = []
-
+    def _node(
+        self, workload: GpuWorkloadContext, arguments: tuple[Any, ...], keywords: Mapping[str, Any]
+    ) -> Node:
         def unwrapped(value: Any) -> Any:
             if isinstance(value, ClTensor):
                 raise ArgumentTypeError(
                     f"{self.__name__}: a ClTensor cannot join a sketch; use create_tensor_info"
                 )
-            if isinstance(value, TensorInfo):
-                value = value._node
-                given.append(value)
-            return value
+            return value._node if isinstance(value, TensorInfo) else value
 
         arguments, keywords = mapped((arguments, keywords), unwrapped)
         try:
             self._signature.bind(*arguments, **keywords)
         except TypeError as error:
             raise ArgumentTypeError(f"{self.__name__}: {error}") from None
+        if workload._largest:
+            return provisional(self._defined, arguments, keywords, workload._largest)
+        return self._defined(arguments, keywords)
+
+    def _defined(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Node:
         try:
             result = self.define(*arguments, **keywords)
             if len(result.shape) > MAX_DIMENSIONS or result.size > _MAX_ELEMENTS:
@@ -124,17 +128,15 @@ class Operation(FusedFunction):
                     f"the result {result.shape} passes {MAX_DIMENSIONS} axes or 2^56 elements"
                 )
         except AclError as error:
+            given = [each for each in leaves((arguments, keywords)) if isinstance(each, Node)]
             shapes = ", ".join(f"{node.dtype} {node.shape}" for node in given[:8])
             raise type(error)(f"{self.__name__} of {shapes or 'no tensor'}: {error}") from None
-        fresh = [result]
-        while fresh:
-            if not (node := fresh.pop()).label:
-                node.label, node.call = self.__name__, result.serial
-                fresh += node.inputs
-        return result
+        return labelled(result, self.__name__)
 
 
 def _identity(argument: Any, result: Node) -> object:
     if isinstance(argument, TensorInfo):
         return "node", argument._node.serial
+    if isinstance(argument, Dim):
+        return argument, argument.min, argument.max
     return argument if isinstance(argument, _PLAIN) else ("unique", result.serial)

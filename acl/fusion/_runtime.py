@@ -3,14 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from acl.core import ArgumentTypeError, InvalidArgumentError, InvalidStateError, instance, integer
+from acl.core import (
+    ArgumentTypeError,
+    InvalidArgumentError,
+    InvalidStateError,
+    Signature,
+    at_sizes,
+    instance,
+    integer,
+)
 from acl.fusion._explain import Explanation, explain
-from acl.fusion._program import Program
+from acl.fusion._provisional import remade, sources
 from acl.fusion._sketch import GpuWorkloadSketch
 from acl.fusion._workload import MemoryType, TensorInfo
-from acl.graph import Input, ancestry
+from acl.graph import Graph, Input
 from acl.operators import Operator, filled, open_context
-from acl.runtime import Body, ClQueue, ClTensor, Context, Stream, body_of, stream_of
+from acl.runtime import Body, ClQueue, ClTensor, Context, Program, Stream, Work, body_of, stream_of
 
 
 @dataclass(frozen=True)
@@ -36,26 +44,36 @@ class ClWorkloadRuntime(Operator):
             raise InvalidStateError("this ClWorkloadRuntime is already configured; make another")
         workload = instance("sketch", sketch, GpuWorkloadSketch).context
         context = open_context(workload.context)
-        if not sketch._outputs:
+        if not sketch._outputs and not sketch._writes:
             raise InvalidArgumentError("the sketch has no output; name one with sketch.output()")
-        nodes = ancestry(node for _, node in sketch._outputs.values())
+        outputs = {f"output {id}": node for id, (_, node) in sketch._outputs.items()}
+        writes = {f"tensor {info.id}": node for info, node in sketch._writes.items()}
+        nodes = sources([*outputs.values(), *writes.values()])
         inputs = {f"tensor {node.id}": node for node in nodes if isinstance(node, Input)}
         for node in inputs.values():
-            if node.id in sketch._blank:
+            if node.id in sketch._blank or (f"tensor {node.id}" in writes and node.id in sketch._outputs):
                 raise InvalidArgumentError(
                     f"tensor {node.id} is an output of this sketch; use the value stored in it"
                 )
-        outputs = {f"output {id}": (node, info.descriptor) for id, (info, node) in sketch._outputs.items()}
-        self._program = program = Program(context._engine, inputs, outputs)
-        self._plan, self._workload = program.plan, workload
-        self._inputs = [(name, node.id) for name, node in inputs.items()]
-        self._outputs = list(zip(outputs, sketch._outputs, strict=True))
-        self._auxiliary = tuple(
-            AuxiliaryTensor(
-                TensorInfo(workload, node, MemoryType.AUXILIARY), program.plan.scratch_offsets[name]
+        graph, signature = (
+            Graph(inputs, outputs, writes),
+            Signature({name: x.descriptor for name, x in inputs.items()}),
+        )
+        layouts = {f"output {id}": info.descriptor for id, (info, _) in sketch._outputs.items()}
+        self._configure(
+            Program(
+                context._engine, signature, list(outputs), lambda fixed: Work(remade(graph, fixed)), layouts
             )
-            for name, node in program.grouping.buffers.items()
-            if name in program.plan.scratch_offsets
+        )
+        self._workload = workload
+        self._slots = [(name, node.id) for name, node in inputs.items()] + list(
+            zip(outputs, sketch._outputs, strict=True)
+        )
+        offsets = dict(at_sizes(self._shown.compiled.recipe.offsets, self._shown.compiled.known.sizes))
+        self._auxiliary = tuple(
+            AuxiliaryTensor(TensorInfo(workload, node, MemoryType.AUXILIARY), offsets[name])
+            for name, node in self._shown.compiled.grouping.buffers.items()
+            if name in offsets
         )
         super().__init__(context)
         self._configured = True
@@ -69,7 +87,7 @@ class ClWorkloadRuntime(Operator):
     @property
     def auxiliary_tensors(self) -> tuple[AuxiliaryTensor, ...]:
         """The tensors between kernels. The runtime allocates them itself, within `scratch_bytes`."""
-        self._open_plan()
+        self._variant()
         return self._auxiliary
 
     def __call__(self, tensors: Mapping[TensorInfo | int, ClTensor], *, queue: ClQueue | None = None) -> None:
@@ -93,11 +111,12 @@ class ClWorkloadRuntime(Operator):
 
     def explain(self) -> Explanation:
         """Each kernel, with its operators, its config and its time on tensors of zeros."""
-        self._open_plan()
-        return explain(self._program, None)
+        variant = self._variant()
+        return explain(self._program, variant, variant.compiled.known.sizes)
 
     def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None:
-        self._program.run(stream, filled(slots, self._inputs), filled(slots, self._outputs))
+        self._program.run(stream, filled(slots, self._slots))
 
     def _release(self) -> None:
-        self._program = self._plan = self._auxiliary = self._workload = None  # type: ignore[assignment]
+        self._auxiliary = self._workload = None  # type: ignore[assignment]
+        super()._release()

@@ -1,16 +1,20 @@
 """GpuWorkloadSketch."""
 
 from acl.core import InvalidArgumentError, TensorDescriptor, instance, may_overlap_itself
-from acl.fusion._workload import GpuWorkloadContext, MemoryType, TensorInfo, input_node
-from acl.graph import Node
+from acl.fusion._workload import GpuWorkloadContext, MemoryType, TensorInfo
+from acl.graph import Node, input_node
 
 
 class GpuWorkloadSketch:
-    """A graph of any form. Add to it with `acl.ops.<name>.create_op`, and name its results with `output`."""
+    """A graph of any form. Add to it with `acl.ops.<name>.create_op`, and name its results with `output`.
+
+    Writes to the user's tensors belong to the sketch that was made last.
+    """
 
     def __init__(self, context: GpuWorkloadContext) -> None:
         self._workload = instance("context", context, GpuWorkloadContext)
         self._outputs: dict[int, tuple[TensorInfo, Node]] = {}
+        self._writes = context._begin_sketch()
         self._blank: set[int] = set()  # outputs that had no descriptor, so hold nothing to read
 
     @property
@@ -29,11 +33,14 @@ class GpuWorkloadSketch:
         self._require_own("the destination", destination)
         if destination.memory_type is not MemoryType.USER:
             raise InvalidArgumentError("output: the destination must come from create_tensor_info")
-        if destination.id in self._outputs:
-            raise InvalidArgumentError(f"output: tensor {destination.id} is already an output of this sketch")
+        if destination.id in self._outputs or destination in self._writes:
+            raise InvalidArgumentError(
+                f"output: tensor {destination.id} is already an output of this sketch, or written in it"
+            )
         if destination._filled is None:
             self._blank.add(destination.id)
-            destination._filled = input_node(TensorDescriptor(node.shape, node.dtype), False, destination.id)
+            declared = TensorDescriptor(node.shape, node.dtype)
+            destination._filled = destination._declared = input_node(declared, False, destination.id)
         elif (destination.shape, destination.dtype) != (node.shape, node.dtype):
             raise InvalidArgumentError(
                 f"output: cannot store {node.dtype} {node.shape} in {destination.descriptor}"
@@ -45,6 +52,10 @@ class GpuWorkloadSketch:
 
     def _readable(self, name: str, info: TensorInfo) -> Node:
         self._require_own(name, info)
+        if self._writes is not self._workload._writes and (self._writes or self._workload._writes):
+            raise InvalidArgumentError(
+                "sketches that write must be built one after the other, and a later one has begun"
+            )
         if info.id in self._outputs:
             raise InvalidArgumentError(
                 f"tensor {info.id} is an output of this sketch; use the value stored in it"

@@ -1,6 +1,6 @@
 """Tracing: calls a Python function on symbolic tensors, and runs the graph that it builds."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from numbers import Number
 from types import NoneType
@@ -10,25 +10,37 @@ import numpy as np
 
 from acl.core import (
     ArgumentTypeError,
+    Dim,
     InvalidArgumentError,
     Keyed,
     TensorDescriptor,
     arranged,
+    at_sizes,
     keyed,
     mapped,
     tracing,
 )
-from acl.fusion._call import Call
-from acl.fusion._program import Program
-from acl.fusion._workload import GpuWorkloadContext, MemoryType, TensorInfo, input_node
-from acl.graph import Input, Node
+from acl.fusion._call import Call, argument_names, is_constant
+from acl.fusion._workload import GpuWorkloadContext, MemoryType, TensorInfo
+from acl.graph import Graph, Input, Node, input_node
 from acl.operators import new_body
-from acl.runtime import Body, ClTensor, Context, Stream, body_of, next_serial, stream_of
+from acl.runtime import Body, ClTensor, Context, Program, Shapes, body_of, next_serial, stream_of
 
 # What a function may return beside tensors. Any other object might hide a traced tensor.
-_PLAIN = NoneType, Number, str, bytes, Enum, slice, range, np.generic, np.dtype, np.ndarray, TensorDescriptor
-
-Outputs = Mapping[str, tuple[Node, TensorDescriptor]]
+_PLAIN = (
+    NoneType,
+    Dim,
+    Number,
+    str,
+    bytes,
+    Enum,
+    slice,
+    range,
+    np.generic,
+    np.dtype,
+    np.ndarray,
+    TensorDescriptor,
+)
 
 
 class _Result:
@@ -38,10 +50,13 @@ class _Result:
 class Trace:
     """One call of a function. Its inputs are its tensor arguments, and then the tensors that it captures.
 
-    `unrepeatable` says why the next call must run the function again, if it must.
+    `unrepeatable` says why the next call must run the function again, if it must. `inputs` may give the
+    arguments other nodes than their own, such as ones with Dims.
     """
 
-    def __init__(self, function: Callable[..., Any], call: Call) -> None:
+    def __init__(
+        self, function: Callable[..., Any], call: Call, inputs: Sequence[Input] | None = None
+    ) -> None:
         assert call.context is not None
         self.context = call.context
         self.workload = GpuWorkloadContext._for_child(call.context)
@@ -52,7 +67,8 @@ class Trace:
         self._infos: list[TensorInfo] = []
         self._captured: dict[int, TensorInfo] = {}  # by id of body
         self._first_serial = next_serial()
-        infos = [self._add_input(f"tensor argument {i}", body) for i, body in enumerate(call.bodies)]
+        nodes: Sequence[Input | None] = inputs or [None] * len(call.bodies)
+        infos = list(map(self._add_input, argument_names(len(call.bodies)), call.bodies, nodes))
         self._arguments = len(infos)
         arguments, keywords = call.replaced(infos.__getitem__)
 
@@ -66,13 +82,12 @@ class Trace:
                 "the function changes a list or dict that it is given, which its caller would not see; "
                 "return the new value, or write into a tensor with [...] = or +="
             )
-        ends = zip(self._infos, self.inputs.values(), strict=True)
-        self.written = {
-            place: info._node for place, (info, node) in enumerate(ends) if info._node is not node
-        }
-        if any(self.made(self.bodies[place]) for place in self.written):
+        ends = list(zip(self.inputs.items(), self._infos, self.bodies, strict=True))
+        written = {name: info._node for (name, node), info, _ in ends if info._node is not node}
+        self.graph = Graph(self.inputs, {f"result {i}": node for i, node in enumerate(self.results)}, written)
+        if any(name in written and self.made(body) for (name, _), _, body in ends):
             self.unrepeatable = "it writes a tensor that it makes"
-        if not self.results and not self.written and self.form is not None:
+        if not self.results and not written and self.form is not None:
             raise InvalidArgumentError(
                 "a fused function must return a tensor, or a tuple, list or dict of them, or write one"
             )
@@ -104,9 +119,8 @@ class Trace:
                 )
         self.unrepeatable = "it reads a tensor on the host"
 
-    def _add_input(self, name: str, body: Body) -> TensorInfo:
-        constant = body.place is not None and body.storage.is_constant
-        node = self.inputs[name] = input_node(body.descriptor, constant)
+    def _add_input(self, name: str, body: Body, node: Input | None = None) -> TensorInfo:
+        node = self.inputs[name] = node or input_node(body.descriptor, is_constant(body))
         self._infos.append(TensorInfo(self.workload, node, MemoryType.USER))
         self.bodies.append(body)
         return self._infos[-1]
@@ -130,49 +144,36 @@ class Trace:
 class Traced:
     """A trace, compiled. It refers to no context and no tensor, so a context's cache can hold it."""
 
-    def __init__(
-        self, trace: Trace, layouts: Keyed | None, compile: Callable[[Mapping[str, Input], Outputs], Program]
-    ) -> None:
-        nodes, self._form, self._written = trace.results, trace.form, list(trace.written)
-        self.outputs = [TensorDescriptor(node.shape, node.dtype) for node in nodes]
-        self._keys = [keys for keys, each in keyed(self._form) if each is _Result]
-        if layouts is not None:
-            outs = arranged(layouts, self._keys)
-            if [(each.shape, each.dtype) for each in outs] != [(node.shape, node.dtype) for node in nodes]:
-                raise InvalidArgumentError(f"out is {outs}, but the results are {self.outputs}")
-            self.outputs = outs
-        outputs = {f"result {i}": pair for i, pair in enumerate(zip(nodes, self.outputs, strict=True))}
-        names = list(trace.inputs)
-        for place, node in trace.written.items():
-            outputs[f"{names[place]} (written)"] = node, trace.bodies[place].descriptor
-        self.program = compile(trace.inputs, outputs)
+    def __init__(self, trace: Trace, program: Program) -> None:
+        self.program, self.form = program, trace.form
+        self._keys = [keys for keys, each in keyed(self.form) if each is _Result]
+
+    def outs(self, context: Context, given: Keyed, shapes: Shapes) -> tuple[list[ClTensor], list[Body]]:
+        outs, bodies = arranged(given, self._keys), []
+        for each, wanted in zip(outs, shapes.outputs, strict=True):
+            bodies.append(body := body_of(each, "out", context))
+            layout = body.descriptor
+            if layout._key != wanted._key and (layout.shape, layout.dtype) != (wanted.shape, wanted.dtype):
+                raise InvalidArgumentError(f"out is {layout}, but the results are {shapes.outputs}")
+        return outs, bodies
 
     def run(self, context: Context, inputs: list[Body], given: Keyed | None, queue: Any) -> Any:
-        stream = stream_of(queue, context)
+        stream, shapes = stream_of(queue, context), self.program.shapes(inputs)
         if given is None:
-            results = [new_body(context, descriptor) for descriptor in self.outputs]
+            results = [new_body(context, descriptor) for descriptor in shapes.outputs]
         else:
-            outs = arranged(given, self._keys)
-            results = [body_of(each, "out", context) for each in outs]
-        self.enqueue(stream, inputs, results)
+            outs, results = self.outs(context, given, shapes)
+        self.program.run(stream, inputs + results)
         if given is None:
             outs = [ClTensor(context, body) for body in results]
-        if self._form is _Result:
+        if self.form is _Result:
             return outs[0]
         remaining: Iterator[ClTensor] = iter(outs)
-        return mapped(self._form, lambda each: next(remaining) if each is _Result else each)
 
-    def enqueue(self, stream: Stream, inputs: Sequence[Body], results: Sequence[Body]) -> None:
-        for place in self._written:
-            names = list(self.program.inputs)
-            for other, body in enumerate(inputs):
-                if other != place and _overlap(body, inputs[place]):
-                    raise InvalidArgumentError(
-                        f"the function writes {names[place]}, which shares memory with {names[other]}; "
-                        "pass one tensor, and take the views inside the function"
-                    )
-            results = [*results, inputs[place]]
-        self.program.run(stream, inputs, results)
+        def filled(each: Any) -> Any:
+            return next(remaining) if each is _Result else at_sizes(each, shapes.sizes)
+
+        return mapped(self.form, filled)
 
 
 def _identities(nest: tuple[tuple[Any, ...], dict[str, Any]]) -> object:

@@ -1,6 +1,7 @@
 """GpuWorkloadContext, and the tensor infos that it registers."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, Self
@@ -8,19 +9,24 @@ from weakref import WeakValueDictionary
 
 from acl.core import (
     ArgumentTypeError,
+    Atom,
     DataType,
     DataTypeLike,
+    Dim,
     IContext,
     InvalidArgumentError,
     TensorDescriptor,
     TensorSyntax,
+    current,
     flag,
+    has_tensor,
     mapped,
+    require_fixed,
     saturated,
+    symbols_in,
     tracing,
-    views,
 )
-from acl.graph import Input, Node
+from acl.graph import Input, Node, input_node
 from acl.operators import descriptor_argument, open_context
 from acl.runtime import CompileContext, Context, numbers
 
@@ -52,6 +58,9 @@ class GpuWorkloadContext:
         self._context = context
         self._ids = itertools.count(1)
         self._results: WeakValueDictionary[object, Node] = WeakValueDictionary()  # by operator and arguments
+        self._largest: dict[Atom, int] = {}  # the Dims of a user's sketches
+        self._writes: dict[TensorInfo, Node] | None = None  # those of the latest sketch
+        self._sizes_were_read = False
 
     @property
     def context(self) -> IContext:
@@ -79,8 +88,22 @@ class GpuWorkloadContext:
         elif constant:
             raise InvalidArgumentError("a constant tensor needs a descriptor")
         info = TensorInfo(self, None, MemoryType.USER)
-        info._filled = None if descriptor is None else input_node(descriptor, constant, info.id)
+        if descriptor is not None:
+            if constant:
+                require_fixed(descriptor)
+            info._filled = info._declared = input_node(descriptor, constant, info.id)
+            if not descriptor.is_fixed and not current().sizes:
+                self._largest |= {
+                    each: each.operands[2] for each in symbols_in((*descriptor.shape, *descriptor.strides))
+                }
         return info
+
+    def _begin_sketch(self) -> dict["TensorInfo", Node]:
+        """Where writes to the user's tensors go from now on. Those of earlier sketches are not seen in this one."""
+        for info in self._writes or ():
+            info._filled = info._declared
+        self._writes = {}
+        return self._writes
 
 
 class TensorInfo(TensorSyntax):
@@ -95,6 +118,7 @@ class TensorInfo(TensorSyntax):
 
     def __init__(self, workload: GpuWorkloadContext, node: Node | None, memory_type: MemoryType) -> None:
         self._workload, self._filled, self._memory_type = workload, node, memory_type
+        self._declared = node if memory_type is MemoryType.USER else None  # before any write
         self._id = next(workload._ids) * (-1 if memory_type is MemoryType.VIRTUAL else 1)
 
     def __repr__(self) -> str:
@@ -112,11 +136,12 @@ class TensorInfo(TensorSyntax):
 
     @property
     def descriptor(self) -> TensorDescriptor:
-        node = self._node
-        return node.descriptor if isinstance(node, Input) else TensorDescriptor(node.shape, node.dtype)
+        shape, node = self.shape, self._declared or self._node
+        return node.descriptor if isinstance(node, Input) else TensorDescriptor(shape, node.dtype)
 
     @property
     def shape(self) -> tuple[int, ...]:
+        self._workload._sizes_were_read = True
         return self._node.shape
 
     @property
@@ -125,11 +150,11 @@ class TensorInfo(TensorSyntax):
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self._node.shape)
 
     @property
     def size(self) -> int:
-        return self._node.size
+        return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:
@@ -159,15 +184,17 @@ class TensorInfo(TensorSyntax):
         return type(self)(self._workload, self._node, MemoryType.VIRTUAL)
 
     def __getitem__(self, key: Any) -> Self:
-        return self._apply("index", self, key) if isinstance(key, TensorSyntax) else self._view("index", key)
+        return self._apply("index", self, key) if has_tensor(key) else self._view("index", key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         """Overwrite elements from a tensor, an array or a number, with broadcasting and casting."""
-        views.picks(self.shape, key)  # refuses a key that is no view
-        if not isinstance(value, TensorSyntax):
+        if not isinstance(value, TensorSyntax | Dim):
             array = saturated(numbers(value, self.dtype), self.dtype.numpy).astype(self.dtype.numpy)
             value = self._workload._context.tensor(array) if array.ndim else array[()]
-        self[key]._write(value)
+        if has_tensor(key):
+            self._write(value, key)
+        else:
+            self[key]._write(value)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -202,23 +229,19 @@ class TensorInfo(TensorSyntax):
     def _update(self, name: str, other: Any) -> None:
         self._write(self._workload._context._arithmetic.in_place(name, self, other))
 
-    def _write(self, value: Any) -> None:
+    def _write(self, value: Any, key: Any = ...) -> None:
         base, trace = self if self._base is None else self._base, tracing.get()
-        if base._memory_type is not MemoryType.VIRTUAL and (
-            trace is None or trace.workload is not self._workload
-        ):
-            raise InvalidArgumentError(
-                f"a sketch cannot write tensor {base.id} in place; write x = x + y, or use sketch.output"
-            )
-        if isinstance(value, TensorInfo) and value._base is base and value._node is self._node:
+        writes, in_sketch = self._workload._writes, trace is None or trace.workload is not self._workload
+        if base._declared is not None and base._declared.is_constant:
+            raise InvalidArgumentError(f"tensor {base.id} is constant, so read-only")
+        if key is ... and isinstance(value, TensorInfo) and value._base is base and value._node is self._node:
             return  # as after x[key] += 1
-        base._filled = self._workload._context._arithmetic.assign(base, self._views, value)._node
+        written = self._workload._context._arithmetic.assign(base, self._views, key, value)._node
+        if in_sketch and base._memory_type is not MemoryType.VIRTUAL:
+            if writes is None or base._declared is None:
+                raise InvalidArgumentError(f"tensor {base.id} can be written only as an input of a sketch")
+            writes[base] = written
+        base._filled = written
 
     def _apply(self, name: str, *arguments: Any) -> Self:
         return self._workload._context._arithmetic.apply(name, *arguments)  # type: ignore[no-any-return]
-
-
-def input_node(descriptor: TensorDescriptor, constant: bool, id: int = 0) -> Input:
-    node = Input(descriptor.shape, descriptor.dtype, descriptor=descriptor, constant=constant, id=id)
-    node.label = "input"
-    return node

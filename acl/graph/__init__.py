@@ -1,6 +1,6 @@
 """Nodes and values. Nothing here knows of kernels."""
 
-from acl.graph._activation import ActivationFunction, parameter_count
+from acl.graph._activation import ActivationFunction
 from acl.graph._build import (
     BOOL,
     F32,
@@ -16,11 +16,11 @@ from acl.graph._build import (
     formula,
     full,
     is_wide_integer,
-    joint_shape,
     limits,
     number_of,
     one_axis,
     permuted,
+    positions,
     required,
     reshaped,
     rounded,
@@ -36,20 +36,26 @@ from acl.graph._nodes import (
     Concat,
     Elementwise,
     Gather,
+    Graph,
     Input,
     Node,
     Pad,
+    Positions,
     Product,
     Reduce,
     Require,
     Resample,
     Scalar,
+    Scatter,
     Slide,
     Viewed,
+    Write,
     ancestry,
+    input_node,
+    labelled,
     unviewed,
 )
-from acl.graph._products import MAX_EXTENT, ProductShape, check_addend
+from acl.graph._products import MAX_EXTENT, ProductShape, product, require_extents
 from acl.graph._rule import MAX_HEAD_SIZE, Rule
 from acl.graph._views import (
     Broadcast,

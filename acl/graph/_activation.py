@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from acl.core import ActivationKind as Kind
 from acl.core import InvalidArgumentError, member, real
+from acl.graph._build import F32, converted, float_type, formula
+from acl.graph._nodes import Node
 
 _USUAL: dict[Kind, tuple[float | None, float]] = {
     Kind.TANH: (1.0, 1.0),
@@ -30,6 +32,7 @@ class ActivationFunction:
             raise InvalidArgumentError(f"{kind.name.lower()} has no usual upper bound; give it as a")
         return cls(kind, real("a", usual_a if a is None else a), real("b", usual_b if b is None else b))
 
-
-def parameter_count(kind: Kind) -> int:
-    return 2 if kind in (Kind.TANH, Kind.LU_BOUNDED_RELU, Kind.LINEAR) else int(kind in _USUAL)
+    def apply(self, x: Node) -> Node:
+        count = 2 if self.kind in (Kind.TANH, Kind.LU_BOUNDED_RELU, Kind.LINEAR) else int(self.kind in _USUAL)
+        parameters, dtype = [converted(each, F32) for each in (self.a, self.b)[:count]], float_type(x)
+        return formula(self.kind.name, dtype, converted(x, dtype), *parameters)

@@ -1,14 +1,25 @@
 """The steps that operator definitions are made of: checks, type promotion, views and formulas."""
 
+import math
 import numbers
 from collections.abc import Sequence
-from itertools import zip_longest
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from acl.core import FLOATS, ArgumentTypeError, DataType, InvalidArgumentError, data_type, integer, integers
-from acl.graph._nodes import Elementwise, Input, Node, Require, Scalar, Viewed, unviewed
+from acl.core import (
+    FLOATS,
+    ArgumentTypeError,
+    DataType,
+    Dim,
+    InvalidArgumentError,
+    broadcast_shapes,
+    data_type,
+    integer,
+    integers,
+    same,
+)
+from acl.graph._nodes import Elementwise, Input, Node, Positions, Require, Scalar, Viewed, unviewed
 from acl.graph._views import Broadcast, Permute, Reshape, Shape, View, is_identity, join
 
 # Callers pass a ClTensor or a TensorInfo; definitions are given its node.
@@ -57,6 +68,8 @@ def some_axes(axes: Any, rank: int) -> tuple[int, ...]:
 
 def number_of(value: Any) -> float:
     """A Python number for any real scalar."""
+    if isinstance(value, Dim):
+        return value
     if isinstance(value, np.generic):
         value = float(value) if value.dtype.name == "bfloat16" else value.item()
     if not isinstance(value, numbers.Real):
@@ -131,13 +144,15 @@ def approximated(value: Value, dtype: DataType = F32) -> Node:
 
 
 def _scalar(number: float, dtype: DataType) -> Node:
+    if dtype in FLOATS and isinstance(number, Dim):
+        return Scalar((), dtype, value=number)
     if dtype in FLOATS:
         number = max(min(number, 1e300), -1e300) if isinstance(number, int) else number
         return Scalar((), dtype, value=float(number))
     low, high = limits(dtype)
-    if not low <= number <= high or number != int(number):
+    if not low <= number <= high or number % 1:
         raise InvalidArgumentError(f"{number} does not fit in {dtype}")
-    return Scalar((), dtype, value=int(number))
+    return Scalar((), dtype, value=number if isinstance(number, Dim) else int(number))
 
 
 def required(value: Node, failed: Node, message: str) -> Node:
@@ -152,6 +167,10 @@ def limits(dtype: DataType) -> tuple[int, int]:
 
 def full(shape: Shape, value: float, dtype: DataType) -> Node:
     return spread(converted(value, dtype), shape)
+
+
+def positions(count: int) -> Node:
+    return Positions((count,), DataType.INT64)
 
 
 def viewed(node: Node, view: View) -> Node:
@@ -171,25 +190,16 @@ def permuted(node: Node, axes: Sequence[int]) -> Node:
 
 
 def spread(node: Node, shape: Shape) -> Node:
-    if joint_shape(node.shape, shape) != shape:
+    if broadcast_shapes(node.shape, shape) != shape:
         raise InvalidArgumentError(f"cannot broadcast {node.shape} to {shape}")
     view = Reshape(node.shape, shape)
     return viewed(
-        node, view if node.size == np.prod(shape, dtype=object) > 0 else Broadcast(node.shape, shape)
+        node, view if same(node.size, math.prod(shape)) and node.size > 0 else Broadcast(node.shape, shape)
     )
 
 
-def joint_shape(*shapes: Shape) -> Shape:
-    joint = []
-    for extents in zip_longest(*map(reversed, shapes), fillvalue=1):
-        if len(longer := set(extents) - {1}) > 1:
-            raise InvalidArgumentError(f"the shapes {' and '.join(map(str, shapes))} do not broadcast")
-        joint.append(longer.pop() if longer else 1)
-    return tuple(reversed(joint))
-
-
 def formula(name: str, dtype: DataType, *nodes: Node) -> Node:
-    shape = joint_shape(*(node.shape for node in nodes))
+    shape = broadcast_shapes(*(node.shape for node in nodes))
     return Elementwise(shape, dtype, tuple(spread(node, shape) for node in nodes), formula=name)
 
 

@@ -2,13 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from acl.core import FLOATS, DataType, TensorDescriptor
+from acl.core import FLOATS, Assumptions, DataType, TensorDescriptor, is_fixed
 from acl.graph._rule import Rule
-from acl.graph._views import Chain, Shape, View
+from acl.graph._views import Broadcast, Chain, Shape, Slice, View
 from acl.graph._window import Window
 
 _serials = itertools.count()
@@ -21,12 +21,15 @@ class Node:
     inputs: tuple["Node", ...] = ()
     label: str = field(default="", init=False)  # the operator that made it
     call: int = field(default=0, init=False)  # tells that use of the operator from others
+    made: object = field(default=None, init=False)  # that use in full, where it has to be made again
     origin: str = field(default="", init=False)  # the node of a model that it is part of, for errors
     narrowed: bool = field(default=False, init=False)  # float16 by acl's choice, so must not overflow
 
     def __post_init__(self) -> None:
         self.serial = next(_serials)  # greater than that of any input
-        self.is_constant: bool = all(each.is_constant for each in self.inputs)
+        self.is_constant: bool = is_fixed(*self.shape) and all(
+            each.is_constant and is_fixed(*each.shape) for each in self.inputs
+        )
 
     @property
     def size(self) -> int:
@@ -55,10 +58,28 @@ class Scalar(Node):
 
     value: float
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.is_constant &= is_fixed(self.value)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Positions(Scalar):
+    """0, 1, 2 and on, along its one axis. Like a number, it is worked out wherever it is wanted."""
+
+    value: float = 0
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Viewed(Node):
     view: View
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.view, Broadcast):  # a weight that serves any number of rows is still constant
+            self.is_constant = self.inputs[0].is_constant
+        elif isinstance(self.view, Slice):
+            self.is_constant &= is_fixed(*self.view.starts)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -94,6 +115,10 @@ class Pad(Node):
 
     before: tuple[int, ...]
     mode: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.is_constant &= is_fixed(*self.before)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -149,6 +174,56 @@ class Attention(Node):
     is_checked: bool
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
+class Scatter(Node):
+    """The inputs are values of its shape, indices, and for each index whether no later one equals it.
+
+    It is stored in a place whose axis `axis`, of length `extent`, the indices pick from.
+    """
+
+    axis: int
+    extent: int
+
+    @property
+    def index_axes(self) -> range:
+        return range(self.axis, self.axis + len(self.inputs[1].shape))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Write(Node):
+    """A tensor after a write. The inputs are a copy of it from before, and what goes in its part `region`.
+
+    Each is a node of this write's own. The copy costs nothing unless the old contents are still needed.
+    """
+
+    region: Chain
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for each in (self, *self.inputs):
+            each.is_constant = False
+
+    @property
+    def old(self) -> Node:
+        return self.inputs[0].inputs[0]
+
+
+@dataclass(frozen=True)
+class Graph:
+    """`writes` has the last value of each input that is written. It holds for the sizes that `known` allows."""
+
+    inputs: Mapping[str, Input]
+    outputs: Mapping[str, Node]
+    writes: Mapping[str, Node] = field(default_factory=dict)
+    known: Assumptions | None = None
+
+
+def input_node(descriptor: TensorDescriptor, constant: bool = False, id: int = 0) -> Input:
+    node = Input(descriptor.shape, descriptor.dtype, descriptor=descriptor, constant=constant, id=id)
+    node.label = "input"
+    return node
+
+
 def unviewed(node: Node) -> tuple[Node, Chain]:
     """The first node behind any views, and those views."""
     views = []
@@ -166,3 +241,13 @@ def ancestry(roots: Iterable[Node]) -> list[Node]:
             seen.add(node)
             stack.extend(node.inputs)
     return sorted(seen, key=lambda node: node.serial)
+
+
+def labelled(result: Node, label: str) -> Node:
+    """The node, after naming it and those behind it that have no name yet for the operator that made them."""
+    fresh = [result]
+    while fresh:
+        if not (node := fresh.pop()).label:
+            node.label, node.call = label, result.serial
+            fresh += node.inputs
+    return result

@@ -1,18 +1,20 @@
 """The shape rules of a matrix product."""
 
+import math
 from dataclasses import dataclass
-
-import numpy as np
 
 from acl.core import (
     FLOATS,
     ArgumentTypeError,
-    DataType,
     InvalidArgumentError,
     TensorDescriptor,
+    UnsupportedConfigError,
     broadcast,
+    broadcast_shapes,
     element_strides,
 )
+from acl.graph._build import reshaped
+from acl.graph._nodes import Node, Product
 
 # Kernels count rows, columns and batches in `int`, with room to round up to a tile.
 MAX_EXTENT = 2**31 - 2**20
@@ -43,8 +45,8 @@ class ProductShape:
         if k != depth:
             raise InvalidArgumentError(f"{what}: inner sizes {k} and {depth} differ")
         try:
-            batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-        except ValueError:
+            batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        except InvalidArgumentError:
             raise InvalidArgumentError(
                 f"{what}: batches {a.shape[:-2]} and {b.shape[:-2]} do not broadcast"
             ) from None
@@ -70,12 +72,17 @@ class ProductShape:
         return (*strides, 0) if self.right_is_vector else tuple(strides)
 
 
-def check_addend(name: str, descriptor: TensorDescriptor, shape: ProductShape, dtypes: set[DataType]) -> None:
-    if descriptor.dtype not in dtypes:
-        raise ArgumentTypeError(f"{name} is {descriptor.dtype}, but must be {' or '.join(sorted(dtypes))}")
-    try:
-        broadcast(descriptor, shape.result)
-    except InvalidArgumentError:
-        raise InvalidArgumentError(
-            f"{name}'s shape {descriptor.shape} does not broadcast to the result's, {shape.result}"
-        ) from None
+def product(a: Node, b: Node) -> Node:
+    """a @ b, with NumPy's rules for batches and vectors."""
+    shape = ProductShape.of(*(TensorDescriptor(x.shape, x.dtype) for x in (a, b)))
+    require_extents(math.prod(shape.batch) * shape.m, shape.n, shape.k)
+    a = reshaped(a, (1, shape.k)) if shape.left_is_vector else a
+    b = reshaped(b, (shape.k, 1)) if shape.right_is_vector else b
+    return reshaped(Product((*shape.batch, shape.m, shape.n), a.dtype, (a, b)), shape.result)
+
+
+def require_extents(*extents: int) -> None:
+    if any(each > MAX_EXTENT for each in extents):
+        raise UnsupportedConfigError(
+            f"the rows of all batches, the columns and the inner size are each limited to {MAX_EXTENT:,}"
+        )

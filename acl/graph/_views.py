@@ -4,10 +4,11 @@ A chain lists views in the order in which they apply. The chain of a use says ho
 space of the kernel that uses it.
 """
 
+import operator
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
-from acl.core import InvalidArgumentError, TensorDescriptor, views
+from acl.core import InvalidArgumentError, TensorDescriptor, same, views
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -63,7 +64,7 @@ def is_identity(view: View) -> bool:
         return view.axes == tuple(range(len(view.axes)))
     if isinstance(view, Slice) and any(step != 1 for step in view.steps):
         return False
-    return view.source == view.shape
+    return same(view.source, view.shape)
 
 
 def prepend(view: View, rest: Path) -> Path:
@@ -74,15 +75,15 @@ def prepend(view: View, rest: Path) -> Path:
     elif isinstance(view, Reshape | Broadcast) and isinstance(following, type(view)):
         view, rest = replace(view, shape=following.shape), rest[1:]
     elif isinstance(view, Slice) and isinstance(following, Slice):
-        skipped = map(int.__mul__, following.starts, view.steps)
-        starts = tuple(map(int.__add__, view.starts, skipped))
+        skipped = map(operator.mul, following.starts, view.steps)
+        starts = tuple(map(operator.add, view.starts, skipped))
         steps = zip(following.shape, view.steps, following.steps, strict=True)
         joined = tuple(first * second if extent > 1 else 1 for extent, first, second in steps)
         view, rest = Slice(view.source, following.shape, starts, joined), rest[1:]
     elif isinstance(view, Reshape) and isinstance(following, Broadcast):
         # Leading axes of length 1 that the broadcast puts back, as in x - x.mean(0).
         dropped = len(view.source) - len(view.shape)
-        if view.source == (1,) * dropped + view.shape and len(view.source) <= len(following.shape):
+        if same(view.source, (1,) * dropped + view.shape) and len(view.source) <= len(following.shape):
             view, rest = Broadcast(view.source, following.shape), rest[1:]
     return rest if is_identity(view) else (view, *rest)
 
@@ -126,8 +127,8 @@ class Memory:
             elif isinstance(view, Broadcast):
                 descriptor = views.broadcast(descriptor, view.shape)
             elif isinstance(view, Slice):
-                start += sum(map(int.__mul__, view.starts, descriptor.strides))
-                strides = list(map(int.__mul__, view.steps, descriptor.strides))
+                start += sum(map(operator.mul, view.starts, descriptor.strides))
+                strides = list(map(operator.mul, view.steps, descriptor.strides))
                 descriptor = TensorDescriptor(view.shape, descriptor.dtype, strides)
             else:
                 try:

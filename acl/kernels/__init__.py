@@ -1,7 +1,7 @@
 """Kernel generators: pure functions from a problem, a config and device facts to a recipe."""
 
-from acl.kernels.attention import AttentionProblem, portable_launch, suits_tensor_cores, tensor_core_launch
-from acl.kernels.elementwise import copy, cpu_vector_width, map_launch, transform
+from acl.kernels.attention import attention_launch
+from acl.kernels.elementwise import copy, cpu_vector_width, map_launch
 from acl.kernels.fused import Tensors
 from acl.kernels.gemm import (
     FAMILIES,

@@ -1,8 +1,9 @@
 """Builder: a sketch in the making, and the arrays that stand behind its constants."""
 
+from acl import ops
 from acl.core import Array, DataType, TensorDescriptor, data_type
 from acl.fusion import GpuWorkloadContext, GpuWorkloadSketch, Operation, TensorInfo
-from acl.graph import Tensor, formula, full
+from acl.graph import Tensor, formula, full, positions
 from acl.onnx._host import unrepeated
 from acl.onnx._weights import identity
 from acl.runtime import Context
@@ -11,6 +12,11 @@ from acl.runtime import Context
 @Operation
 def _number(shape: tuple[int, ...], value: float, dtype: DataType) -> Tensor:
     return full(shape, value, dtype)
+
+
+@Operation
+def _positions(count: int) -> Tensor:
+    return positions(count)
 
 
 @Operation
@@ -27,14 +33,21 @@ class Builder:
         self._infos: dict[object, TensorInfo] = {}
         self._copies: dict[tuple[int, str], TensorInfo] = {}
 
-    def input(self, shape: tuple[int, ...], dtype: str) -> TensorInfo:
-        return self.sketch.context.create_tensor_info(TensorDescriptor(shape, dtype))
+    def input(self, descriptor: TensorDescriptor) -> TensorInfo:
+        return self.sketch.context.create_tensor_info(descriptor)
+
+    def positions(self, count: int) -> TensorInfo:
+        return _positions.create_op(self.sketch, count)
 
     def constant(self, array: Array, dtype: str | None = None) -> TensorInfo:
         """One number becomes a kernel argument. A transposed array is uploaded in the order that it has."""
         stored = data_type(dtype or array.dtype)
         if array.size <= 1:
             return _number.create_op(self.sketch, array.shape, array.item() if array.size else 0, stored)
+        if array.dtype == object:
+            listed: TensorInfo = ops.concat(
+                [_number.create_op(self.sketch, (1,), each, stored) for each in array.flat]
+            ).reshape(array.shape)
         if (distinct := unrepeated(array)).size < array.size:
             return self.constant(distinct, dtype).broadcast_to(array.shape)
         order = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])

@@ -76,10 +76,12 @@ def _lower(
         elif place < len(inputs) and arguments[place] is not None:
             if (size := arguments[place].size) > _MOST_KNOWN:
                 raise InvalidArgumentError(f"its {name} has {size:,} elements; the limit is {_MOST_KNOWN:,}")
-            arguments[place] = arguments[place].array
+            arguments[place] = (
+                arguments[place].extents if definition.takes_dims(place) else arguments[place].array
+            )
     if "site" in definition.parameters:
         dtype = next(types[name] for name in node.outputs if name in types)
-        keywords["site"] = Site(opset, len(node.outputs), dtype, half)
+        keywords["site"] = Site(opset, len(node.outputs), dtype, half, given[0])
     results = definition.lower(*arguments, **keywords)
 
     outputs = {}

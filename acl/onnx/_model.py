@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from acl.core import InvalidArgumentError, warn
+from acl.core import Dim, InvalidArgumentError, warn
 from acl.onnx._allowance import allowance
 from acl.onnx._errors import ModelError
 from acl.onnx._graph import ModelGraph, ValueInfo
@@ -12,6 +12,7 @@ from acl.onnx._reader import ModelLike, label_of, read_model
 from acl.onnx._support import NEWEST_OPSET, planned_inputs, require_opset, require_support, value_types
 from acl.onnx._tensors import numpy_type
 
+_MOST_EXTENT = 1 << 40
 _MOST_VARIANTS = 8
 
 
@@ -110,6 +111,30 @@ class Model:
                     f"the input {name!r} has the shape {shape}; expected {self.inputs[name]}"
                 )
 
+    def general_shapes(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, tuple[int | str, ...]]:
+        """With a name for each free extent. Those that the model gives one name share it, if they are equal."""
+        names: dict[object, str] = {}
+
+        def general(extent: int, declared: int | str | None, place: object) -> int | str:
+            if isinstance(declared, int):
+                return extent
+            if (name := names.get(key := (declared or place, extent))) is None:
+                name = declared or "size"
+                name = names[key] = f"{name}_{len(names)}" if name in names.values() else name
+            return name
+
+        return {
+            name: tuple(
+                map(
+                    general,
+                    shape,
+                    self.inputs[name].shape or [None] * len(shape),
+                    enumerate([name] * len(shape)),
+                )
+            )
+            for name, shape in shapes.items()
+        }
+
     def disagreement(self, shapes: Mapping[str, tuple[int, ...]]) -> str | None:
         """A symbolic extent that is given two values. Exporters reuse names, so that alone is no error."""
         seen: dict[str, tuple[int, str]] = {}
@@ -121,3 +146,7 @@ class Model:
                 ):
                     return f"{symbol} is {first[0]} in the input {first[1]!r}, but {extent} in {name!r}"
         return None
+
+
+def as_dims(shape: Sequence[int | str]) -> list[int]:
+    return [Dim(each, min=0, max=_MOST_EXTENT) if isinstance(each, str) else each for each in shape]

@@ -1,24 +1,108 @@
-"""ModelPlan: a model compiled for one set of input shapes."""
+"""A model as a Program."""
 
 from bisect import bisect
 from collections.abc import Mapping, Sequence
-from functools import partial
+from dataclasses import dataclass
+from typing import cast
 
-from acl.core import Array, DataType, TensorDescriptor
-from acl.fusion import Program, operators_of
-from acl.graph import Input, Node, ancestry
+from acl.compiler import Options
+from acl.core import (
+    AclError,
+    Array,
+    Assumptions,
+    Atom,
+    DataType,
+    Signature,
+    TensorDescriptor,
+    current,
+    logger,
+    with_fixed,
+)
+from acl.graph import Graph, Input, Node, ancestry
 from acl.onnx._builder import Builder
 from acl.onnx._graph import ModelNode
 from acl.onnx._lowering import lower_graph
 from acl.onnx._model import Model
-from acl.onnx._profile import KernelTime, Profile, time_launches
-from acl.onnx._staging import Staging
 from acl.onnx._value import Value
 from acl.onnx._weights import Weights
-from acl.runtime import Body, Context, Stream
+from acl.runtime import MAX_PLANS, Context, Program, Work
 
 # How far packing may enlarge the weights: a CPU widens f16, and tensor cores take f32 as three of bf16.
 _PACKING_SHARE, _LEAST_PACKING_ROOM = 1 / 6, 1 << 20
+
+
+def model_program(
+    context: Context,
+    model: Model,
+    weights: Weights,
+    inputs: Mapping[str, TensorDescriptor],
+    known: Mapping[str, Array],
+    outputs: Sequence[str],
+    max_plans: int = MAX_PLANS,
+) -> Program:
+    """`known` holds the inputs that decide shapes, and `inputs` describes all the others."""
+    signature = Signature({f"the input {name!r}": each for name, each in inputs.items()})
+    labels = [
+        f"the output {name!r}" + " again" * outputs[:place].count(name) for place, name in enumerate(outputs)
+    ]
+    lowering = _Lowering(context, model, weights, inputs, known, dict(zip(labels, outputs, strict=True)))
+    return Program(context._engine, signature, labels, lowering.define, max_plans=max_plans)
+
+
+@dataclass
+class _Lowering:
+    context: Context
+    model: Model
+    weights: Weights
+    inputs: Mapping[str, TensorDescriptor]
+    known: Mapping[str, Array]
+    outputs: Mapping[str, str]  # by label
+    takes_dims: bool = True
+
+    def define(self, fixed: Mapping[Atom, int]) -> Work:
+        """If the model cannot be lowered with Dims, it is lowered for these sizes alone."""
+        assumed, reason = current(), None
+        if self.takes_dims and len(fixed) < len(assumed.sizes):
+            try:
+                with Assumptions(assumed.sizes, assumed).opened() as trial:
+                    return self._work(fixed, trial)
+            except AclError as error:
+                reason = str(error)
+        for symbol, value in assumed.sizes:
+            assumed.narrow(symbol, value, value)
+        work = self._work(dict(assumed.sizes), assumed)
+        if reason is not None:
+            logger.info("the model will be planned for each size: %s", reason)
+            self.takes_dims = False
+        return work
+
+    def _work(self, fixed: Mapping[Atom, int], assumed: Assumptions) -> Work:
+        model, graph, builder = self.model, self.model.graph, Builder(self.context)
+        values = {name: Value(array, builder) for name, array in {**graph.constants, **self.known}.items()}
+        infos = {name: builder.input(with_fixed(each, fixed)) for name, each in self.inputs.items()}
+        values |= {name: Value(info, builder) for name, info in infos.items()}
+        origins, uses = _Origins(), graph.use_counts()
+        needed = map(origins.begin, graph.needed_for(self.outputs.values())[0])
+        failures = lower_graph(needed, values, uses, model.types, graph.opset, model.halved)
+        for name in self.outputs.values():
+            if name in failures:
+                raise failures[name]
+        results = {
+            label: values[name].stored_as(model.types[name]).tensor._node
+            for label, name in self.outputs.items()
+        }
+
+        nodes = ancestry(results.values())
+        origins.mark(nodes, model)
+        constants = {
+            f"weight {node.id}": node for node in nodes if isinstance(node, Input) and node.is_constant
+        }
+        inputs = {f"the input {name!r}": cast(Input, info._node) for name, info in infos.items()}
+        held = {name: self.weights.held(*builder.constants[node.id]) for name, node in constants.items()}
+        room = max(
+            _PACKING_SHARE * sum(node.descriptor.nbytes for node in constants.values()), _LEAST_PACKING_ROOM
+        )
+        return Work(Graph(inputs | constants, results, known=assumed), Options(packing_room=room), held)
 
 
 class _Origins:
@@ -43,83 +127,3 @@ class _Origins:
                     and node in model.halved
                     and model.types.get(node.outputs[0]) != "float16"
                 )
-
-
-class ModelPlan:
-    """`known` holds the inputs that decide shapes, and `shapes` describes all the others."""
-
-    def __init__(
-        self,
-        context: Context,
-        model: Model,
-        weights: Weights,
-        shapes: Mapping[str, tuple[int, ...]],
-        known: Mapping[str, Array],
-        outputs: Sequence[str],
-    ) -> None:
-        self._engine, graph, builder = context._engine, model.graph, Builder(context)
-        values = {name: Value(array, builder) for name, array in {**graph.constants, **known}.items()}
-        infos = {name: builder.input(shape, model.types[name]) for name, shape in shapes.items()}
-        values |= {name: Value(info, builder) for name, info in infos.items()}
-        origins, uses = _Origins(), graph.use_counts()
-        needed = map(origins.begin, graph.needed_for(outputs)[0])
-        failures = lower_graph(needed, values, uses, model.types, graph.opset, model.halved)
-        for name in outputs:
-            if name in failures:
-                raise failures[name]
-        results = [values[name].stored_as(model.types[name]).tensor for name in outputs]
-        self.outputs = [TensorDescriptor(each.shape, each.dtype) for each in results]
-
-        nodes = ancestry(each._node for each in results)
-        origins.mark(nodes, model)
-        inputs = {f"tensor {node.id}": node for node in nodes if isinstance(node, Input)}
-        ends = zip(results, self.outputs, strict=True)
-        stores = {f"output {place}": (x._node, each) for place, (x, each) in enumerate(ends)}
-        weight_bytes = sum(node.descriptor.nbytes for node in inputs.values() if node.is_constant)
-        room = max(_PACKING_SHARE * weight_bytes, _LEAST_PACKING_ROOM)
-        self.program = program = Program(self._engine, inputs, stores, room)
-        constants = {name: builder.constants[node.id] for name, node in inputs.items() if node.is_constant}
-        names = {f"tensor {info.id}": name for name, info in infos.items()}
-        read = [name for _, name in program._direct]
-        self.inputs = {names[name]: inputs[name].descriptor for name in read if name in names}
-        self._places = [place for place, name in enumerate(read) if name in names]
-        self._resident = [weights.upload(*constants[name]) for name in read if name in constants]
-        self._resident += weights.prepare(program, constants)
-        for body in self._resident:
-            body.storage.verify()
-        self._staging: Staging | None = None
-
-    def enqueue(self, stream: Stream, inputs: Sequence[Body], outputs: Sequence[Body]) -> None:
-        """The tensors are in the order of `self.inputs` and `self.outputs`."""
-        self.program._runner.run(stream, self._arranged(inputs, outputs))
-
-    def run(self, feed: Mapping[str, Array | Body]) -> list[Array]:
-        staging = self._staging or self._new_staging()
-        return staging.run([feed[name] for name in self.inputs])
-
-    def profile(self, feed: Mapping[str, Array | Body]) -> Profile:
-        staging = self._staging or self._new_staging()
-        inputs = [feed[name] for name in self.inputs]
-        spans = iter(staging.with_inputs(inputs, partial(time_launches, self.program.plan, staging.bodies)))
-        kernels = []
-        for step in self.program.steps:
-            members = sorted(step.group.members, key=lambda each: each.serial)
-            names = tuple(dict.fromkeys(each.origin for each in members if each.origin))
-            work = tuple(name for name in operators_of(step) if name != "store") or ("copy",)
-            kernels += [
-                KernelTime(launch.name, work, names, step.group.root.shape, step.config, *next(spans))
-                for launch in step.recipe.launches
-                if not launch.on_rebind
-            ]
-        return Profile(self._engine.info.name, tuple(kernels))
-
-    def _new_staging(self) -> Staging:
-        self._staging = Staging(self.program.plan, [*self.inputs.values()], self.outputs, self._arranged)
-        return self._staging
-
-    def _arranged(self, inputs: Sequence[Body], outputs: Sequence[Body]) -> list[Body]:
-        """With the weights, in the order in which the program names them."""
-        bodies = [*self._resident, *outputs]
-        for place, body in zip(self._places, inputs, strict=True):
-            bodies.insert(place, body)
-        return bodies

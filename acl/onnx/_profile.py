@@ -8,8 +8,9 @@ from typing import Any
 
 import pyopencl as cl
 
+from acl.core import Layout, at_sizes
 from acl.kernels import GemmConfig
-from acl.runtime import Binding, Body, Check, Plan, Stream, driver, failure
+from acl.runtime import Binding, Body, Program, Shapes, Stream, driver, failure
 
 _RUNS = 5
 
@@ -51,19 +52,33 @@ class Profile:
         return {"traceEvents": events, "otherData": {"format": "acl-trace", "version": 1}}
 
 
-def time_launches(plan: Plan, bodies: Sequence[Body], earlier: Sequence[Check]) -> list[tuple[float, float]]:
-    """The start and the length of each launch, in the median run of a few. Nothing else may use `bodies`."""
-    engine = plan.engine
+def profile(program: Program, shapes: Shapes, inputs: Sequence[Body]) -> Profile:
+    engine = program.engine
     with driver("create a queue that profiles"):
         timed = cl.command_queue_properties.PROFILING_ENABLE
         stream = Stream(cl.CommandQueue(engine.context, engine.device, timed))
+    bodies = [*inputs, *map(engine.body, shapes.outputs)]
+    compiled = program.variant(shapes, [Layout(body.descriptor, body.alignment) for body in bodies]).compiled
+    binding = program.run(stream, bodies)
+    for body in bodies:
+        body.storage.verify()
     engine.stream.finish()
-    with engine.lock:
-        binding = Binding(plan, stream)
-        binding.bind(bodies)
-        check = binding.enqueue(earlier)
-    if check is not None:
-        check.verify()
+    spans, kernels = iter(_time_launches(binding, stream)), []
+    for step in compiled.steps:
+        members = sorted(step.group.members, key=lambda each: each.serial)
+        names = tuple(dict.fromkeys(each.origin for each in members if each.origin))
+        work = tuple(name for name in step.operators if name != "store") or ("copy",)
+        shape, config = at_sizes(step.group.root.shape, shapes.sizes), step.config
+        kernels += [
+            KernelTime(launch.name, work, names, shape, config, *next(spans))
+            for launch in step.recipe.launches
+            if not launch.on_rebind
+        ]
+    return Profile(engine.info.name, tuple(kernels))
+
+
+def _time_launches(binding: Binding, stream: Stream) -> list[tuple[float, float]]:
+    """The start and the length of each launch, in the median run of a few."""
     runs = []
     for _ in range(_RUNS):
         stream.finish()

@@ -1,7 +1,6 @@
 """Session."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -13,16 +12,18 @@ from acl.core import (
     Array,
     Child,
     InvalidArgumentError,
+    Recent,
     TensorDescriptor,
     UnsupportedConfigError,
     integer,
 )
 from acl.onnx._compiled import ModelOperator
 from acl.onnx._graph import ValueInfo
-from acl.onnx._model import Model
-from acl.onnx._plan import ModelPlan
-from acl.onnx._profile import Profile
+from acl.onnx._model import Model, as_dims
+from acl.onnx._plan import model_program
+from acl.onnx._profile import Profile, profile
 from acl.onnx._reader import ModelLike
+from acl.onnx._staging import Staging
 from acl.onnx._support import MOST_PLANNED_ELEMENTS
 from acl.onnx._weights import Weights
 from acl.operators import open_context
@@ -31,6 +32,8 @@ from acl.runtime import (
     ClQueue,
     ClTensor,
     Context,
+    Program,
+    Shapes,
     Stream,
     body_of,
     copier,
@@ -41,12 +44,14 @@ from acl.runtime import (
 
 Feed = Mapping[str, Any]
 
+_SHAPES_REMEMBERED = 64
+
 
 class Session(Child[Context]):
     """An ONNX model on a device, called like onnxruntime's InferenceSession. It is safe in several threads.
 
-    `model` is a path, bytes or a ModelProto. It is compiled for each set of input shapes when that is first
-    met, and the latest `max_plans` of those plans are kept. Without a `context`, the session makes its own.
+    `model` is a path, bytes or a ModelProto. Its symbolic extents are bound at each run. A plan holds for a range
+    of them, and the latest `max_plans` are kept. Without a `context`, the session makes its own.
     With `precision="f16"`, the nodes that `keep_f32` names, perhaps with wildcards, still run in f32.
     """
 
@@ -68,8 +73,9 @@ class Session(Child[Context]):
         self._model = Model.load(model, precision == "f16", keep_f32)
         context = context or create_context()
         self._weights = Weights(context._engine)
-        self._plans: OrderedDict[object, ModelPlan] = OrderedDict()
-        self._planning = threading.Lock()
+        self._programs: Recent[object, Program] = Recent(self._max_plans)
+        self._latest: Recent[object, tuple[Program, Shapes]] = Recent(_SHAPES_REMEMBERED)
+        self._staging, self._planning = Staging(context._engine), threading.Lock()
         super().__init__(context)
 
     @property
@@ -79,7 +85,7 @@ class Session(Child[Context]):
     @property
     def plan_count(self) -> int:
         """The plans that are kept now."""
-        return len(self._plans)
+        return sum(len(each.variants) for each in self._programs.values())
 
     @property
     def memory_shared(self) -> int:
@@ -102,7 +108,7 @@ class Session(Child[Context]):
     def run(self, output_names: Sequence[str] | None, input_feed: Feed) -> list[Array]:
         """The named outputs, or all, as new arrays. Each input is an array or a tensor of the context."""
         feed = self._checked(input_feed, stream_of(None, self.context))
-        return self._plan(self._outputs(output_names), feed).run(feed)
+        return self._staging.run(*self._plan(self._outputs(output_names), feed))
 
     def run_on_device(
         self,
@@ -116,21 +122,23 @@ class Session(Child[Context]):
         context = self.context
         stream = stream_of(queue, context)
         feed = self._checked(input_feed, stream)
-        names = self._outputs(output_names)
-        plan = self._plan(names, feed)
+        program, shapes, inputs = self._plan(self._outputs(output_names), feed)
         if out is None:
-            bodies = [context._open_engine().body(each) for each in plan.outputs]
-        elif isinstance(out, list | tuple) and len(out) == len(plan.outputs):
+            bodies = [context._open_engine().body(each) for each in shapes.outputs]
+        elif isinstance(out, list | tuple) and len(out) == len(shapes.outputs):
             bodies = [body_of(each, "each of out", context) for each in out]
         else:
             raise InvalidArgumentError(
-                f"out must be a list of {len(plan.outputs)} tensors, one for each output"
+                f"out must be a list of {len(shapes.outputs)} tensors, one for each output"
             )
-        self._enqueue(stream, plan, names, feed, bodies)
+        program.run(stream, self._on_device(shapes, inputs) + bodies)
         return [ClTensor(context, body) for body in bodies] if out is None else list(out)
 
     def compile(self, shapes: Mapping[str, Sequence[int]] | None = None) -> ModelOperator:
-        """The model as an operator, for inputs of these shapes. Those with no free extent may be left out."""
+        """The model as an operator, for inputs of these shapes, which may have Dims.
+
+        Those with no free extent may be left out.
+        """
         model, context = self._open_model(), open_context(self.context)
         if not isinstance(shapes, Mapping | None):
             raise ArgumentTypeError(f"shapes must be a dict by name, not {type(shapes).__name__}")
@@ -141,13 +149,15 @@ class Session(Child[Context]):
         known = {**model.fixed_shapes(), **(shapes or {})}
         model.require_inputs(known)
         inputs = {name: TensorDescriptor(known[name], each.dtype) for name, each in model.inputs.items()}
-        plan = self._plan(model.output_names, {name: Body(each) for name, each in inputs.items()})
-        return ModelOperator(context, plan, inputs, model.output_names)
+        model.require_shapes({name: each.shape for name, each in inputs.items()})
+        program = model_program(context, model, self._weights, inputs, {}, model.output_names)
+        return ModelOperator(context, program, list(inputs), model.output_names)
 
     def profile(self, input_feed: Feed, output_names: Sequence[str] | None = None) -> Profile:
         """Run the model a few times, and give the device's own record of one run."""
         feed = self._checked(input_feed, stream_of(None, self.context))
-        return self._plan(self._outputs(output_names), feed).profile(feed)
+        program, shapes, inputs = self._plan(self._outputs(output_names), feed)
+        return profile(program, shapes, self._on_device(shapes, inputs))
 
     def _open_model(self) -> Model:
         self.context  # noqa: B018 (raises if closed)
@@ -209,65 +219,71 @@ class Session(Child[Context]):
             f"output_names must be a list of names, such as {list(every[:1])}, or None, not {given!r:.80}"
         )
 
-    def _plan(self, outputs: tuple[str, ...], feed: Mapping[str, Array | Body]) -> ModelPlan:
-        model = self._model.taking(feed)
-        shapes = [each.descriptor.shape if isinstance(each, Body) else each.shape for each in feed.values()]
-        key = outputs, *feed, *shapes, *[np.asarray(feed[name]).tobytes() for name in model.planned]
-        try:
-            self._plans.move_to_end(key)
-            return self._plans[key]
-        except KeyError:
-            pass
-        with self._planning:
-            plan = self._plans.get(key) or self._compile(outputs, feed, dict(zip(feed, shapes, strict=True)))
-            self._plans[key] = plan
-            if len(self._plans) > self._max_plans:
-                self._plans.popitem(last=False)
-        return plan
-
-    def _compile(
-        self, outputs: Sequence[str], feed: Mapping[str, Array | Body], shapes: dict[str, tuple[int, ...]]
-    ) -> ModelPlan:
-        model = self._model.taking(feed)
-        model.require_outputs(outputs)
-        model.require_shapes(shapes)
+    def _plan(
+        self, outputs: tuple[str, ...], feed: dict[str, Array | Body]
+    ) -> tuple[Program, Shapes, list[Array | Body]]:
+        """The program that serves the feed, and its inputs."""
+        model, names = self._model.taking(feed), tuple(feed)
         known = {name: np.array(feed[name]) for name in model.planned}
-        for name, array in known.items():
-            if array.size > MOST_PLANNED_ELEMENTS:
-                raise InvalidArgumentError(
-                    f"the input {name!r} decides a shape, so is limited to {MOST_PLANNED_ELEMENTS} elements"
-                )
-        others = {name: shape for name, shape in shapes.items() if name not in known}
+        shapes = [each.descriptor.shape if isinstance(each, Body) else each.shape for each in feed.values()]
+        kind = outputs, names, *[(each.shape, each.tobytes()) for each in known.values()]
+        if (found := self._latest.get(key := (kind, *shapes))) is None:
+            with self._planning:
+                found = self._find(model, kind, outputs, known, dict(zip(names, shapes, strict=True)))
+                self._latest.put(key, found)
+        return *found, [each for name, each in feed.items() if name not in known] if known else list(
+            feed.values()
+        )
+
+    def _find(
+        self,
+        model: Model,
+        kind: object,
+        outputs: Sequence[str],
+        known: Mapping[str, Array],
+        shapes: dict[str, tuple[int, ...]],
+    ) -> tuple[Program, Shapes]:
+        model.require_shapes(shapes)
+        given = {name: shape for name, shape in shapes.items() if name not in known}
+        general = model.general_shapes(given)
+        if (program := self._programs.get(key := (kind, *general.values()))) is None:
+            model.require_outputs(outputs)
+            for name, array in known.items():
+                if array.size > MOST_PLANNED_ELEMENTS:
+                    raise InvalidArgumentError(
+                        f"the input {name!r} decides a shape, so is limited to {MOST_PLANNED_ELEMENTS} elements"
+                    )
+            inputs = {
+                name: TensorDescriptor(as_dims(shape), model.inputs[name].dtype)
+                for name, shape in general.items()
+            }
+            program = model_program(
+                self.context, model, self._weights, inputs, known, outputs, self._max_plans
+            )
+        before = program.variants.values()
         try:
-            return ModelPlan(self.context, model, self._weights, others, known, outputs)
+            found = program.shapes_of(tuple(given.values()))
+            variant = program.variants.get({}, found.sizes) or program.plan(found.sizes)
         except InvalidArgumentError as error:
             if (disagreement := model.disagreement(shapes)) is None:
                 raise
             raise InvalidArgumentError(f"{disagreement}; {error}") from None
+        if variant not in before:
+            self._programs.put(key, program)
+            self._latest = Recent(_SHAPES_REMEMBERED)  # which would keep dropped plans alive
+            for other, each in self._programs.items():
+                if self.plan_count > self._max_plans and each is not program:
+                    self._programs.drop(other)
+        return program, found
 
-    def _enqueue(
-        self,
-        stream: Stream,
-        plan: ModelPlan,
-        output_names: Sequence[str],
-        feed: Mapping[str, Array | Body],
-        outputs: Sequence[Body],
-    ) -> None:
-        engine = self.context._engine
-        for name, body, expected in zip(output_names, outputs, plan.outputs, strict=True):
-            body.require_memory(f"the tensor for the output {name!r}")
-            if body.descriptor != expected:
-                raise InvalidArgumentError(
-                    f"the tensor for the output {name!r} is {body.descriptor}; expected {expected}"
-                )
-        inputs = []
-        for name, descriptor in plan.inputs.items():
-            if not isinstance(given := feed[name], Body):
-                array, given = given, engine.body(descriptor)
-                transfer.write(engine, given, array)
-            inputs.append(given)
-        plan.enqueue(stream, inputs, outputs)
+    def _on_device(self, shapes: Shapes, inputs: Sequence[Array | Body]) -> list[Body]:
+        engine, bodies = self.context._engine, []
+        for given, descriptor in zip(inputs, shapes.inputs, strict=True):
+            bodies.append(given if isinstance(given, Body) else engine.body(descriptor))
+            if not isinstance(given, Body):
+                transfer.write(engine, bodies[-1], given)
+        return bodies
 
     def _release(self) -> None:
-        self._plans = OrderedDict()
-        self._model = self._weights = None  # type: ignore[assignment]
+        self._programs = self._latest = Recent(0)  # type: ignore[assignment]
+        self._model = self._weights = self._staging = None  # type: ignore[assignment]

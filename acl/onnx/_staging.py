@@ -1,144 +1,133 @@
 """Runs from the host and back. A small model on a GPU is as fast as its host, so this path does little."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 import numpy as np
 
-from acl.core import Array, TensorDescriptor, round_up
+from acl.core import Array, Recent, TensorDescriptor, round_up
 from acl.runtime import (
-    Binding,
     Body,
-    Check,
+    Engine,
     Failure,
-    Plan,
-    Storage,
+    Program,
+    Shapes,
     as_array,
-    copier,
     host_view,
-    open_checks,
     pinned_bytes,
+    transfer,
+    with_headroom,
 )
 
 _SMALL_BYTES, _ALIGNMENT = 1 << 16, 256
 _MOST_PINNED_BYTES = 1 << 20  # past this, an H100's driver downloads just as fast into ordinary memory
+_MOST_IN_ARENA, _LAYOUTS = 32 << 20, 16
 
-T = TypeVar("T")
+
+class _Arena:
+    """One buffer for many small tensors, and the host memory by which they come or go."""
+
+    def __init__(self, engine: Engine, size: int) -> None:
+        self.storage = engine.storage(size)
+        self.host = pinned_bytes(engine, size) if self.storage.host is None else self.storage.host[:size]
+
+
+class _Packed:
+    """Where the small ones among some tensors lie in an arena. The others have None."""
+
+    def __init__(
+        self, arena: _Arena, tensors: Sequence[TensorDescriptor], offsets: Sequence[int | None], end: int
+    ) -> None:
+        pairs, self.tensors, self.used = list(zip(tensors, offsets, strict=True)), tensors, arena.host[:end]
+        self.bodies = [None if at is None else Body(each, arena.storage, at) for each, at in pairs]
+        self.views = [None if at is None else as_array(arena.host, each, at) for each, at in pairs]
 
 
 class Staging:
-    """Buffers for a plan's inputs and outputs, with kernels that stay bound to them.
+    """Buffers for a session's inputs and outputs.
 
     A copy to or from the device costs as much as a launch. So small inputs share one buffer, and small
     outputs another with the status word. On a discrete device, those two pass through pinned memory.
     """
 
-    def __init__(
-        self,
-        plan: Plan,
-        inputs: Sequence[TensorDescriptor],
-        outputs: Sequence[TensorDescriptor],
-        arrange: Callable[[Sequence[Body], Sequence[Body]], list[Body]],
-    ) -> None:
-        self._engine = engine = plan.engine
-        self._lock = threading.Lock()
-        offsets, total = _packed(inputs, _SMALL_BYTES, 0)
-        self._bundle, self._bundled = pinned_bytes(engine, total), engine.storage(total)
-        self._bundle[:] = 0
-        self._views = {place: as_array(self._bundle, inputs[place], at) for place, at in offsets.items()}
-        self._inputs = self._bodies(inputs, self._bundled, offsets)
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._lock = engine, threading.Lock()
+        self._arenas = [_Arena(engine, _ALIGNMENT) for _ in range(2)]
+        self._layouts: Recent[object, tuple[_Packed, _Packed]] = Recent(_LAYOUTS)
+        self._is_clear = False  # the status word is 0, and no run is in flight
 
-        offsets, total = _packed(outputs, _MOST_PINNED_BYTES, _ALIGNMENT)
-        self._gathered = engine.storage(total)
-        self._outputs = self._bodies(outputs, self._gathered, offsets)
-        host = self._gathered.host
-        self._landing = pinned_bytes(engine, total) if host is None else host
-        self._word, self._is_clear = self._landing[:4].view(np.uint32), False
-        self._landed = {place: as_array(self._landing, outputs[place], at) for place, at in offsets.items()}
-        if host is not None:
-            self._landed = dict(enumerate(map(host_view, self._outputs)))
-
-        self.bodies = arrange(self._inputs, self._outputs)
-        self._binding = Binding(plan, engine.stream, self._gathered)
-        self._binding.bind(self.bodies)
-        with engine.lock:
-            for body in self._outputs:
-                body.storage.usage.write(engine.stream)
-            for body in self.bodies:
-                body.storage.usage.read(engine.stream)
-
-    def run(self, inputs: Sequence[Array | Body]) -> list[Array]:
-        return self.with_inputs(inputs, self._compute)
-
-    def with_inputs(self, inputs: Sequence[Array | Body], work: Callable[[Sequence[Check]], T]) -> T:
-        """Call `work` with the inputs' checks. Its launches will find the inputs in `bodies`."""
-        engine, tensors = self._engine, []
+    def run(self, program: Program, shapes: Shapes, inputs: Sequence[Array | Body]) -> list[Array]:
+        engine, stream = self._engine, self._engine.stream
         with self._lock:
-            for place, given in enumerate(inputs):
-                if isinstance(given, Body):
-                    tensors.append((given, self._inputs[place]))
-                elif place in self._views:
-                    self._views[place][...] = given
+            given, made = self._layouts.get(key := (program.serial, shapes.sizes)) or self._lay_out(
+                key, shapes
+            )
+            sent, gathered = self._arenas
+            if not self._is_clear:
+                gathered.storage.upload(stream, np.zeros(4, np.uint8), 0)
+            self._is_clear = False  # even if this run is interrupted
+            bodies = []
+            for value, body, view, layout in zip(
+                inputs, given.bodies, given.views, given.tensors, strict=True
+            ):
+                if isinstance(value, Body):
+                    body = value
+                elif body is None or view is None:
+                    transfer.write(engine, body := engine.body(layout), value)
                 else:
-                    data = np.ascontiguousarray(given).reshape(-1).view(np.uint8)
-                    self._inputs[place].storage.upload(engine.stream, data, 0)
-            with self._bundled.uploading(engine.stream, self._bundle):
-                return work(self._copy(tensors) if tensors else ())
+                    view[...] = value
+                bodies.append(body)
+            outputs = [
+                body or engine.body(layout) for body, layout in zip(made.bodies, made.tensors, strict=True)
+            ]
+            gathered.storage.check = None
+            with sent.storage.uploading(stream, given.used if sent.storage.host is None else given.used[:0]):
+                faults = program.run(stream, bodies + outputs, gathered.storage).faults
+                results = self._results(made, outputs)
+            for body in outputs:
+                body.storage.verify()  # that no input was spoilt
+            if code := int.from_bytes(made.used[:4], "little"):
+                Failure(faults[code - 1]).report()
+            self._is_clear = True
+            return results
 
-    def _copy(self, pairs: Sequence[tuple[Body, Body]]) -> list[Check]:
-        """Copy tensors to our buffers. Their checks are for this run alone, so do not stay there."""
-        for pair in pairs:
-            self._engine.service(copier).run(self._engine.stream, pair)
-        copies = [copy for _, copy in pairs]
-        checks = open_checks(copies, len(copies))
-        for copy in copies:
-            copy.storage.check = None
-        return checks
-
-    def _compute(self, earlier: Sequence[Check]) -> list[Array]:
-        stream = self._engine.stream
-        if not self._is_clear:
-            self._gathered.upload(stream, np.zeros(4, np.uint8), 0)
-        self._is_clear = False  # even if this run is interrupted
-        with self._engine.lock:
-            self._binding.launch()
-        results = self._results()
-        for check in earlier:
-            check.verify()
-        if code := self._word.item():
-            Failure(self._binding.faults[code - 1]).report()
-        self._is_clear = True
-        return results
-
-    def _results(self) -> list[Array]:
-        stream, found = self._engine.stream, dict[int, Array]()
-        if self._gathered.host is not None:
+    def _results(self, made: _Packed, outputs: Sequence[Body]) -> list[Array]:
+        stream, gathered = self._engine.stream, self._arenas[1].storage
+        if gathered.host is not None:
             stream.finish()
-        elif len(self._landed) == len(self._outputs):
-            self._gathered.download(stream, self._landing, 0)
-        else:
-            copying = self._gathered.download(stream, self._landing, 0, wait=False)
-            for place, body in enumerate(self._outputs):
-                if place not in self._landed:
-                    found[place] = np.empty(body.descriptor.shape, body.descriptor.dtype.numpy)
-                    body.storage.download(stream, found[place].reshape(-1).view(np.uint8), 0)
-            del copying
-        return [found[at] if at in found else self._landed[at].copy() for at in range(len(self._outputs))]
-
-    def _bodies(
-        self, tensors: Sequence[TensorDescriptor], shared: Storage, offsets: Mapping[int, int]
-    ) -> list[Body]:
+            return [
+                (host_view(body) if view is None else view).copy()
+                for body, view in zip(outputs, made.views, strict=True)
+            ]
+        copying = gathered.download(stream, made.used, 0, wait=all(made.bodies))
+        large = {
+            body: np.empty(body.descriptor.shape, body.descriptor.dtype.numpy)
+            for body in outputs
+            if body.storage is not gathered
+        }
+        for body, result in large.items():
+            body.storage.download(stream, result.reshape(-1).view(np.uint8), 0)
+        del copying
         return [
-            Body(each, shared, offsets[place]) if place in offsets else self._engine.body(each)
-            for place, each in enumerate(tensors)
+            large[body] if view is None else view.copy()
+            for body, view in zip(outputs, made.views, strict=True)
         ]
 
-
-def _packed(tensors: Sequence[TensorDescriptor], most: int, start: int) -> tuple[dict[int, int], int]:
-    """By place, the offsets in one buffer of tensors of at most so many bytes; and that buffer's size."""
-    offsets = {}
-    for place, each in enumerate(tensors):
-        if each.nbytes <= most and start < _MOST_PINNED_BYTES:
-            offsets[place], start = start, start + round_up(each.nbytes, _ALIGNMENT)
-    return offsets, start
+    def _lay_out(self, key: object, shapes: Shapes) -> tuple[_Packed, _Packed]:
+        is_shared = self._arenas[0].storage.host is not None
+        sides = (
+            (shapes.inputs, _MOST_PINNED_BYTES if is_shared else _SMALL_BYTES),
+            (shapes.outputs, _MOST_PINNED_BYTES),
+        )
+        packed = []
+        for side, (tensors, most) in enumerate(sides):
+            offsets, end = list[int | None](), _ALIGNMENT * side  # the status word comes first
+            for size in [each.nbytes for each in tensors]:
+                fits = not size or (size <= most and end < _MOST_IN_ARENA)
+                offsets.append(end if fits else None)
+                end += round_up(size, _ALIGNMENT) * fits
+            if end > self._arenas[side].host.size:
+                self._arenas[side] = _Arena(self._engine, with_headroom(self._engine, end))
+                self._layouts, self._is_clear = Recent(_LAYOUTS), False
+            packed.append(_Packed(self._arenas[side], tensors, offsets, end))
+        return self._layouts.put(key, (packed[0], packed[1]))

@@ -2,6 +2,9 @@
 
 Work on known values is folded. Images that a convolution or a pool has moved to NHWC stay there, behind
 ONNX's NCHW shape, through all the work that does not care.
+
+A known array may hold Dims, as the result of Shape does. Arithmetic on a few of those is folded too. All other
+work on them goes to the device, so that the plan holds for other sizes.
 """
 
 import math
@@ -11,10 +14,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from acl import ops
-from acl.core import Array, UnsupportedConfigError, leaves, mapped
+from acl.core import Array, UnsupportedConfigError, is_fixed, leaves, mapped, same
 from acl.fusion import TensorInfo
-from acl.onnx import _host
+from acl.onnx import _host, _sizes
 from acl.onnx._allowance import affords, counted
+from acl.onnx._tensors import numpy_type
 
 if TYPE_CHECKING:
     from acl.onnx._builder import Builder
@@ -22,7 +26,7 @@ if TYPE_CHECKING:
 FLOAT_TYPES = frozenset(("float32", "float16", "bfloat16"))
 TO_NHWC, TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
 HALF_MAX = 65504.0
-_MOST_LISTED = 1 << 20  # positions; more are made from two shorter lists
+_MOST_LISTED = 1 << 20  # positions; more are left to the device
 
 
 class NeedsDeviceError(Exception):
@@ -33,23 +37,43 @@ class Value:
     _reshaped: "Value | None" = None  # the value of which this one is a reshape
     _swapped: "Value | None" = None  # or the batch of matrices of which it is the transpose
 
-    def __init__(self, data: Array | TensorInfo, builder: "Builder | None", nhwc: "Value | None" = None):
+    def __init__(
+        self,
+        data: Array | TensorInfo,
+        builder: "Builder | None",
+        nhwc: "Value | None" = None,
+        dtype: str = "int64",
+    ):
+        """`dtype` is that of an array of objects, which are integers and Dims."""
+        if isinstance(data, np.ndarray) and data.dtype == object and is_fixed(*data.flat):
+            data = data.astype(numpy_type(dtype))
         self.data, self.builder = data, builder
         self.nhwc = nhwc  # the value of which this one is the NCHW view
         self.shape: tuple[int, ...] = data.shape
         self.ndim, self.size = data.ndim, data.size
         self.is_known = not isinstance(data, TensorInfo)
-        self.dtype: str = data.dtype.value if isinstance(data, TensorInfo) else data.dtype.name
+        self.has_dims = self.is_known and data.dtype == object
+        self.dtype: str = (
+            data.dtype.value if isinstance(data, TensorInfo) else dtype if self.has_dims else data.dtype.name
+        )
 
     @property
-    def array(self) -> Array:
+    def extents(self) -> Array:
+        """The contents, with any Dims."""
         if isinstance(self.data, TensorInfo):
             raise UnsupportedConfigError("a shape depends on values that only the device computes")
         return self.data
 
     @property
+    def array(self) -> Array:
+        """The contents as numbers, which holds the plan to the present value of any Dims in them."""
+        return self.extents.astype(numpy_type(self.dtype)) if self.has_dims else self.extents
+
+    @property
     def tensor(self) -> TensorInfo:
-        return self.data if isinstance(self.data, TensorInfo) else self._sketch().constant(self.data)
+        return (
+            self.data if isinstance(self.data, TensorInfo) else self._sketch().constant(self.data, self.dtype)
+        )
 
     @property
     def is_float(self) -> bool:
@@ -60,6 +84,8 @@ class Value:
         """False for a known value that f16 would overflow, such as the fill of a mask."""
         if not (self.is_known and self.is_float and self.size):
             return True
+        if self.has_dims:
+            return False
         values = _host.unrepeated(self.array)
         return bool(values.min() >= -HALF_MAX and values.max() <= HALF_MAX)
 
@@ -84,12 +110,12 @@ class Value:
         return Value(self._sketch().constant(self.data, dtype), self.builder)
 
     def reshape(self, shape: Sequence[int]) -> "Value":
-        if (shape := tuple(shape)) == self.shape:
+        if same(shape := tuple(shape), self.shape):
             return self
         # PyTorch transposes keys with their batch axes merged, and strides could not express that.
         if (first := self._swapped and self._swapped._reshaped) is not None and first.ndim > 2:
             *batch, rows, columns = first.shape
-            if shape == (*batch, columns, rows) and shape[-2:] == self.shape[-2:]:
+            if same(shape, (*batch, columns, rows)) and same(shape[-2:], self.shape[-2:]):
                 return first.swap_last()
         result = apply("reshape", self, shape)
         result._reshaped = self
@@ -108,7 +134,7 @@ class Value:
         return self.transpose((*range(self.ndim - 2), self.ndim - 1, self.ndim - 2))
 
     def broadcast_to(self, shape: Sequence[int]) -> "Value":
-        return self if tuple(shape) == self.shape else apply("broadcast_to", self, tuple(shape))
+        return self if same(tuple(shape), self.shape) else apply("broadcast_to", self, tuple(shape))
 
     def cut(self, axis: int, part: slice) -> "Value":
         if self.nhwc is not None:
@@ -137,8 +163,16 @@ def apply(name: str, *arguments: Any, **keywords: Any) -> Value:
     """A function of acl.ops, folded if its operands are known and the host can do it."""
     values = [value for value in leaves(arguments) if isinstance(value, Value)]
     if all(value.is_known for value in values):
-        arrays = mapped(arguments, lambda value: value.array if isinstance(value, Value) else value)
-        if (result := _host.fold(name, arrays, keywords)) is not None:
+        arrays = mapped(arguments, lambda value: value.extents if isinstance(value, Value) else value)
+        if any(value.has_dims for value in values) or _sizes.has_dims(arguments):
+            dtype = (
+                arguments[1]
+                if name == "cast"
+                else next((x.dtype for x in values if x.dtype != "bool"), "int64")
+            )
+            if (result := _sizes.fold(name, arrays, keywords)) is not None:
+                return Value(result, values[0].builder, dtype=dtype)
+        elif (result := _host.fold(name, arrays, keywords)) is not None:
             return values[0].known(result)
     tensors = mapped(arguments, lambda value: value.tensor if isinstance(value, Value) else value)
     return Value(getattr(ops, name)(*tensors, **keywords), values[0].builder)
@@ -169,21 +203,19 @@ def pad(x: Value, widths: Sequence[tuple[int, int]], fill: float = 0, mode: str 
     if x.nhwc is not None:
         return from_nhwc(pad(x.nhwc, [widths[axis] for axis in TO_NHWC], fill, mode))
     size = math.prod(extent + sum(pair) for extent, pair in zip(x.shape, widths, strict=True))
-    if x.is_known and x.size <= 64 and size <= 512:  # exporters pad lists of extents
+    if x.is_known and is_fixed(size) and x.size <= 64 and size <= 512:  # exporters pad lists of extents
         filled: Any = {"constant_values": fill} if mode == "constant" else {}
-        return x.known(np.pad(x.array, widths, mode, **filled))  # type: ignore[call-overload]
+        return Value(np.pad(x.extents, widths, mode, **filled), x.builder, dtype=x.dtype)  # type: ignore[call-overload]
     return apply("pad", x, list(widths), fill, mode)
 
 
 def positions(like: Value, shape: tuple[int, ...], axis: int) -> Value:
     """0, 1, 2... along one axis of a shape, and of length 1 along the others."""
     count = shape[axis]
-    if count <= _MOST_LISTED and affords(8 * count):
+    if is_fixed(count) and count <= _MOST_LISTED and affords(8 * count):
         numbers = like.known(counted(np.arange(count)))
     else:
-        step = min(_MOST_LISTED, math.isqrt(count))
-        table = positions(like, (-(-count // step), step), 0) * step + positions(like, (step,), 0)
-        numbers = table.reshape((table.size,)).cut(0, slice(count))
+        numbers = Value(like._sketch().positions(count), like.builder)
     return numbers.reshape([count if each == axis else 1 for each in range(len(shape))])
 
 

@@ -1,14 +1,14 @@
 """Constants on the device: uploaded and packed once, and shared by all the plans of a session."""
 
 import itertools
-from collections.abc import Mapping
+from functools import partial
+from typing import Any
 from weakref import WeakValueDictionary, ref
 
 import numpy as np
 
 from acl.core import FULL_ALIGNMENT, Array, DataType, TensorDescriptor
-from acl.fusion import Program, evaluate
-from acl.runtime import Body, Engine, Storage, exchange, transfer
+from acl.runtime import Body, Engine, Held, Storage, exchange, transfer
 
 _serials = itertools.count()
 
@@ -16,6 +16,10 @@ _serials = itertools.count()
 def identity(array: Array, dtype: DataType) -> object:
     """Equal for all the views that see the same memory in the same way, for as long as that memory lasts."""
     return array.ctypes.data, array.shape, array.strides, array.dtype, dtype
+
+
+def _forget(owners: dict[int, Any], key: int, _: object) -> None:
+    owners.pop(key, None)
 
 
 class Weights:
@@ -31,31 +35,15 @@ class Weights:
         storages = (each() for each in self._uploaded.valuerefs())  # a copy, which other threads leave alone
         return sum(each.block.size for each in storages if each is not None and each.exposed)
 
-    def upload(self, array: Array, dtype: DataType) -> Body:
+    def held(self, array: Array, dtype: DataType) -> Held:
         key = self._key(array, dtype)
+        return Held(key, partial(self._fetch, key, array, dtype))
+
+    def _fetch(self, key: object, array: Array, dtype: DataType) -> Body:
         if (storage := self._uploaded.get(key)) is None:
             storage = self._uploaded[key] = self._upload(array, dtype).storage
             storage.read_only = storage.is_constant = True
         return Body(TensorDescriptor(array.shape, dtype), storage)
-
-    def prepare(self, program: Program, constants: Mapping[str, tuple[Array, DataType]]) -> list[Body]:
-        """The results of the program's work on constants."""
-        engine, steps = self._engine, program.constant_steps
-        self._owners = {key: each for key, each in self._owners.items() if each[0]() is not None}
-        keys = {name: self._key(*each) for name, each in constants.items()}
-        idle = engine.pool.idle_bytes
-        bodies = evaluate(
-            engine,
-            engine.stream,
-            steps,
-            program.lowering.sizes,
-            keys,
-            fetch=lambda name: self.upload(*constants[name]),
-            wanted=program.prepared,
-        )
-        if engine.pool.idle_bytes > idle:  # with the sources, which nothing will ask for again
-            engine.pool.trim()
-        return bodies
 
     def _key(self, array: Array, dtype: DataType) -> object:
         """Never equal for other contents, even if another array comes to lie at the same address."""
@@ -63,7 +51,8 @@ class Weights:
         while isinstance(owner.base, np.ndarray):
             owner = owner.base
         if (known := self._owners.get(id(owner))) is None or known[0]() is not owner:
-            known = self._owners[id(owner)] = ref(owner), next(_serials)
+            forget = partial(_forget, self._owners, id(owner))
+            known = self._owners[id(owner)] = ref(owner, forget), next(_serials)
         return "weight", known[1], identity(array, dtype)
 
     def _upload(self, array: Array, dtype: DataType) -> Body:

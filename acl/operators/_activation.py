@@ -4,30 +4,27 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TypeAlias
 
-from acl.codegen import Operand, write_activation
 from acl.core import (
     FLOATS,
     ActivationKind,
-    DeviceInfo,
+    Atom,
     IContext,
-    Layout,
-    Recipe,
+    Signature,
     Slot,
     TensorDescriptor,
     UnsupportedConfigError,
     member,
+    with_fixed,
 )
-from acl.graph import ActivationFunction
-from acl.kernels import transform
+from acl.graph import ActivationFunction, Graph, input_node, labelled
 from acl.operators._operator import (
     Operator,
     descriptor_argument,
     filled,
     new_body,
     open_context,
-    require_layouts,
 )
-from acl.runtime import Body, ClQueue, ClTensor, Runner, Stream, body_of, stream_of
+from acl.runtime import Body, ClQueue, ClTensor, Program, Stream, Work, body_of, stream_of
 
 KindLike: TypeAlias = ActivationKind | str | int
 ActivationLike: TypeAlias = KindLike | tuple[KindLike, float] | tuple[KindLike, float, float]
@@ -54,10 +51,8 @@ class Activation(Operator):
         context = open_context(ctx)
         function = ActivationFunction.of(kind, a, b)
         self._output = check_activation(src, out)
-        expected = {"src": src, "out": self._output}
-        generate = partial(_generate, function, expected, "" if out else "out")
-        self._runner = Runner(context._engine, ["src"], ["out"], generate, in_place=["src"])
-        self._plan = self._runner.plan([Layout(src), Layout(self._output)])
+        define, strides = partial(_define, function, src), {"out": out} if out else None
+        self._configure(Program(context._engine, Signature({"src": src}), ["out"], define, strides))
         super().__init__(context)
 
     @property
@@ -70,15 +65,16 @@ class Activation(Operator):
         """Enqueue the function, and return `out`, or a new tensor."""
         context = self.context
         source = body_of(src, "src", context)
-        result = new_body(context, self._output) if out is None else body_of(out, "out", context)
-        self._runner.run(stream_of(queue, context), (source, result))
+        result = (
+            new_body(context, self._program.shapes([source]).outputs[0])
+            if out is None
+            else body_of(out, "out", context)
+        )
+        self._program.run(stream_of(queue, context), (source, result))
         return ClTensor(context, result) if out is None else out
 
     def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None:
-        self._runner.run(stream, filled(slots, _WANTED))
-
-    def _release(self) -> None:
-        self._runner = self._plan = None  # type: ignore[assignment]
+        self._program.run(stream, filled(slots, _WANTED))
 
 
 def check_activation(src: TensorDescriptor, out: TensorDescriptor | None) -> TensorDescriptor:
@@ -100,20 +96,6 @@ def activation_function(given: ActivationLike | None) -> ActivationFunction | No
     return ActivationFunction.of(member("activation", kind, ActivationKind), *parameters)
 
 
-def _generate(
-    function: ActivationFunction,
-    expected: Mapping[str, TensorDescriptor],
-    any_strides: str,
-    layouts: Mapping[str, Layout],
-    device: DeviceInfo,
-) -> Recipe:
-    require_layouts(layouts, expected, any_strides)
-    shape = expected["src"].shape
-    source, destination = (Operand.of(name, layout) for name, layout in layouts.items())
-    return Recipe(
-        ()
-        if 0 in shape
-        else (
-            transform("activation", shape, source, destination, device, partial(write_activation, function)),
-        )
-    )
+def _define(function: ActivationFunction, src: TensorDescriptor, fixed: Mapping[Atom, int]) -> Work:
+    x = input_node(with_fixed(src, fixed))
+    return Work(Graph({"src": x}, {"out": labelled(function.apply(x), "activation")}))

@@ -1,6 +1,7 @@
 """The Gemm operator, and `gemm`, which configures one as it is needed."""
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from acl import configs
@@ -8,18 +9,34 @@ from acl.core import (
     IContext,
     InvalidArgumentError,
     InvalidStateError,
+    Layout,
+    Recent,
     Slot,
     TensorDescriptor,
     flag,
     instance,
     real,
+    require_layout,
 )
+from acl.heuristics import ConfigSource
 from acl.kernels import FAMILIES, GemmConfig
 from acl.operators._activation import ActivationLike, activation_function
-from acl.operators._gemm_work import GemmSpec, GemmWork
+from acl.operators._gemm_spec import GemmSpec
 from acl.operators._operator import Operator, descriptor_argument, filled, new_body, open_context
-from acl.operators._selection import ConfigSource
-from acl.runtime import Body, ClQueue, ClTensor, Context, Engine, Plan, Stream, body_of, stream_of
+from acl.runtime import (
+    Body,
+    ClQueue,
+    ClTensor,
+    Context,
+    Engine,
+    Held,
+    Program,
+    Stream,
+    as_held,
+    body_of,
+    copier,
+    stream_of,
+)
 
 _SLOTS = {"a": Slot.A, "b": Slot.B, "c": Slot.C, "bias": Slot.BIAS, "out": Slot.DST}
 _MAX_REMEMBERED = 256
@@ -29,7 +46,8 @@ class Gemm(Operator):
     """out = activation(alpha * a @ b + beta * c + bias), configured once for the given descriptors.
 
     Batches, `c` and `bias` broadcast as in NumPy. `beta` is 1 unless given, and with 0, `c` is not read.
-    Without an `out` descriptor the output may have any strides. With `constant_rhs`, `b` is packed once.
+    Sizes may be Dims. Without an `out` descriptor the output may have any strides.
+    With `constant_rhs`, `b` is packed once.
     """
 
     def __init__(
@@ -50,21 +68,24 @@ class Gemm(Operator):
         context = open_context(ctx)
         optional = {name: each for name, each in (("c", c), ("bias", bias), ("out", out)) if each is not None}
         given = {name: descriptor_argument(name, each) for name, each in {"a": a, "b": b, **optional}.items()}
-        function = activation_function(activation)
-        constant_rhs = flag("constant_rhs", constant_rhs)
-        spec = GemmSpec.of(given, real("alpha", alpha), _beta(beta, c), function, constant_rhs)
-        self._work = GemmWork(context._engine, spec, _config_argument(config))
-        self._spec, self._given = spec, frozenset(given)
-        self._wanted = [(name, int(_SLOTS[name])) for name in spec.tensors]
+        function, constant_rhs = activation_function(activation), flag("constant_rhs", constant_rhs)
+        spec = GemmSpec(
+            given, real("alpha", alpha), _beta(beta, c), function, _config_argument(config), constant_rhs
+        )
+        self._spec, self._held = spec, dict[str, Held]()
+        self._packed: object = None  # which tensor
+        self._preparing = threading.Lock()
+        self._wanted = [(name, int(_SLOTS[name])) for name in (*spec.inputs, "out")]
+        self._configure(spec.program(context._engine, self._held))
         super().__init__(context)
 
     @property
     def config(self) -> GemmConfig:
-        return self._last_choice[0] if self._work is None else self._work.config
+        return self._choice()[0]
 
     @property
     def config_source(self) -> ConfigSource:
-        return self._last_choice[1] if self._work is None else self._work.config_source
+        return self._choice()[1]
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -73,14 +94,14 @@ class Gemm(Operator):
 
     @property
     def output_descriptor(self) -> TensorDescriptor:
-        return self._spec.tensors["out"]
+        return self._spec.output
 
     def prepare(self, b: ClTensor, queue: ClQueue | None = None) -> None:
         """Pack `b` as it is now. Later runs use this copy, and may leave `b` out."""
         context = self.context
         if not self._spec.constant_rhs:
             raise InvalidStateError("there is nothing to prepare; configure the Gemm with constant_rhs=True")
-        self._work.prepare(stream_of(queue, context), body_of(b, "b", context))
+        self._prepare(stream_of(queue, context), body_of(b, "b", context))
 
     def __call__(
         self,
@@ -94,40 +115,90 @@ class Gemm(Operator):
     ) -> ClTensor:
         """Enqueue one product, and return `out`, or a new tensor."""
         context, spec = self._context or self.context, self._spec  # the property only to raise its error
-        bodies = [
-            body_of(a, "a", context),
-            None if b is None and spec.constant_rhs else body_of(b, "b", context),
-        ]
-        if c is not None or bias is not None or len(self._wanted) > 3:
+        bodies, stream = [body_of(a, "a", context)], stream_of(queue, context)
+        if spec.constant_rhs:
+            self._require_packed(stream, None if b is None else body_of(b, "b", context))
+        else:
+            bodies.append(body_of(b, "b", context))
+        if c is not None or bias is not None or len(self._wanted) > len(bodies) + 1:
             for name, tensor in (("c", c), ("bias", bias)):
-                if name in spec.tensors:
+                if name in spec.inputs:
                     bodies.append(body_of(tensor, name, context))
-                elif tensor is not None and name not in self._given:
+                elif tensor is not None and name not in spec.given:
                     raise InvalidArgumentError(f"{name} was passed, but the Gemm was configured without one")
-        result = new_body(context, spec.tensors["out"]) if out is None else body_of(out, "out", context)
-        bodies.append(result)
-        self._work.run(stream_of(queue, context), bodies)
-        return ClTensor(context, result) if out is None else out
+        return _run(self._program, context, stream, bodies, out)
 
     def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None:
-        if self._spec.constant_rhs and Slot.B not in slots:
-            slots = {**slots, Slot.B: None}  # type: ignore[dict-item]
-        self._work.run(stream, filled(slots, self._wanted))
+        if self._spec.constant_rhs:
+            self._require_packed(stream, slots.get(Slot.B))
+        self._program.run(stream, filled(slots, self._wanted))
 
-    def _open_plan(self) -> Plan:
-        self.context._engine  # noqa: B018 (raises if closed)
-        return self._work.plan
+    def _require_packed(self, stream: Stream, b: Body | None) -> None:
+        if self._packed is None:
+            if b is None:
+                raise InvalidArgumentError("b is missing, and none has been prepared")
+            self._prepare(stream, b)
+        elif b is not None and (b.place is None or (b.storage.serial, b.place) != self._packed):
+            raise InvalidArgumentError(
+                "b is not the tensor that was packed as a constant; call prepare(b) first"
+            )
+
+    def _prepare(self, stream: Stream, b: Body) -> None:
+        program, engine, identity = self._program, self._program.engine, b
+        b.require_memory("b")
+        require_layout("b", b.descriptor, self._spec.given["b"])
+        if not self._spec.is_fixed:  # other sizes may want it packed in another way, after it has changed
+            b = engine.body(TensorDescriptor(b.descriptor.shape, b.descriptor.dtype))
+            engine.service(copier).run(stream, (identity, b))
+        with self._preparing:
+            shapes = program.at(self._shown.compiled.known.sizes)
+            layouts = [*map(Layout, (*shapes.inputs, *shapes.outputs))]
+            if self._spec.is_fixed:
+                self._held["b"] = Held(None, _changed)
+                program.variant(shapes, layouts, stream)
+                program.may_tune = False  # packed weights fix the config
+            self._held["b"] = held = as_held(b)
+            program.forget_held()
+            self._resident = program.plan(shapes.sizes).hold(stream)
+            self._held["b"] = held._replace(fetch=_changed) if self._spec.is_fixed else held
+            self._packed = identity.storage.serial, identity.place
+
+    def _choice(self) -> tuple[GemmConfig, ConfigSource]:
+        if self._program is None:
+            return self._last_choice
+        variant = self._program.variants.get({}, self._shown.compiled.known.sizes) or self._shown
+        for choice in variant.compiled.choices:
+            return choice.config, choice.source
+        return (self._spec.config, "explicit") if self._spec.config else (configs.NativeConfig(), "built-in")
 
     def _release(self) -> None:
-        self._last_choice: tuple[GemmConfig, ConfigSource] = self.config, self.config_source
-        self._work = None  # type: ignore[assignment]
+        self._last_choice = self._choice()
+        self._held, self._resident = {}, []
+        super()._release()
 
 
-class _Remembered(dict[object, GemmWork]):
-    """The products that `gemm` has configured, the latest used last."""
+def _changed() -> Body:
+    raise InvalidStateError(
+        "b was packed for another config, and may have changed since; call prepare(b) again"
+    )
+
+
+def _run(
+    program: Program, context: Context, stream: Stream, bodies: list[Body], out: ClTensor | None
+) -> ClTensor:
+    result = (
+        new_body(context, program.shapes(bodies).outputs[0]) if out is None else body_of(out, "out", context)
+    )
+    bodies.append(result)
+    program.run(stream, bodies)
+    return ClTensor(context, result) if out is None else out
+
+
+class _Remembered(Recent[object, tuple[Program, Collection[str]]]):
+    """The products that `gemm` has configured, each with the names of its inputs."""
 
     def __init__(self, engine: Engine) -> None:
-        super().__init__()
+        super().__init__(_MAX_REMEMBERED)
 
 
 def gemm(
@@ -153,23 +224,13 @@ def gemm(
     options = real("alpha", alpha), _beta(beta, c), activation_function(activation)
     config = _config_argument(config)
 
-    key = tuple([(name, body.descriptor._key) for name, body in bodies.items()]), options, config
+    constant = (weights := bodies["b"]).place is not None and weights.storage.is_constant
+    key = tuple([(name, body.descriptor._key) for name, body in bodies.items()]), options, config, constant
     remembered = engine.service(_Remembered)
-    with engine.lock:
-        if (work := remembered.pop(key, None)) is not None:
-            remembered[key] = work
-    if work is None:
-        given = {name: body.descriptor for name, body in bodies.items()}
-        work = GemmWork(engine, GemmSpec.of(given, *options), config)
-        with engine.lock:
-            remembered[key] = work
-            if len(remembered) > _MAX_REMEMBERED:
-                del remembered[next(iter(remembered))]
-
-    if out is None:
-        bodies["out"] = new_body(context, work.spec.tensors["out"])
-    work.run(stream, [bodies[name] for name in work.spec.tensors])
-    return ClTensor(context, bodies["out"]) if out is None else out
+    if (found := remembered.get(key)) is None:
+        spec = GemmSpec({name: body.descriptor for name, body in bodies.items()}, *options, config)
+        found = remembered.put(key, (spec.program(engine, None, constant), spec.inputs))
+    return _run(found[0], context, stream, [bodies[name] for name in found[1]], out)
 
 
 def _beta(given: float | None, c: object) -> float:

@@ -17,7 +17,16 @@ from acl.core import (
     integers,
 )
 from acl.operators._operator import Operator, filled, open_context
-from acl.runtime import Body, ClQueue, ClTensor, Plan, Runner, Stream, body_of, copier, stream_of
+from acl.runtime import (
+    Body,
+    ClQueue,
+    ClTensor,
+    RecipeRunner,
+    Stream,
+    body_of,
+    copier,
+    stream_of,
+)
 from acl.writer import Kernel
 
 GlobalSize: TypeAlias = int | Sequence[int] | Callable[..., int | Sequence[int]]
@@ -46,13 +55,13 @@ class KernelOperator(Operator):
         inputs = [each for each in kernel.tensors if each not in kernel.outputs]
         self._inputs = [(each.name, each.id) for each in inputs]
         self._outputs = [(each.name, each.id) for each in kernel.outputs]
-        self._runner = Runner(
+        self._runner = RecipeRunner(
             engine,
             [each.variable for each in inputs],
             [each.variable for each in kernel.outputs],
             partial(_generate, kernel, sizes, group),
         )
-        self._plan = Plan(engine, Recipe(), ())
+        self._latest = Recipe()
         super().__init__(context)
 
     def __call__(self, *tensors: ClTensor, queue: ClQueue | None = None) -> None:
@@ -78,10 +87,14 @@ class KernelOperator(Operator):
                 engine.service(copier).run(stream, (body, inputs[position]))
         self._runner.run(stream, inputs + outputs)
         if (latest := self._runner._last) is not None:
-            self._plan = latest[2]
+            self._latest = latest[2].plan.recipe
+
+    def _recipe(self) -> Recipe:
+        self.context  # noqa: B018 (raises if closed)
+        return self._latest
 
     def _release(self) -> None:
-        self._runner = self._plan = None  # type: ignore[assignment]
+        self._runner = None  # type: ignore[assignment]
 
 
 def _generate(

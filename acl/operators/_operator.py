@@ -11,12 +11,13 @@ from acl.core import (
     InvalidStateError,
     IOperator,
     IQueue,
-    Layout,
+    Recipe,
     TensorDescriptor,
     TensorPack,
+    at_sizes,
     instance,
 )
-from acl.runtime import Body, Context, Plan, Stream, stream_of
+from acl.runtime import Body, Context, Program, Stream, Variant, plan_ahead, stream_of
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class KernelInfo:
 
 class Operator(IOperator):
     _context: Context | None
-    _plan: Plan
+    _program: Program
+    _shown: Variant  # the one that `kernels` describes
 
     @property
     def context(self) -> Context:
@@ -41,17 +43,17 @@ class Operator(IOperator):
 
     @property
     def kernels(self) -> tuple[KernelInfo, ...]:
-        """The launches of one run on fully aligned tensors, in order."""
+        """The launches of one run on fully aligned tensors, in order. With Dims, for large sizes."""
         return tuple(
             KernelInfo(launch.name, launch.source, launch.work_groups, launch.work_group_size)
-            for launch in self._open_plan().recipe.launches
+            for launch in self._recipe().launches
             if not launch.on_rebind
         )
 
     @property
     def scratch_bytes(self) -> int:
         """The memory that a run needs beside its tensors. Operators on one queue share it."""
-        return self._open_plan().scratch_bytes
+        return self._recipe().scratch_bytes
 
     def run(self, queue: IQueue | None, pack: TensorPack) -> None:
         context = self.context
@@ -62,9 +64,20 @@ class Operator(IOperator):
     @abstractmethod
     def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None: ...
 
-    def _open_plan(self) -> Plan:
+    def _recipe(self) -> Recipe:
+        compiled = self._variant().compiled
+        return at_sizes(compiled.recipe, compiled.known.sizes)
+
+    def _variant(self) -> Variant:
+        """The one that describes the operator. Tuning may have replaced it."""
         self.context._engine  # noqa: B018 (raises if closed)
-        return self._plan
+        return self._program.variants.get({}, self._shown.compiled.known.sizes) or self._shown
+
+    def _configure(self, program: Program) -> None:
+        self._program, self._shown = program, plan_ahead(program.signature, program.plan)
+
+    def _release(self) -> None:
+        self._program = self._shown = None  # type: ignore[assignment]
 
 
 def open_context(context: Any) -> Context:
@@ -89,13 +102,3 @@ def filled(slots: Mapping[int, Body], wanted: Sequence[tuple[str, int]]) -> list
     except KeyError:
         missing = ", ".join(f"{int(slot)} ({name})" for name, slot in wanted if slot not in slots)
         raise InvalidArgumentError(f"the pack has no tensor in slot {missing}") from None
-
-
-def require_layouts(
-    layouts: Mapping[str, Layout], expected: Mapping[str, TensorDescriptor], any_strides: str = ""
-) -> None:
-    """Each tensor must be as configured, except that the one named `any_strides` may lie in any way."""
-    for name, (given, _) in layouts.items():
-        wanted = expected[name]
-        if given != wanted and (name, given.shape, given.dtype) != (any_strides, wanted.shape, wanted.dtype):
-            raise InvalidArgumentError(f"{name} is {given}, but the operator was configured for {wanted}")

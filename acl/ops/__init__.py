@@ -57,7 +57,7 @@ from acl.ops._images import avg_pool2d, global_avg_pool2d, global_max_pool2d, ma
 from acl.ops._movement import broadcast_to, concat, gather, index, pad, reshape, slice, transpose
 from acl.ops._products import conv2d, depthwise_conv2d, matmul
 from acl.ops._reductions import layer_norm, log_softmax, max, mean, min, prod, rms_norm, softmax, sum
-from acl.ops._updates import assign, in_place
+from acl.ops._updates import assign, in_place, scatter
 
 __all__ = [
     "abs",

@@ -12,8 +12,6 @@ from acl.graph import (
     choice,
     converted,
     float_type,
-    formula,
-    parameter_count,
     tensor,
 )
 from acl.operators import KindLike
@@ -22,9 +20,7 @@ from acl.operators import KindLike
 @Operation
 def activation(x: Tensor, kind: KindLike, a: float | None = None, b: float | None = None) -> Tensor:
     """Any function of `acl.ActivationKind`. `a` and `b` are its parameters, if not the usual ones."""
-    function, dtype = ActivationFunction.of(kind, a, b), float_type(tensor("x", x))
-    parameters = [converted(each, F32) for each in (function.a, function.b)[: parameter_count(function.kind)]]
-    return formula(function.kind.name, dtype, converted(x, dtype), *parameters)
+    return ActivationFunction.of(kind, a, b).apply(tensor("x", x))
 
 
 @Operation

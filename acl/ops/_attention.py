@@ -3,7 +3,15 @@
 import math
 from functools import partial, reduce
 
-from acl.core import FLOATS, ArgumentTypeError, InvalidArgumentError, UnsupportedConfigError, flag, real
+from acl.core import (
+    FLOATS,
+    ArgumentTypeError,
+    InvalidArgumentError,
+    UnsupportedConfigError,
+    broadcast_shapes,
+    flag,
+    real,
+)
 from acl.fusion import Operation
 from acl.graph import (
     BOOL,
@@ -17,7 +25,6 @@ from acl.graph import (
     converted,
     floating,
     full,
-    joint_shape,
     reshaped,
     spread,
     tensor,
@@ -64,7 +71,7 @@ def _attention(
         raise InvalidArgumentError(
             "expected (..., queries, size), (..., keys, size) and (..., keys, value size)"
         )
-    batch = joint_shape(*(x.shape[:-2] for x in (q, k, v)))
+    batch = broadcast_shapes(*(x.shape[:-2] for x in (q, k, v)))
     (queries, size), (keys, value_size) = q.shape[-2:], v.shape[-2:]
     if (
         not 0 < size <= MAX_HEAD_SIZE

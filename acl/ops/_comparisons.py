@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from acl.core import FLOATS
+from acl.core import FLOATS, DataType, Dim
 from acl.fusion import Operation
 from acl.graph import (
     BOOL,
@@ -29,6 +29,7 @@ from acl.graph import (
 
 def compare(name: str, x: Value, y: Value) -> Node:
     """`name` is equal, not_equal, less or less_equal."""
+    x, y = (converted(each, DataType.INT64) if isinstance(each, Dim) else each for each in (x, y))
     if not isinstance(x, Node) and not isinstance(y, Node):
         x = converted(x, common_type(x))
     if not isinstance(y, Node):

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from acl.core import InvalidArgumentError, ceil_div, integers
+from acl.core import InvalidArgumentError, ceil_div, extents, integers
 from acl.graph import Node, Window
+from acl.ops._comparisons import greater
 
 Pair: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = int | str | Sequence[int] | Sequence[Sequence[int]]
@@ -13,7 +14,7 @@ _MOST = 1 << 28  # so that kernels can work out places in `int`
 
 
 def pair(name: str, value: Any) -> tuple[int, int]:
-    values = integers(name, value)
+    values = extents(name, value)
     if len(values) not in (1, 2) or not all(0 < each <= _MOST for each in values):
         raise InvalidArgumentError(
             f"{name} must be one integer from 1 to 2^28, or two as (y, x); not {value}"
@@ -25,7 +26,10 @@ def window_of(
     x: Node, taps: Pair, stride: Pair, padding: Padding, dilation: Pair, ceil_mode: bool = False
 ) -> tuple[Window, list[tuple[int, int]]]:
     """The window over NHWC images, and its padding as (before, after) for y and for x."""
-    taps, stride, dilation = pair("the window", taps), pair("stride", stride), pair("dilation", dilation)
+    taps, stride, dilation = (
+        pair(name, integers(name, each))
+        for name, each in (("the window", taps), ("stride", stride), ("dilation", dilation))
+    )
     image = pair("the image", x.shape[1:3])
     spans = [(count - 1) * gap + 1 for count, gap in zip(taps, dilation, strict=True)]
     pads, result = _padding(padding, image, spans, stride), []
@@ -45,14 +49,14 @@ def _padding(
 ) -> list[tuple[int, int]]:
     if isinstance(given, str) and given in ("same", "valid"):
         totals = [
-            max(0, (ceil_div(n, s) - 1) * s + span - n)
+            greater(0, (ceil_div(n, s) - 1) * s + span - n)
             for n, span, s in zip(image, spans, stride, strict=True)
         ]
         return [(total // 2, total - total // 2) if given == "same" else (0, 0) for total in totals]
     axes = given if isinstance(given, list | tuple) else (given, given)
-    pads = [] if isinstance(given, str) else [integers("padding", each) for each in axes]
+    pads = [] if isinstance(given, str) else [extents("padding", each) for each in axes]
     if len(pads) != 2 or not all(
-        len(each) in (1, 2) and 0 <= min(each) <= max(each) <= _MOST for each in pads
+        len(each) in (1, 2) and all(0 <= pad <= _MOST for pad in each) for each in pads
     ):
         raise InvalidArgumentError(
             f"padding is {given!r}; expected 'same', 'valid', or sizes from 0 to 2^28: "

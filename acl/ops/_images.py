@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 
-from acl.core import InvalidArgumentError, flag, real
+from acl.core import InvalidArgumentError, flag, present, real, require_equal
 from acl.fusion import Operation
 from acl.graph import Resample, Slide, Tensor, Window, choice, floating, tensor
 from acl.ops import _reductions
@@ -20,7 +20,7 @@ def _require_pixels(window: Window) -> None:
         last = first + (window.result[axis] - 1) * window.stride[axis]
         extent, step, gap = window.image[axis], window.stride[axis], window.dilation[axis]
         # Taps that lie further apart than the image is long can step over it.
-        corners = range(first, min(0, last + 1), step)[: gap // math.gcd(gap, step) * (gap > extent)]
+        corners = range(first, min(0, last + 1), step)[: gap // math.gcd(gap, step)] if gap > extent else ()
         misses = first + (window.taps[axis] - 1) * gap < 0 or last >= extent
         if misses or any(corner % gap >= extent for corner in corners):
             raise InvalidArgumentError("a window lies wholly in the padding; pad less, or use pad() first")
@@ -101,13 +101,16 @@ def resize(
     if (size is None) == (scale is None):
         raise InvalidArgumentError("give either size or scale")
     if scale is None:
-        scales = [Fraction(new, old) for new, old in zip(pair("size", size), image, strict=True)]
+        scales = [_ratio(new, old) for new, old in zip(pair("size", size), image, strict=True)]
     else:
         given = list(scale) if isinstance(scale, list | tuple) else [scale, scale]
         if len(given) != 2 or not all(0 < real("scale", each) < 1e9 for each in given):
             raise InvalidArgumentError(f"scale must be one positive number, or two as (y, x); not {scale}")
         scales = [Fraction(float(each)).limit_denominator(1 << 16) for each in given]  # type: ignore[arg-type]
-    result = pair("the result", [math.floor(old * each) for old, each in zip(image, scales, strict=True)])
+    result = pair(
+        "the result",
+        [old * each.numerator // each.denominator for old, each in zip(image, scales, strict=True)],
+    )
     maps = tuple(
         _map(old, each, coordinates, rounding if mode == "nearest" else "floor")
         for old, each in zip(image, scales, strict=True)
@@ -115,12 +118,19 @@ def resize(
     return Resample((x.shape[0], *result, x.shape[3]), x.dtype, (x,), linear=mode == "bilinear", maps=maps)
 
 
+def _ratio(new: int, old: int) -> Fraction:
+    """Of Dims, it holds for all the sizes that have this ratio."""
+    ratio = Fraction(present(new), present(old))
+    require_equal(new * ratio.denominator, old * ratio.numerator)
+    return ratio
+
+
 def _map(old: int, scale: Fraction, coordinates: str, rounding: str) -> tuple[int, int, int]:
     step, shift = 1 / scale, Fraction(0)
     if coordinates == "half_pixel":
         shift = (step - 1) / 2
     elif coordinates == "align_corners":
-        new = math.floor(old * scale)
+        new = math.floor((old := int(old)) * scale)
         step = Fraction(old - 1, new - 1) if new > 1 else Fraction(0)
     divisor = 2 * math.lcm(step.denominator, shift.denominator)
     extra = {"floor": 0, "ceil": divisor - 1, "half_up": divisor // 2, "half_down": divisor // 2 - 1}[

@@ -2,14 +2,16 @@
 
 import builtins
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from acl.core import (
     FLOATS,
     ArgumentTypeError,
     InvalidArgumentError,
+    Span,
     TensorDescriptor,
     TensorIndexError,
+    extents,
     integer,
     integers,
     views,
@@ -47,7 +49,7 @@ def _dense(x: Node) -> TensorDescriptor:
 @Operation
 def reshape(x: Tensor, shape: int | Sequence[int]) -> Tensor:
     """The same elements in another shape. One extent may be -1."""
-    return reshaped(x, views.reshape(_dense(x), integers("shape", shape)).shape)
+    return reshaped(x, views.reshape(_dense(x), extents("shape", shape)).shape)
 
 
 @Operation
@@ -67,15 +69,48 @@ def broadcast_to(x: Tensor, shape: int | Sequence[int]) -> Tensor:
 
 @Operation
 def index(x: Tensor, key: Any) -> Tensor:
-    """x[key], for integers, slices, None and `...`; or for one tensor of indices, along the first axis."""
-    if isinstance(key, Node):
-        return gather.define(x, key)
+    """x[key], for integers, slices, None, `...` and at most one tensor of indices."""
+    if (found := indexed_axis(tensor("x", x).shape, key)) is not None:
+        picked = gather.define(index.define(x, found.key), found.indices, found.axis)
+        return permuted(picked, found.order(len(picked.shape)))
     shape = views.index(_dense(x), key)[0].shape
-    picks = [each for each in views.picks(x.shape, key) if each is not None]
-    ranges = [each if isinstance(each, range) else range(each, each + 1) for each in picks]
-    steps = tuple(each.step if len(each) > 1 else 1 for each in ranges)
-    view = Slice(x.shape, tuple(map(len, ranges)), tuple(each.start for each in ranges), steps)
+    spans = [
+        each if isinstance(each, Span) else Span(each, 1)
+        for each in views.picks(x.shape, key)
+        if each is not None
+    ]
+    steps = tuple(each.step if each.length > 1 else 1 for each in spans)
+    view = Slice(x.shape, tuple(each.length for each in spans), tuple(each.start for each in spans), steps)
     return reshaped(viewed(x, view), shape)
+
+
+class IndexedAxis(NamedTuple):
+    """A key with a tensor in it, as a view by `key`, of whose axis `axis` the tensor picks."""
+
+    key: tuple[Any, ...]
+    indices: Node
+    axis: int
+    leads: bool  # NumPy puts the tensor's axes first if a slice parts it from an integer
+
+    def order(self, rank: int) -> list[int]:
+        own = range(self.axis, self.axis + len(self.indices.shape)) if self.leads else ()
+        return [*own, *(axis for axis in range(rank) if axis not in own)]
+
+
+def indexed_axis(shape: tuple[int, ...], key: Any) -> IndexedAxis | None:
+    items = list(key) if isinstance(key, tuple) else [key]
+    places = [place for place, item in enumerate(items) if isinstance(item, Node)]
+    if not places:
+        return None
+    if len(places) > 1:
+        raise TensorIndexError("an index can have only one tensor")
+    indices, items[places[0]] = items[places[0]], builtins.slice(None)
+    picks = views.picks(shape, tuple(items))
+    after_dots = any(item is Ellipsis for item in items[: places[0]])
+    place = places[0] + (len(picks) - len(items) if after_dots else 0)
+    axis = sum(each is None or isinstance(each, Span) for each in picks[:place])
+    chosen = [at for at, item in enumerate(items) if at == places[0] or hasattr(item, "__index__")]
+    return IndexedAxis(tuple(items), indices, axis, chosen[-1] - chosen[0] >= len(chosen))
 
 
 @Operation
@@ -87,7 +122,7 @@ def slice(
     steps: Sequence[int] | None = None,
 ) -> Tensor:
     """x[start:end:step] along each of `axes`, which are the first ones if not given."""
-    starts, ends = integers("starts", starts), integers("ends", ends)
+    starts, ends = extents("starts", starts), extents("ends", ends)
     axes = range(len(starts)) if axes is None else integers("axes", axes)
     steps = [1] * len(starts) if steps is None else integers("steps", steps)
     key = [builtins.slice(None)] * len(tensor("x", x).shape)
@@ -129,14 +164,14 @@ def pad(x: Tensor, widths: int | Sequence[Sequence[int]], value: float = 0, mode
     """x with (before, after) more elements on each axis. `mode` is constant, edge, reflect or wrap."""
     rank = len(tensor("x", x).shape)
     if isinstance(widths, list | tuple) and not any(hasattr(each, "__index__") for each in widths):
-        pairs = [integers("widths", each) for each in widths]
+        pairs = [extents("widths", each) for each in widths]
     else:
         pairs = [
             integers("widths", widths)
             if isinstance(widths, list | tuple)
             else (integer("widths", widths),) * 2
         ] * rank
-    if len(pairs) != rank or any(len(pair) != 2 or min(pair) < 0 for pair in pairs):
+    if len(pairs) != rank or any(len(pair) != 2 or any(each < 0 for each in pair) for pair in pairs):
         raise InvalidArgumentError(
             f"widths must be {rank} pairs (before, after), none negative; not {widths}"
         )

@@ -1,22 +1,17 @@
 """Matrix products and convolutions."""
 
-import math
 from dataclasses import replace
 
 from acl.core import (
     ArgumentTypeError,
     InvalidArgumentError,
-    TensorDescriptor,
-    UnsupportedConfigError,
     integer,
 )
 from acl.fusion import Operation
 from acl.graph import (
     F32,
-    MAX_EXTENT,
     Node,
     Product,
-    ProductShape,
     Slide,
     Tensor,
     apply,
@@ -24,6 +19,8 @@ from acl.graph import (
     floating,
     full,
     permuted,
+    product,
+    require_extents,
     reshaped,
     spread,
     tensor,
@@ -34,15 +31,8 @@ from acl.ops._geometry import Padding, Pair, window_of
 @Operation
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """a @ b, with NumPy's rules for batches and vectors."""
-    shape = ProductShape.of(
-        *(TensorDescriptor(tensor(name, x).shape, x.dtype) for name, x in (("a", a), ("b", b)))
-    )
-    if not shape.k:
-        return full(shape.result, 0, a.dtype)
-    _require_extents(math.prod(shape.batch) * shape.m, shape.n, shape.k)
-    a = reshaped(a, (1, shape.k)) if shape.left_is_vector else a
-    b = reshaped(b, (shape.k, 1)) if shape.right_is_vector else b
-    return reshaped(Product((*shape.batch, shape.m, shape.n), a.dtype, (a, b)), shape.result)
+    result = product(tensor("a", a), tensor("b", b))
+    return result if a.shape[-1] else full(result.shape, 0, a.dtype)
 
 
 @Operation
@@ -79,7 +69,7 @@ def conv2d(
         )
     left = permuted(reshaped(x, (*x.shape[:3], groups, depth)), (3, 0, 1, 2, 4))
     pixels = images * window.result[0] * window.result[1]
-    _require_extents(pixels, filters, k)
+    require_extents(pixels, filters, k)
     product = Product(
         (groups, pixels, filters // groups), x.dtype, (left, right), window=replace(window, channels=depth)
     )
@@ -111,13 +101,6 @@ def depthwise_conv2d(
 def _require_images_and_weight(x: Node, weight: Node, rank: int) -> None:
     if floating("x", x, 4).dtype is not floating("weight", weight, rank).dtype:
         raise ArgumentTypeError("x and weight must have one type; convert one with astype()")
-
-
-def _require_extents(*extents: int) -> None:
-    if max(extents) > MAX_EXTENT:
-        raise UnsupportedConfigError(
-            f"the rows of all batches, the columns and the inner size are each limited to {MAX_EXTENT:,}"
-        )
 
 
 def _plus(y: Node, bias: Node | None) -> Node:

@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from acl.core import FLOATS, Axes, DataType, InvalidArgumentError, ceil_div, flag, real
+from acl.core import FLOATS, Axes, DataType, InvalidArgumentError, bounds, ceil_div, flag, is_multiple, real
 from acl.fusion import Operation
 from acl.graph import (
     F32,
@@ -52,7 +52,7 @@ def _reduce(kind: Kind, x: Node, axes: tuple[int, ...], longest: int = _LONGEST_
     if run < len(axes):
         return _reduce(kind, _reduce(kind, x, axes[-run:], longest), axes[:-run], longest)
     outer, inner = math.prod(x.shape[: axes[0]]), math.prod(x.shape[axes[-1] + 1 :])
-    part = next((size for size in range(_PART, 255, -16) if length % size == 0), _PART)
+    part = next((size for size in range(_PART, 255, -16) if is_multiple(length, size)), _PART)
     parts = ceil_div(length, part)
     widths = [(0, 0), (0, parts * part - length), (0, 0)]
     whole = pad.define(reshaped(x, (outer, length, inner)), widths, _neutral(kind, x.dtype))
@@ -69,7 +69,7 @@ def _neutral(kind: Kind, dtype: DataType) -> float:
 
 
 def _mean(x: Node, axes: tuple[int, ...], longest: int = _LONGEST_FUSED_ROW) -> Node:
-    return apply("divide", _reduce("sum", x, axes, longest), float(math.prod(x.shape[axis] for axis in axes)))
+    return apply("divide", _reduce("sum", x, axes, longest), math.prod(x.shape[axis] for axis in axes))
 
 
 def _result(reduced: Node, dtype: DataType, axes: tuple[int, ...], keepdims: bool) -> Node:
@@ -112,7 +112,7 @@ def _integer_mean(x: Node, axes: tuple[int, ...]) -> Node:
     whole, rest = (_reduce("sum", apply(name, x, count), axes, _LONGEST_ROW) for name in ("quotient", "fmod"))
     total = approximated(apply("add", apply("multiply", whole, count), rest))
     rough = apply("add", approximated(whole), apply("divide", approximated(rest), count))
-    total_fits = compare("less", apply("abs", rough), 2.0**62 / count)
+    total_fits = compare("less", apply("abs", rough), 2.0**62 / bounds(count)[1])
     return select(total_fits, apply("divide", total, count), rough)
 
 

@@ -1,4 +1,4 @@
-"""What `+=` and assignment compute. A write to a traced tensor makes a new node for all of its memory."""
+"""What `+=` and assignment compute."""
 
 import math
 from collections.abc import Sequence
@@ -6,18 +6,41 @@ from typing import Any
 
 import numpy as np
 
-from acl import ops
-from acl.core import FLOATS, ArgumentTypeError, DataType, InvalidArgumentError
-from acl.fusion import Operation
-from acl.graph import Broadcast, Node, Slice, Tensor, Value, full, inverse, reshaped, spread, unviewed, viewed
+from acl.core import FLOATS, ArgumentTypeError, DataType, InvalidArgumentError, UnsupportedConfigError
+from acl.fusion import Operation, fuse
+from acl.graph import (
+    BOOL,
+    Broadcast,
+    Elementwise,
+    Node,
+    Scatter,
+    Tensor,
+    Value,
+    Write,
+    apply,
+    approximated,
+    full,
+    permuted,
+    positions,
+    reshaped,
+    select,
+    spread,
+    unviewed,
+)
+from acl.ops import _arithmetic, _products
 from acl.ops._arithmetic import cast
-from acl.ops._movement import concat, index
+from acl.ops._comparisons import compare
+from acl.ops._movement import broadcast_to, gather, index, indexed_axis, reshape, transpose
+from acl.ops._reductions import max as greatest
+
+_VIEWS = {each.__name__: each for each in (broadcast_to, index, reshape, transpose)}
+_MOST_INDICES = 1 << 16
 
 
 @Operation
 def in_place(x: Tensor, name: str, y: Value) -> Tensor:
     """The operator of that name on x and y, in the type of x, if NumPy would store it there."""
-    result: Node = getattr(ops, name).define(x, y)
+    result: Node = getattr(_products if name == "matmul" else _arithmetic, name).define(x, y)
     if result.shape != x.shape:
         raise InvalidArgumentError(f"the result of {name} has the shape {result.shape}")
     if result.dtype is x.dtype:
@@ -32,53 +55,58 @@ def _kind(dtype: DataType) -> np.dtype[Any]:
 
 
 @Operation
-def assign(x: Tensor, views: Sequence[tuple[str, tuple[Any, ...]]], value: Value) -> Tensor:
-    """x, with the value in the part of it that these view operators and their arguments lead to."""
+def assign(x: Tensor, path: Sequence[tuple[str, tuple[Any, ...]]], key: Any, value: Value) -> Tensor:
+    """x after `part[key] = value`, where these view operators and their arguments lead from x to the part."""
     part = Node(x.shape, x.dtype)
-    for name, arguments in views:
-        part = getattr(ops, name).define(part, *arguments)
-    if not part.size:
-        return x
-    if isinstance(value, Node):
-        extra = max(0, len(value.shape) - len(part.shape))  # as in NumPy, leading axes of 1 are dropped
-        value = reshaped(value, value.shape[extra:]) if math.prod(value.shape[:extra]) == 1 else value
-        value = spread(value if value.dtype is x.dtype else cast.define(value, x.dtype), part.shape)
+    for name, arguments in path:
+        part = _VIEWS[name].define(part, *arguments)
+    found, before = indexed_axis(part.shape, key), _own(x, None)
+    part = index.define(part, key if found is None else found.key)
+    region = unviewed(part)[1]
+    if any(isinstance(view, Broadcast) for view in region) and part.size:
+        raise InvalidArgumentError("cannot write a broadcast view, whose elements share memory")
+    if found is None:
+        stored = _own(_fitted(value, part.shape, x.dtype), x)
     else:
-        value = full(part.shape, value, x.dtype)
-
-    chain, sources = unviewed(part)[1], [x]
-    for view in chain[:-1]:
-        sources.append(viewed(sources[-1], view))
-    for view, source in zip(reversed(chain), reversed(sources), strict=False):
-        if isinstance(view, Broadcast):
-            raise InvalidArgumentError("cannot write a broadcast view, whose elements share memory")
-        value = (
-            _inserted(source, view, value) if isinstance(view, Slice) else viewed(value, *inverse((view,)))
-        )
-    return value
+        shape = gather.define(part, found.indices, found.axis).shape
+        order = found.order(len(shape))
+        value = _fitted(value, tuple(shape[axis] for axis in order), x.dtype)
+        value, indices = permuted(value, [*map(order.index, range(len(order)))]), _own(found.indices, None)
+        inputs = _own(value, None), indices, _is_last(indices, part.shape[found.axis])
+        stored = Scatter(shape, x.dtype, inputs, axis=found.axis, extent=part.shape[found.axis])
+    return Write(x.shape, x.dtype, (before, stored), region=region) if stored.size else x
 
 
-def _inserted(x: Node, view: Slice, value: Node, axis: int = 0) -> Node:
-    """x with the value in the slice. Its axes before `axis` are already cut to the slice."""
-    if axis == len(x.shape):
-        return value
-    start, count, step = view.starts[axis], view.shape[axis], view.steps[axis]
-    picked = range(start, start + count * step, step)
-    key = slice(start, None if picked.stop < 0 else picked.stop, step)
-    value = _inserted(index.define(x, (*[slice(None)] * axis, key)), view, value, axis + 1)
-    if picked == range(x.shape[axis]):
-        return value
+@fuse
+def scatter(x: Any, key: Any, value: Any) -> None:
+    x[key] = value
 
-    outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
-    old, new = reshaped(x, (outer, x.shape[axis], inner)), reshaped(value, (outer, count, inner))
-    if step < 0:
-        picked, new = picked[::-1], index.define(new, np.s_[:, ::-1])
-    first, last, step = picked[0], picked[-1], abs(step)
-    if step > 1:  # each new element but the last heads a run of old ones
-        runs = reshaped(index.define(old, np.s_[:, first:last]), (outer, count - 1, step, inner))
-        runs = concat.define([index.define(new, np.s_[:, :-1, None]), index.define(runs, np.s_[:, :, 1:])], 2)
-        new = concat.define(
-            [reshaped(runs, (outer, last - first, inner)), index.define(new, np.s_[:, -1:])], 1
-        )
-    parts = [index.define(old, np.s_[:, :first]), new, index.define(old, np.s_[:, last + 1 :])]
-    return reshaped(concat.define(parts, 1), x.shape)
+
+scatter._is_ours = True
+
+
+def _own(node: Node, target: Node | None) -> Node:
+    """A node that only the write uses. It never reads the target directly, so that can be done first."""
+    if unviewed(node)[0] is target:
+        node = _own(node, None)
+    return Elementwise(node.shape, node.dtype, (node,), formula="copy")
+
+
+def _fitted(value: Value, shape: tuple[int, ...], dtype: DataType) -> Node:
+    if not isinstance(value, Node):
+        return full(shape, value, dtype)
+    extra = max(0, len(value.shape) - len(shape))  # as in NumPy, leading axes of 1 are dropped
+    value = reshaped(value, value.shape[extra:]) if math.prod(value.shape[:extra]) == 1 else value
+    return spread(value if value.dtype is dtype else cast.define(value, dtype), shape)
+
+
+def _is_last(indices: Node, extent: int) -> Node:
+    """As in NumPy, the last of equal indices wins. Finding those compares each with every other."""
+    if (count := indices.size) < 2:
+        return full(indices.shape, True, BOOL)
+    if count > _MOST_INDICES:
+        raise UnsupportedConfigError(f"a write takes at most {_MOST_INDICES:,} indices; write in pieces")
+    flat = approximated(reshaped(indices, (count,)), DataType.INT64)
+    flat, places = select(compare("less", flat, 0), apply("add", flat, extent), flat), positions(count)
+    equal = compare("equal", reshaped(flat, (count, 1)), flat)
+    return reshaped(compare("equal", greatest.define(select(equal, places, 0), 1), places), indices.shape)

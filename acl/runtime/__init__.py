@@ -4,22 +4,25 @@ from acl.runtime import _exchange as exchange
 from acl.runtime import _process as process
 from acl.runtime import _transfer as transfer
 from acl.runtime._api import driver, failure
-from acl.runtime._cache import MAX_BYTES, DiskCache, digest, write_by_rename
+from acl.runtime._cache import MAX_BYTES, DiskCache, digest
 from acl.runtime._choice import open_engine
 from acl.runtime._compile import CompileContext, PathLike
+from acl.runtime._constants import Held, as_held, run_step
 from acl.runtime._context import ClContext, Context, CpuContext
 from acl.runtime._drivers import HOW_TO_GET_A_DRIVER, Device, DeviceLike, devices
 from acl.runtime._engine import Engine, Settings
 from acl.runtime._host import address_of, allocate_bytes, as_array
-from acl.runtime._limits import ArgumentLimitError, build_program, fitted
 from acl.runtime._options import BuildOptions
 from acl.runtime._pinned import pinned_bytes
-from acl.runtime._plan import Binding, Plan
+from acl.runtime._plan import Binding, Plan, with_headroom
 from acl.runtime._process import ending_with_python
+from acl.runtime._program import MAX_PLANS, Program, Shapes, plan_ahead
 from acl.runtime._queue import ClQueue, stream_of
-from acl.runtime._runner import Runner, copier, open_checks, require_distinct_elements
+from acl.runtime._runner import RecipeRunner, Runner, copier, open_checks
 from acl.runtime._status import Check, Failure
 from acl.runtime._storage import Body, Storage, next_serial
 from acl.runtime._stream import Stream
 from acl.runtime._tensor import ClTensor, body_of
 from acl.runtime._transfer import host_view, numbers
+from acl.runtime._tuned import recall, tuned_files
+from acl.runtime._variant import Variant, Work

@@ -67,7 +67,7 @@ class DriverKernel:
     _handle = None
 
     def __init__(self, program: cl.Program, name: str) -> None:
-        self.name = name
+        self.name, self.items = name, c_size_t()
         create, code = _function("clCreateKernel"), c_int()
         create.restype = c_void_p
         handle = create(c_void_p(program.int_ptr), name.encode(), byref(code))
@@ -96,9 +96,9 @@ class DriverKernel:
             raise failure(f"describe the kernel {self.name}", code)
         return limit.value
 
-    def launcher(self, queue: cl.CommandQueue, work_groups: int, size: int) -> Callable[[], int]:
-        """A call that enqueues the kernel and returns the driver's code. Keep the kernel and queue alive."""
-        ranges = byref(c_size_t(work_groups * size)), byref(c_size_t(size))
+    def launcher(self, queue: cl.CommandQueue, size: int) -> Callable[[], int]:
+        """A call that enqueues `items` and returns the driver's code. Keep the kernel and queue alive."""
+        ranges = byref(self.items), byref(c_size_t(size))
         enqueue = _function("clEnqueueNDRangeKernel", ctypes.CDLL)  # a full queue makes it wait
         return partial(enqueue, _pointer(queue.int_ptr), self._handle, 1, None, *ranges, 0, None, None)
 

@@ -24,6 +24,7 @@ from acl.core import (
     instance,
     integer,
     member,
+    require_fixed,
 )
 from acl.runtime import _exchange, _process, _transfer
 from acl.runtime._compile import CompileContext
@@ -114,6 +115,7 @@ class Context(IContext):
         """A tensor with undefined contents. Its element 0 lies at least `offset` bytes into its memory."""
         self._open_engine()
         instance("descriptor", descriptor, TensorDescriptor, "acl.TensorDescriptor(shape, dtype) makes one")
+        require_fixed(descriptor)
         itemsize, offset = descriptor.dtype.itemsize, integer("offset", offset)
         if offset < 0 or offset % itemsize:
             raise InvalidArgumentError(
@@ -164,7 +166,7 @@ class Context(IContext):
         self, buffer: cl.MemoryObjectHolder, descriptor: TensorDescriptor, offset: int = 0
     ) -> ClTensor:
         """A tensor over a pyopencl buffer, with element 0 `offset` bytes in. Finish your work on it first."""
-        instance("descriptor", descriptor, TensorDescriptor)
+        require_fixed(instance("descriptor", descriptor, TensorDescriptor))
         engine = self._open_engine()
         return ClTensor(self, _exchange.import_buffer(engine, buffer, descriptor, integer("offset", offset)))
 

@@ -13,6 +13,7 @@ import mlgo
 from acl.core import (
     AclError,
     Allocator,
+    DataType,
     ExecutionMode,
     ShapeObserver,
     Target,
@@ -77,6 +78,8 @@ class Engine:
         self.imported_buffers: WeakValueDictionary[int, Storage] = WeakValueDictionary()
         self.shape_observers = list(settings.shape_observers)
         self.unsaved_tuning: dict[str, Any] = {}  # where the cache folder cannot be written
+        self.unbuildable: dict[str, AclError] = {}  # by source
+        self.trials: dict[tuple[str, DataType], str | None] = {}  # why a family failed its trial in a type
         self._services: dict[Callable[[Engine], Any], Any] = {}
         _process.engines.add(self)
 

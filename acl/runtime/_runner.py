@@ -1,40 +1,133 @@
 """Runner: the one path by which work reaches a queue."""
 
+from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 from acl.codegen import Operand
+from acl.compiler import ArgumentLimitError, fitted, require_fit
 from acl.core import (
     DeviceInfo,
     InvalidArgumentError,
     Layout,
+    Recent,
     Recipe,
+    Sizes,
     TensorDescriptor,
+    UnsupportedConfigError,
     may_overlap_itself,
 )
 from acl.kernels import copy
 from acl.runtime import _process
 from acl.runtime._engine import Engine
 from acl.runtime._host import allocate_bytes, as_array
-from acl.runtime._limits import fitted
 from acl.runtime._plan import Binding, Plan
 from acl.runtime._status import Check
-from acl.runtime._storage import Body
+from acl.runtime._storage import Body, Storage
 from acl.runtime._stream import Stream
 
-_MAX_PLANS = 256
-
+_MAX_JOBS = 256
 
 Generator = Callable[[Mapping[str, Layout], DeviceInfo], Recipe]
 
 
-class Runner:
-    """Runs some work on any tensors: a plan for each set of layouts, built when first met.
+@dataclass(eq=False)
+class Job:
+    """What a run does with tensors of certain layouts. The last `written` of the plan's are written.
 
-    `generate` raises if it does not take the layouts. `in_place` names the inputs of which each element
-    is read only by the work item that writes that same element of the output.
+    `gather` gives the plan's tensors from the caller's, if they differ. `in_place` has the positions of the
+    inputs of which each element is read only by the work item that writes that same element of the output.
+    The first `updated` of the written tensors are read too, or only partly written.
     """
+
+    plan: Plan
+    written: int
+    sizes: Sizes = ()
+    gather: Callable[[Stream, Sequence[Body]], Sequence[Body]] | None = None
+    resident: Sequence[Body] = ()
+    in_place: Collection[int] = ()
+    updated: int = 0
+
+
+class Runner(ABC):
+    """Runs some work on any tensors, with a job for each set of layouts. `names` are for errors."""
+
+    def __init__(self, engine: Engine, names: Sequence[str]) -> None:
+        self.engine, self.names = engine, names
+        self._forget_jobs()
+
+    @abstractmethod
+    def _job(self, layouts: Sequence[Layout], stream: Stream) -> Job:
+        """Raises if the work does not take the layouts."""
+
+    def _forget_jobs(self) -> None:
+        self._jobs: Recent[object, Job] = Recent(_MAX_JOBS)
+        # The places, signatures, job, stream and binding of the latest run.
+        self._last: tuple[list[object], list[object], Job, Stream, Binding] | None = None
+
+    def run(self, stream: Stream, given: Sequence[Body], status: Storage | None = None) -> Binding:
+        """Enqueue the work on the inputs and then the outputs. `status` is for `Binding.enqueue`."""
+        if _process.forked:
+            _process.refuse_after_fork()
+        # This runs once for every operator call, so it makes few calls of its own.
+        engine, last, bodies = self.engine, self._last, given
+        places, signatures = [], []
+        for body in given:
+            places.append(body.place)
+            signatures.append(body.signature)
+        if last is not None and last[3] is stream and last[1] == signatures:
+            job = last[2]
+        else:
+            last, job = (
+                None,
+                self._jobs.get(key := (stream.tuning, *signatures)) or self._new_job(key, given, stream),
+            )
+        if job.gather is not None:
+            bodies = job.gather(stream, given)
+            places = [body.place for body in bodies]
+        moved = last is None or last[0] != places
+        if moved and (aliased := _aliased(job, bodies)):
+            return self._run_by_copy(stream, given, aliased)
+        with engine.lock:
+            if last is not None and last is self._last:
+                binding = last[4]
+            else:
+                self._last = None
+                binding, moved = _bound(job, stream), True
+            if moved:
+                self._last = None
+                binding.bind(bodies)
+                self._last = places, signatures, job, stream, binding
+            wait = _enqueue(stream, job, bodies, binding, status)
+        stream.credit -= len(job.plan.programs)
+        if wait or engine.blocking:
+            stream.finish()
+            for body in bodies[len(bodies) - job.written :] if status is None else ():
+                body.storage.verify()
+        elif stream.credit < 0:
+            stream.pace()
+        return binding
+
+    def _new_job(self, key: object, bodies: Sequence[Body], stream: Stream) -> Job:
+        for name, body in zip(self.names, bodies, strict=True):
+            if body.place is None:
+                body.require_memory(name)
+        job = self._job([Layout(body.descriptor, body.alignment) for body in bodies], stream)
+        return self._jobs.put(key, job)
+
+    def _run_by_copy(self, stream: Stream, bodies: Sequence[Body], aliased: Collection[int]) -> Binding:
+        """Some outputs overlap inputs, so compute them elsewhere first."""
+        spares = {len(bodies) + place: self.engine.body(bodies[place].descriptor) for place in aliased}
+        binding = self.run(stream, [spares.get(position, body) for position, body in enumerate(bodies)])
+        for position, spare in spares.items():
+            self.engine.service(copier).run(stream, (spare, bodies[position]))
+        return binding
+
+
+class RecipeRunner(Runner):
+    """For work that is no graph. `generate` raises if it does not take the layouts."""
 
     def __init__(
         self,
@@ -42,130 +135,102 @@ class Runner:
         inputs: Sequence[str],
         outputs: Sequence[str],
         generate: Generator,
-        in_place: Collection[str] = (),
+        in_place: bool = False,
     ) -> None:
-        self.engine = engine
-        self.names = (*inputs, *outputs)
-        self._inputs = len(inputs)
-        self._outputs = range(len(inputs), len(self.names))
-        self._generate = generate
-        self._in_place = [name in in_place for name in self.names]
-        self._plans: dict[object, Plan] = {}
-        # The places, signatures, plan, stream and binding of the latest run.
-        self._last: tuple[list[object], list[object], Plan, Stream, Binding] | None = None
+        super().__init__(engine, (*inputs, *outputs))
+        self._inputs, self._generate, self._in_place = len(inputs), generate, in_place
 
-    def plan(self, layouts: Sequence[Layout]) -> Plan:
-        key = tuple([(layout.descriptor._key, layout.alignment) for layout in layouts])
-        plan = self._plans.get(key)
-        if plan is None:
-            named = dict(zip(self.names, layouts, strict=True))
-            for name in self.names[self._inputs :]:
-                require_distinct_elements(name, named[name].descriptor)
-            engine = self.engine
-            plan = fitted(engine.info, lambda device: Plan(engine, self._generate(named, device), self.names))
-            if len(self._plans) >= _MAX_PLANS:
-                self._plans = {}
-            self._plans[key] = plan
-        return plan
+    def _job(self, layouts: Sequence[Layout], stream: Stream) -> Job:
+        engine, named = self.engine, dict(zip(self.names, layouts, strict=True))
+        for name in self.names[self._inputs :]:
+            require_distinct_elements(name, named[name].descriptor)
 
-    def run(self, stream: Stream, bodies: Sequence[Body]) -> None:
-        """Enqueue the work on the inputs and then the outputs in `bodies`."""
-        if _process.forked:
-            _process.refuse_after_fork()
-        # This runs once for every operator call, so it makes few calls of its own.
-        engine, last = self.engine, self._last
-        places, signatures = [], []
-        for body in bodies:
-            places.append(body.place)
-            signatures.append(body.signature)
-        if last is not None and last[1] == signatures:
-            plan, moved = last[2], last[0] != places
-        else:
-            plan, moved = self._plans.get(tuple(signatures)) or self._new_plan(bodies), True
-        if moved and (aliased := self._aliased(bodies)):
-            return self._run_by_copy(stream, bodies, aliased)
-        with engine.lock:
-            if last is not None and last is self._last and last[2] is plan and last[3] is stream:
-                binding = last[4]
-            else:
-                binding, moved = plan.binding(stream), True
-            if moved:
-                self._last = None
-                binding.bind(bodies)
-                self._last = places, signatures, plan, stream, binding
-            wait = self._enqueue(stream, bodies, binding)
-        stream.credit -= len(plan.programs)
-        if wait or engine.blocking:
-            stream.finish()
-            for position in self._outputs:
-                bodies[position].storage.verify()
-        elif stream.credit < 0:
-            stream.pace()
-        return None
+        def build(device: DeviceInfo) -> Plan:
+            recipe = self._generate(named, device)
+            for launch in recipe.launches:
+                try:
+                    require_fit(launch, device, engine.unbuildable)
+                except ArgumentLimitError as error:
+                    raise UnsupportedConfigError(str(error)) from None
+            return Plan(engine, recipe, self.names)
 
-    def _new_plan(self, bodies: Sequence[Body]) -> Plan:
-        for name, body in zip(self.names, bodies, strict=True):
-            body.require_memory(name)
-        return self.plan([Layout(body.descriptor, body.alignment) for body in bodies])
+        in_place = range(self._inputs if self._in_place else 0)
+        return Job(fitted(engine.info, build), len(layouts) - self._inputs, in_place=in_place)
 
-    def _aliased(self, bodies: Sequence[Body]) -> set[int]:
-        """The outputs that would overwrite an input while it is needed. No two outputs may overlap."""
-        spans = []
-        for position in self._outputs:
-            if (body := bodies[position]).low < body.high:
-                spans.append((body.high, body.low, position))
-        if len(spans) > 1:
-            spans.sort()
-            for (high, _, one), (_, low, other) in pairwise(spans):
-                if low < high:
-                    first, second = sorted((one, other))
-                    raise InvalidArgumentError(
-                        f"{self.names[first]} and {self.names[second]} overlap or interleave in memory"
-                    )
-        aliased = set()
-        for index in range(self._inputs):
-            body = bodies[index]
-            at = bisect_left(spans, (body.low + 1,))  # the first output that ends after this input starts
-            while at < len(spans) and spans[at][1] < body.high and body.low < body.high:
-                position = spans[at][2]
-                if not (self._in_place[index] and body.place == bodies[position].place):
-                    aliased.add(position)
-                at += 1
-        return aliased
 
-    def _run_by_copy(self, stream: Stream, bodies: Sequence[Body], aliased: Collection[int]) -> None:
-        """Some outputs overlap inputs, so compute them elsewhere first."""
-        spares = {position: self.engine.body(bodies[position].descriptor) for position in aliased}
-        self.run(stream, [spares.get(position, body) for position, body in enumerate(bodies)])
-        for position, spare in spares.items():
-            self.engine.service(copier).run(stream, (spare, bodies[position]))
+def _bound(job: Job, stream: Stream) -> Binding:
+    """The binding, with all but the run's own tensors. Call it under the engine's lock."""
+    binding = job.plan.binding(stream)
+    binding.resize(job.sizes)
+    if job.resident and binding.resident is not job.resident:
+        for body in job.resident:
+            body.storage.usage.read(stream)
+        binding.bind(job.resident, len(job.plan.tensors) - len(job.resident))
+        binding.resident = job.resident
+    return binding
 
-    def _enqueue(self, stream: Stream, bodies: Sequence[Body], binding: Binding) -> bool:
-        """Returns whether the host can see one of the tensors, and so must wait for the work."""
-        for position in self._outputs:
-            storage = bodies[position].storage
-            if storage.read_only:
-                raise InvalidArgumentError(f"{self.names[position]} is read-only")
-            storage.version += 1
-            storage.usage.write(stream)
-        watched = doubted = False
-        for body in bodies:
-            storage = body.storage
-            if stream not in storage.usage.streams:
-                storage.usage.read(stream)
-            if storage.maps or storage.mirror is not None:
-                watched = True
-                push(stream, body)
-            if storage.check is not None:
-                doubted = True
-        check = binding.enqueue(open_checks(bodies, self._inputs) if doubted else ())
-        if check is not None or doubted:
-            for position in self._outputs:
-                bodies[position].storage.check = check
-        if watched:
-            for body in bodies[self._inputs :]:
-                pull(stream, body)
-        return watched
+
+def _aliased(job: Job, bodies: Sequence[Body]) -> set[int]:
+    """Counted from the end, the outputs that would overwrite an input while it is needed. No two may overlap."""
+    spans, inputs, names = [], len(bodies) - job.written, job.plan.tensors
+    for position in range(inputs, len(bodies)):
+        if (body := bodies[position]).low < body.high:
+            spans.append((body.high, body.low, position))
+    if len(spans) > 1:
+        spans.sort()
+        for (high, _, one), (_, low, other) in pairwise(spans):
+            if low < high:
+                first, second = sorted((one, other))
+                raise InvalidArgumentError(
+                    f"{names[first]} and {names[second]} overlap or interleave in memory"
+                )
+    aliased = set()
+    for index in range(inputs):
+        body = bodies[index]
+        at = bisect_left(spans, (body.low + 1,))  # the first output that ends after this input starts
+        while at < len(spans) and spans[at][1] < body.high and body.low < body.high:
+            position = spans[at][2]
+            if position < inputs + job.updated:
+                raise InvalidArgumentError(
+                    f"{names[position]} is written, and shares memory with {names[index]}; "
+                    "pass one tensor, and take the views from it"
+                )
+            if not (index in job.in_place and body.place == bodies[position].place):
+                aliased.add(position - len(bodies))
+            at += 1
+    return aliased
+
+
+def _enqueue(
+    stream: Stream, job: Job, bodies: Sequence[Body], binding: Binding, status: Storage | None
+) -> bool:
+    """Returns whether the host can see one of the tensors, and so must wait for the work."""
+    inputs = len(bodies) - job.written
+    outputs = bodies[inputs:]
+    for body in outputs:
+        storage = body.storage
+        if storage.read_only:
+            raise InvalidArgumentError(f"{job.plan.tensors[inputs + outputs.index(body)]} is read-only")
+        storage.version += 1
+        storage.usage.write(stream)
+    watched = doubted = False
+    for body in bodies:
+        storage = body.storage
+        if stream not in storage.usage.streams:
+            storage.usage.read(stream)
+        if storage.maps or storage.mirror is not None:
+            watched = True
+            push(stream, body)
+        if storage.check is not None:
+            doubted = True
+    check = binding.enqueue(open_checks(bodies, inputs) if doubted else (), status)
+    if check is not None or doubted:
+        for body in outputs:
+            body.storage.check = check
+    if watched:
+        for body in outputs:
+            pull(stream, body)
+    return watched
 
 
 def open_checks(bodies: Sequence[Body], read: int) -> list[Check]:
@@ -216,4 +281,4 @@ def copier(engine: Engine) -> Runner:
         shape = layouts["destination"].descriptor.shape
         return Recipe(() if 0 in shape else (copy(shape, source, destination, device),))
 
-    return Runner(engine, ["source"], ["destination"], generate, in_place=["source"])
+    return RecipeRunner(engine, ["source"], ["destination"], generate, in_place=True)

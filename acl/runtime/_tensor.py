@@ -10,6 +10,7 @@ from acl.core import (
     ArgumentTypeError,
     Array,
     DataTypeLike,
+    Dim,
     ExchangeError,
     InvalidArgumentError,
     InvalidStateError,
@@ -17,7 +18,9 @@ from acl.core import (
     TensorDescriptor,
     TensorSyntax,
     byte_range,
+    has_tensor,
     integers,
+    mapped,
     refuse_in_trace,
     tracing,
     views,
@@ -127,7 +130,7 @@ class ClTensor(TensorSyntax, ITensor):
     def __getitem__(self, key: Any) -> "ClTensor":
         if (trace := tracing.get()) is not None:
             return trace.capture(self)[key]  # type: ignore[no-any-return]
-        if isinstance(key, TensorSyntax):
+        if has_tensor(key):
             return self._apply("index", self, key)
         return self._view(*views.index(self._descriptor, key))
 
@@ -172,8 +175,13 @@ class ClTensor(TensorSyntax, ITensor):
         """Overwrite elements from a tensor, an array or a number, with broadcasting and casting."""
         body, engine = self._memory(), self._engine
         trace = tracing.get()
-        if trace is not None and (isinstance(value, TensorSyntax) or not trace.is_private(body)):
+        if trace is not None and (
+            isinstance(value, TensorSyntax | Dim) or has_tensor(key) or not trace.is_private(body)
+        ):
             trace.capture(self)[key] = value
+            return
+        if has_tensor(key):
+            self.context._arithmetic.scatter(self, *mapped((key, self._operand(value)), self._apart))
             return
         descriptor, moved = views.index(self._descriptor, key)
         target = Body(descriptor, body.storage, body.offset + moved)
@@ -266,6 +274,17 @@ class ClTensor(TensorSyntax, ITensor):
             trace.capture(self)._update(name, other)
         else:
             self.context._arithmetic.in_place(name, self, other, out=self)
+
+    def _operand(self, value: Any) -> "ClTensor":
+        return value if isinstance(value, ClTensor) else self.context.tensor(value, self.dtype)
+
+    def _apart(self, value: Any) -> Any:
+        """The value, or a copy of it if it is a view of this tensor's memory."""
+        return (
+            value.copy()
+            if isinstance(value, ClTensor) and value._memory().storage is self._body.storage
+            else value
+        )
 
     @property
     def _is_host_visible(self) -> bool:

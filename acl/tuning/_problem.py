@@ -18,8 +18,8 @@ from acl.core import (
     integer,
 )
 from acl.graph import MAX_EXTENT, ProductShape
+from acl.heuristics import features
 from acl.kernels import GemmProblem, lower
-from acl.operators import features
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 
 from acl import configs
 from acl.core import AclError, Array, DeviceInfo, lineage
+from acl.heuristics import built_in_configs, file_configs
 from acl.kernels import GemmConfig, objection, search_space
-from acl.operators import built_in_configs, file_configs
 from acl.tuning._cost_model import CostModel
 from acl.tuning._forest import Forest
 from acl.tuning._goal import Goal

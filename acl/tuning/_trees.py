@@ -8,8 +8,8 @@ import numpy as np
 
 import mlgo
 from acl.core import Array, data_type
+from acl.heuristics import BUILT_IN, file_configs
 from acl.kernels import objection
-from acl.operators import BUILT_IN, file_configs
 from acl.tuning._goal import UPSTREAM_FAMILIES, Goal
 from acl.tuning._neighbours import neighbours
 from acl.tuning._study import Study

@@ -9,8 +9,8 @@ import pytest
 import acl
 from acl import tuning
 from acl.cli._self_test import self_test
+from acl.heuristics._selection import built_in_configs
 from acl.kernels.gemm._registry import objection
-from acl.operators._selection import built_in_configs
 
 SMALL = {"is_cpu": False, "max_work_group_size": 256, "local_memory": 16 << 10, "sm_version": 0}
 

@@ -13,8 +13,8 @@ from reference import FLOATS, wide
 import acl
 from acl import ops
 from acl.compiler._grouping import group
+from acl.compiler._steps import Lowering
 from acl.fusion import GpuWorkloadContext
-from acl.fusion._steps import Lowering
 
 BOUNDS = {"float32": 2e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
 

@@ -173,7 +173,7 @@ def test_misuse_of_the_runtime(fresh):
     a, b = fresh.create_tensor(SQUARE), fresh.create_tensor(SQUARE)
     with pytest.raises(ValueError, match=f"no tensor in slot {y.id}"):
         runtime({x: a})
-    with pytest.raises(ValueError, match=r"tensor 1 is .*strides.* compiled for"):
+    with pytest.raises(ValueError, match=r"tensor 1 is .*strides.* configured for"):
         runtime({x: a.T, y: b})
     with pytest.raises(acl.InvalidStateError, match="tensor 1 has no memory"):
         runtime({x: fresh.create_tensor(SQUARE, allocate=False), y: b})

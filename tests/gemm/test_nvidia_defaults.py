@@ -4,8 +4,8 @@ import pytest
 
 import acl
 from acl import tuning
+from acl.heuristics._selection import built_in_configs
 from acl.kernels.gemm._registry import objection
-from acl.operators._selection import built_in_configs
 
 
 def card(name, sm_version, driver="580.1"):

@@ -8,8 +8,8 @@ import zlib
 
 import acl
 from acl import tuning
+from acl.heuristics._selection import built_in_configs, file_configs
 from acl.kernels.gemm._registry import FAMILIES, search_space
-from acl.operators._selection import built_in_configs, file_configs
 from acl.tuning._result import conclude
 from acl.tuning._search import Search
 

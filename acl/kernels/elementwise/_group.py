@@ -3,8 +3,31 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from acl.codegen import Sampler, SourceWriter
-from acl.core import DeviceInfo, Launch, dense_strides, element_strides, merge_axes
-from acl.graph import Chain, Elementwise, Group, Node, Permute, Reduce, Reshape, Scalar, Shape, Viewed, join
+from acl.core import (
+    DeviceInfo,
+    Launch,
+    bounds,
+    dense_strides,
+    element_strides,
+    is_multiple,
+    merge_axes,
+    present,
+)
+from acl.graph import (
+    Chain,
+    Elementwise,
+    Group,
+    Node,
+    Permute,
+    Positions,
+    Reduce,
+    Reshape,
+    Scalar,
+    Scatter,
+    Shape,
+    Viewed,
+    join,
+)
 from acl.kernels.elementwise._map import for_each_element
 from acl.kernels.fused import Emitter, Place, Tensors
 
@@ -14,12 +37,21 @@ CPU_SHORT = 4  # a CPU runs its vectors across lines no longer than this, even t
 def map_launch(group: Group, tensors: Tensors, device: DeviceInfo) -> Launch:
     shape = group.root.shape
     # Walk in the order of the result's memory.
-    home = tensors.homes[group.root].descriptor
-    order = Permute(shape, tuple(sorted(range(len(shape)), key=lambda axis: -abs(home.strides[axis]))))
+    strides = (
+        dense_strides(shape)
+        if isinstance(group.root, Scatter)
+        else tensors.homes[group.root].descriptor.strides
+    )
+    order = Permute(shape, tuple(sorted(range(len(shape)), key=lambda axis: -abs(present(strides[axis])))))
     stores = [(node, join(group.members[node], join((order,), ()))) for node in group.stored]
     space = merged(order.shape, strides_met(group, tensors, stores, stores))
     flatten = join((Reshape(order.shape, space),), ())
-    if device.is_cpu and not group.has_window and len(space) > 1 and space[-1] <= CPU_SHORT < space[-2] // 8:
+    if (
+        device.is_cpu
+        and not group.has_window
+        and len(space) > 1
+        and is_short(space[-1], CPU_SHORT, space[-2])
+    ):
         turn = Permute(space, (*range(len(space) - 2), len(space) - 1, len(space) - 2))
         space, flatten = turn.shape, join(flatten, (turn,))
 
@@ -32,8 +64,13 @@ def map_launch(group: Group, tensors: Tensors, device: DeviceInfo) -> Launch:
             emitter.store(node, place)
 
     # A window's index arithmetic is paid for each vector, so wider ones pay.
-    registers = 2 if group.has_window and space[-1] % 16 == 0 else 1
+    registers = 2 if group.has_window and is_multiple(space[-1], 16) else 1
     return for_each_element("fused", space, widest_item(group), device, body, registers)
+
+
+def is_short(length: int, most: int, lines: int) -> bool:
+    """Whether lines are so short, and so many, that vectors should run across them."""
+    return bounds(length)[1] <= most < present(lines) // 8
 
 
 def widest_item(group: Group) -> int:
@@ -56,6 +93,8 @@ def strides_met(
     touched, seen, stack = list(stores), set(), list(values)
     while stack:
         node, views = each = stack.pop()
+        if isinstance(node, Positions):
+            yield None
         if each in seen or isinstance(node, Scalar):
             continue
         seen.add(each)
@@ -68,7 +107,7 @@ def strides_met(
         elif not isinstance(node, Reduce):
             yield None
     for node, views in touched:
-        memory = tensors.homes[node].viewed(views)
+        memory = None if isinstance(node, Scatter) else tensors.homes[node].viewed(views)
         yield None if memory is None else element_strides(memory.descriptor)
 
 

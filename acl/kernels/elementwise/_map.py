@@ -4,8 +4,19 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from acl.codegen import Operand, Sampler, SourceWriter, Vector, read_template
-from acl.core import FLOATS, FULL_ALIGNMENT, DataType, DeviceInfo, Launch, ceil_div, merge_axes
+from acl.codegen import Operand, Sampler, SourceWriter, read_template
+from acl.core import (
+    FLOATS,
+    FULL_ALIGNMENT,
+    DataType,
+    DeviceInfo,
+    Launch,
+    ceil_div,
+    is_multiple,
+    lesser,
+    merge_axes,
+    present,
+)
 
 _CPU_STEPS = 1024
 _MAX_WORK_GROUPS = 1 << 20
@@ -27,19 +38,22 @@ def for_each_element(
         width, steps, group = FULL_ALIGNMENT // itemsize, 1, min(128, device.max_work_group_size)
     pieces = ceil_div(columns, width * steps)
     items = math.prod(lines) * pieces
-    index = "int" if max(items, columns) < 1 << 30 else "long"
+    index = "int" if items < 1 << 30 and columns < 1 << 30 else "long"
 
     writer = SourceWriter()
     for parameter, value in (("items", items), ("pieces", pieces), ("columns", columns)):
         writer.variables.scalar(parameter, index, value)
     coordinates = writer.unravel("line", lines, "axis", index)
     tags: dict[str, str | int] = {"line_coordinates": writer.fragment()}
-    body(writer, Sampler((*coordinates, "column"), width, limit="columns" if columns % width else None))
+    body(
+        writer,
+        Sampler((*coordinates, "column"), width, limit=None if is_multiple(columns, width) else "columns"),
+    )
     tags |= {"body": writer.fragment(), "name": name, "index": index}
     tags |= {"width": width, "steps": steps, "work_group_size": group}
     source = writer.source(read_template(__package__, "elementwise.cl"), tags)
     return Launch(
-        name, source, min(ceil_div(items, group), _MAX_WORK_GROUPS), group, writer.variables.arguments
+        name, source, lesser(ceil_div(items, group), _MAX_WORK_GROUPS), group, writer.variables.arguments
     )
 
 
@@ -48,32 +62,19 @@ def cpu_vector_width(device: DeviceInfo, registers: int = 1) -> int:
     return min(16, registers * (device.vector_width if device.vector_width in (8, 16) else 4))
 
 
-def transform(
-    name: str,
-    shape: Sequence[int],
-    source: Operand,
-    destination: Operand,
-    device: DeviceInfo,
-    function: Callable[[SourceWriter, Vector], Vector],
-) -> Launch:
-    """destination = function(source), walked in the order of the destination's memory."""
-    order = sorted(range(len(shape)), key=lambda axis: -abs(destination.strides[axis]))
+def copy(shape: Sequence[int], source: Operand, destination: Operand, device: DeviceInfo) -> Launch:
+    """A strided copy, in the order of the destination's memory. Unless it casts, it keeps every bit."""
+    order = sorted(range(len(shape)), key=lambda axis: -abs(present(destination.strides[axis])))
     layouts = [[operand.strides[axis] for axis in order] for operand in (source, destination)]
     extents, (reading, writing) = merge_axes([shape[axis] for axis in order], layouts)
     source = replace(source, strides=reading or (1,))
     destination = replace(destination, strides=writing or (1,))
-
-    def body(writer: SourceWriter, at: Sampler) -> None:
-        writer.store(function(writer, writer.load_once(source, at)), destination, at)
-
-    itemsize = max(source.dtype.itemsize, destination.dtype.itemsize)
-    return for_each_element(name, extents or (1,), itemsize, device, body)
-
-
-def copy(shape: Sequence[int], source: Operand, destination: Operand, device: DeviceInfo) -> Launch:
-    """A strided copy that casts if the types differ, and otherwise keeps every bit."""
     if source.dtype is destination.dtype and source.dtype in FLOATS:
         bits = DataType.UINT32 if source.dtype.itemsize == 4 else DataType.UINT16
         source, destination = replace(source, dtype=bits), replace(destination, dtype=bits)
-    dtype = destination.dtype
-    return transform("copy", shape, source, destination, device, lambda w, tile: w.cast("cast", tile, dtype))
+
+    def body(writer: SourceWriter, at: Sampler) -> None:
+        writer.store(writer.cast("cast", writer.load_once(source, at), destination.dtype), destination, at)
+
+    itemsize = max(source.dtype.itemsize, destination.dtype.itemsize)
+    return for_each_element("copy", extents or (1,), itemsize, device, body)

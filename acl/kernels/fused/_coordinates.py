@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from acl.codegen import Sampler, SourceWriter, grouped, wide_divide
+from acl.core import common_factor, is_multiple, same
 from acl.graph import Broadcast, Chain, Permute, Reshape, Slice
 
 if TYPE_CHECKING:
@@ -55,18 +56,18 @@ def _broadcast(view: Broadcast, at: Sampler) -> Sampler:
 
 
 def _slice(emitter: "Emitter", view: Slice, at: Sampler) -> Sampler | None:
-    if at.width > 1 and (view.steps[at.axis] != 1 or view.starts[at.axis] % at.width):
+    if at.width > 1 and (view.steps[at.axis] != 1 or not is_multiple(view.starts[at.axis], at.width)):
         return None
     coordinates, limit = [], at.limit
     for axis, (text, start, step) in enumerate(zip(at.coordinates, view.starts, view.steps, strict=True)):
         if step != 1:
             text = f"{grouped(text)} * {emitter.parameter('step', step)}"
-        if start:
+        if shifts := not same(start, 0):
             shift = emitter.parameter("start", start)
             text = f"{text} + {shift}"
             if limit is not None and axis == at.axis:
                 limit = f"({limit} + {shift})"
-        coordinates.append(emitter.let("at", text) if start or step != 1 else text)
+        coordinates.append(emitter.let("at", text) if shifts or step != 1 else text)
     return replace(at, coordinates=tuple(coordinates), limit=limit)
 
 
@@ -79,7 +80,7 @@ def _reshape(emitter: "Emitter", view: Reshape, at: Sampler) -> Sampler | None:
         if at.width > 1 and at.axis in targets:
             axis = sources[-1]
             if len(sources) + len(targets) > 2:
-                if at.axis != targets[-1] or view.shape[at.axis] % at.width or view.source[axis] % at.width:
+                if at.axis != targets[-1] or common_factor(view.shape[at.axis], view.source[axis]) % at.width:
                     return None
                 if limit is not None:
                     guards, limit = (*guards, f"{at.coordinates[at.axis]} < {limit}"), None

@@ -1,13 +1,24 @@
 """Writes the code for the value of a node at an index. Views cost nothing wherever strides express them."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
 from acl.codegen import Operand, Sampler, SourceWriter, Vector, register_type, splat, write_formula
-from acl.core import FLOATS, DataType, DeviceInfo, Fault, element_strides
-from acl.graph import Elementwise, Group, Memory, Node, Require, Scalar, Viewed, join, unviewed
+from acl.core import FLOATS, DataType, DeviceInfo, Fault, common_factor, element_strides
+from acl.graph import (
+    Elementwise,
+    Group,
+    Memory,
+    Node,
+    Positions,
+    Require,
+    Scalar,
+    Scatter,
+    Viewed,
+    join,
+    unviewed,
+)
 from acl.kernels.fused import _coordinates, _faults, _indexed
 from acl.kernels.fused._coordinates import Place
 
@@ -26,7 +37,7 @@ class Tensors:
         self._names: dict[Memory, str] = {}
 
     def alignment(self, memory: Memory) -> int:
-        return math.gcd(self._alignments.get(memory.buffer, 16), memory.start)
+        return common_factor(self._alignments.get(memory.buffer, 16), memory.start)
 
     def operand(self, memory: Memory, written: bool = False) -> Operand:
         if memory not in self._names:
@@ -54,7 +65,7 @@ class Emitter:
         self.loads: list[tuple[Operand, Sampler]] = []
         self.recall: Callable[[object], Vector | None] = lambda key: None  # a value from an earlier pass
         self.index = (
-            "long" if any(each.size >> 30 for n in group.members for each in (n, *n.inputs)) else "int"
+            "long" if any(each.size >= 1 << 30 for n in group.members for each in (n, *n.inputs)) else "int"
         )
         self._rounded = _read_and_stored(group)
         self._watched = {node for node in group.stored if self._may_overflow(node)}
@@ -86,7 +97,7 @@ class Emitter:
             place, node = Place(place.at, join((node.view,), place.views)), node.inputs[0]
         if node in self.bound and node not in self._rounded and node not in self._watched:
             return self.bound[node]
-        if isinstance(node, Scalar):
+        if type(node) is Scalar:
             return self._scalar(node)
         key = node, place
         if key not in self.known:
@@ -106,13 +117,20 @@ class Emitter:
         tile, home = self.whole(node, place), self.tensors.homes[node]
 
         def write(memory: Memory, at: Sampler, part: Vector) -> None:
+            if isinstance(node, Scatter):
+                at = _indexed.scattered(self, node, at)
             self.writer.store(
                 part, self.tensors.operand(memory, True), replace(at, guards=(*at.guards, *guards))
             )
 
-        if (memory := home.viewed(place.views)) is not None:
+        along = node.index_axes if isinstance(node, Scatter) else None
+        if along is None and (memory := home.viewed(place.views)) is not None:
             write(memory, place.at, tile)
-        elif (at := self._resolve(place)) is not None and at.width == tile.width:
+        elif (
+            (at := self._resolve(place))
+            and at.width == tile.width
+            and (at.width == 1 or at.axis not in (along or ()))
+        ):
             write(home, at, tile)
         else:
             lanes = self.name("lanes")
@@ -152,7 +170,9 @@ class Emitter:
         _faults.flag_lanes(self.writer, self.name("failed"), failed, at, fault)
 
     def _compute(self, node: Node, place: Place) -> Vector:
-        inside = node in self.group.members
+        inside = node in self.group.members or isinstance(node, Positions)
+        if isinstance(node, Scatter):
+            return self.value(node.inputs[0], place)
         if inside and isinstance(node, Elementwise):
             tiles = [self.value(each, place) for each in node.inputs]
             if isinstance(node, Require):

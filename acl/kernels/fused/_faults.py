@@ -64,9 +64,10 @@ def overflow_fault(node: Node, members: Collection[Node]) -> Fault:
     )
 
 
-def index_fault(node: Gather) -> Fault:
-    extent = node.inputs[0].shape[node.axis]
-    advice = "" if node.origin else "; pass fill= to have a value there instead"
+def index_fault(node: Node, extent: int) -> Fault:
+    advice = (
+        "" if node.origin or not isinstance(node, Gather) else "; pass fill= to have a value there instead"
+    )
     return Fault("index", f"{_title(node)}: an index is out of range for an axis of length {extent}{advice}")
 
 

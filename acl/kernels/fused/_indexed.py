@@ -5,8 +5,8 @@ from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from acl.codegen import Sampler, Vector, keep_lanes, splat
-from acl.core import DataType
-from acl.graph import Concat, Gather, Node, Pad, Resample, Slide
+from acl.core import DataType, common_factor, is_multiple
+from acl.graph import Concat, Gather, Node, Pad, Positions, Resample, Scatter, Slide
 from acl.kernels.fused import _windows
 from acl.kernels.fused._coordinates import Place, narrowed
 from acl.kernels.fused._faults import index_fault
@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 
 def write(emitter: "Emitter", node: Node, at: Sampler) -> Vector | None:
     """The node's elements at `at`, or None if they must be asked for lane by lane."""
+    if isinstance(node, Positions):
+        lanes = f" + (long{at.width})({', '.join(map(str, range(at.width)))})" * (at.width > 1)
+        return emitter.writer.declare(
+            emitter.name(), node.dtype, at.width, f"(long)({at.coordinates[0]}){lanes}"
+        )
     if isinstance(node, Pad):
         return _pad(emitter, node, at)
     if isinstance(node, Concat):
@@ -35,7 +40,7 @@ def _pad(emitter: "Emitter", node: Pad, at: Sampler) -> Vector | None:
     source, constant = node.inputs[0], node.mode == "constant"
     padded = [axis for axis, extent in enumerate(source.shape) if extent != node.shape[axis]]
     along = at.width > 1 and at.axis in padded
-    if along and (not constant or node.before[at.axis] % at.width):
+    if along and (not constant or not is_multiple(node.before[at.axis], at.width)):
         return None
     coordinates, inside, limit = list(at.coordinates), [], at.limit
     for axis in padded:
@@ -51,7 +56,7 @@ def _pad(emitter: "Emitter", node: Pad, at: Sampler) -> Vector | None:
         coordinates[axis] = moved
         inside.append(f"{moved} >= 0 && {moved} < {extent}")
         if along and axis == at.axis:
-            limit = extent if source.shape[axis] % at.width else None
+            limit = None if is_multiple(source.shape[axis], at.width) else extent
             if at.limit is not None:
                 left = f"({emitter.index})({at.limit} - {at.coordinates[axis]})"
                 limit = emitter.let("end", f"min({extent}, {moved} + {left})")
@@ -72,7 +77,7 @@ def _pad(emitter: "Emitter", node: Pad, at: Sampler) -> Vector | None:
 def _concat(emitter: "Emitter", node: Concat, at: Sampler) -> Vector | None:
     starts = list(accumulate((part.shape[node.axis] for part in node.inputs[:-1]), initial=0))
     along = at.width > 1 and at.axis == node.axis
-    if along and any(start % at.width for start in starts):
+    if along and common_factor(*starts) % at.width:
         return None
     result, position = Vector(emitter.name(), node.dtype, at.width), at.coordinates[node.axis]
     emitter.writer.line(f"{result.type} {result.name};")
@@ -94,14 +99,8 @@ def _gather(emitter: "Emitter", node: Gather, at: Sampler) -> Vector | None:
     end = node.axis + len(indices.shape)
     if at.width > 1 and node.axis <= at.axis < end:
         return None
-    given = emitter.value(indices, Place(narrowed(at, at.coordinates[node.axis : end])))
-    extent = emitter.parameter("extent", source.shape[node.axis], "long")
-    wrapped = f"{given.name} < 0 ? {given.name} + {extent} : (long){given.name}"
-    chosen = emitter.let("chosen", given.name if indices.dtype is DataType.UINT64 else wrapped, "ulong")
+    chosen, extent = _chosen(emitter, node, indices, at, source.shape[node.axis], bool(fill))
     result = Vector(emitter.name(), node.dtype, at.width)
-    if not fill:
-        inside = [f"{at.coordinates[at.axis]} < {at.limit}"] if at.limit else []
-        emitter.writer.flag(index_fault(node), f"{chosen} >= {extent}", *at.guards, *inside)
     otherwise = emitter.value(fill[0], Place(at)).name if fill else "0"
     emitter.writer.line(f"{result.type} {result.name} = {otherwise};")
     with emitter.block(f"if ({chosen} < {extent})"):
@@ -110,3 +109,32 @@ def _gather(emitter: "Emitter", node: Gather, at: Sampler) -> Vector | None:
         tile = emitter.value(source, Place(replace(at, coordinates=coordinates, axis=axis)))
         emitter.writer.line(f"{result.name} = {splat(tile, at.width)};")
     return result
+
+
+def scattered(emitter: "Emitter", node: Scatter, at: Sampler) -> Sampler:
+    """Where the value at `at` goes. The lanes of `at` must not run along the indices."""
+    _, indices, is_last = node.inputs
+    axes = node.index_axes
+    chosen, extent = _chosen(emitter, node, indices, at, node.extent, False)
+    kept = emitter.value(is_last, Place(narrowed(at, at.coordinates[axes.start : axes.stop])))
+    coordinates = (*at.coordinates[: axes.start], chosen, *at.coordinates[axes.stop :])
+    axis = at.axis if at.axis < axes.start or at.width == 1 else at.axis + 1 - len(axes)
+    return replace(
+        at, coordinates=coordinates, axis=axis, guards=(*at.guards, f"{chosen} < {extent}", kept.name)
+    )
+
+
+def _chosen(
+    emitter: "Emitter", node: Gather | Scatter, indices: Node, at: Sampler, length: int, may_miss: bool
+) -> tuple[str, str]:
+    """The index for `at`, unsigned and counted from the start, and the extent that it should be under."""
+    given = emitter.value(
+        indices, Place(narrowed(at, at.coordinates[node.axis : node.axis + len(indices.shape)]))
+    )
+    extent = emitter.parameter("extent", length, "long")
+    wrapped = f"{given.name} < 0 ? {given.name} + {extent} : (long){given.name}"
+    chosen = emitter.let("chosen", given.name if indices.dtype is DataType.UINT64 else wrapped, "ulong")
+    if not may_miss:
+        inside = [f"{at.coordinates[at.axis]} < {at.limit}"] if at.limit else []
+        emitter.writer.flag(index_fault(node, length), f"{chosen} >= {extent}", *at.guards, *inside)
+    return chosen, extent

@@ -64,7 +64,7 @@ def resample(emitter: "Emitter", node: Resample, at: Sampler) -> Vector:
     image, *pixel, channel = at.coordinates
     nears, fars, weights = [], [], []
     for place, extent, (scale, shift, divisor) in zip(pixel, source.shape[1:3], node.maps, strict=True):
-        ctype = "int" if max(node.shape[1:3]) * scale + abs(shift) + extent * divisor < 1 << 31 else "long"
+        ctype = "int" if sum(node.shape[1:3]) * scale + abs(shift) + extent * divisor < 1 << 31 else "long"
         scaled = f"{grouped(place)} * {emitter.parameter('scale', scale, ctype)}"
         last, step = (
             emitter.parameter("last", extent - 1, ctype),

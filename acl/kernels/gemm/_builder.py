@@ -12,10 +12,13 @@ from acl.core import (
     DeviceInfo,
     Launch,
     Recipe,
+    bounds,
     ceil_div,
     dense_strides,
     packed_batch,
+    present,
     round_up,
+    typical,
 )
 from acl.kernels.elementwise import copy, for_each_element
 from acl.kernels.gemm._problem import GemmProblem, is_transposed
@@ -99,14 +102,15 @@ class GemmBuilder:
         problem = self.problem
         pitch = round_up(problem.n, 4)
         part_bytes = 4 * problem.batches * problem.m * pitch
-        parts = max(1, min(parts, _MAX_SPLIT_BYTES // part_bytes))
-        if problem.k > _LONGEST_PLAIN_K:
-            inputs = problem.batches * (problem.m + problem.n) * problem.k * problem.dtype.itemsize
+        parts = max(1, min(parts, _MAX_SPLIT_BYTES // typical(part_bytes)))
+        if typical(problem.k) > _LONGEST_PLAIN_K:
+            inputs = present(problem.batches * (problem.m + problem.n) * problem.k * problem.dtype.itemsize)
             room = min(max(_MAX_SPLIT_BYTES, inputs // 8), self.device.max_allocation // 2)
-            parts = max(parts, min(ceil_div(problem.k, spread * LONGEST_RUN), room // part_bytes))
+            parts = max(
+                parts, min(present(ceil_div(problem.k, spread * LONGEST_RUN)), room // present(part_bytes))
+            )
         depth = round_up(ceil_div(problem.k, parts), step)
-        parts = ceil_div(problem.k, depth)
-        if parts == 1:
+        if parts == 1 or (parts := ceil_div(problem.k, depth)) == 1:
             return Split(1, depth)
         self._scratch["partials"] = parts * part_bytes
         sums = Operand("partials", DataType.FLOAT32, dense_strides((parts, *problem.batch, problem.m, pitch)))
@@ -120,7 +124,7 @@ class GemmBuilder:
         def body(writer: SourceWriter, at: Sampler) -> None:
             writer.store(writer.declare("zero", counts.dtype, at.width, "0"), counts, at)
 
-        tiles = round_up(tiles, 16)  # whole vectors, so that every count uses the same kernel
+        tiles = round_up(bounds(tiles)[1], 16)  # whole vectors, so that every count uses the same kernel
         self.state[counts.buffer] = 4 * tiles
         self._split = None
         zero = for_each_element("zero", (tiles,), 4, self.device, body)
@@ -129,7 +133,11 @@ class GemmBuilder:
     def parts_to_fill(self, tiles: int, groups_per_unit: int, least_depth: int) -> int:
         """The parts that give each compute unit `groups_per_unit` work-groups, none under `least_depth`."""
         return max(
-            1, min(self.device.compute_units * groups_per_unit // tiles, self.problem.k // least_depth)
+            1,
+            min(
+                self.device.compute_units * groups_per_unit // typical(tiles),
+                typical(self.problem.k) // least_depth,
+            ),
         )
 
     def recipe(self) -> GemmRecipe:

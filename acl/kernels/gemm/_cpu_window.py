@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from acl.codegen import Operand, Sampler, SourceWriter, wide_divide
+from acl.core import same
 from acl.graph import Window
 from acl.kernels.gemm._window import WindowLoader
 
 
 def window_for_cpu(window: Window, images: Operand) -> WindowLoader:
-    dense = images.strides[-2:] == (window.channels, 1) and 1 in (window.dilation[1], window.taps[1])
+    dense = same(images.strides[-2:], (window.channels, 1)) and 1 in (window.dilation[1], window.taps[1])
     reach = window.image[1] + window.before[1] + window.result[1] * window.stride[1] + window.taps[1]
     return (_RunWindow if dense and reach * window.channels < 1 << 30 else WindowLoader)(**vars(window))
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from acl.codegen import Operand, Sampler, SourceWriter, Vector
-from acl.core import DeviceInfo, Layout, element_strides
+from acl.core import DeviceInfo, Layout, element_strides, is_fixed
 from acl.graph import Chain, Group, ProductShape, Reshape, inverse, join, memory_of
 from acl.kernels.fused import Emitter, Place, Tensors
 from acl.kernels.gemm._cpu_window import window_for_cpu
@@ -19,7 +19,7 @@ class _Epilogue:
     device: DeviceInfo
     views: Chain  # from the group's space to the problem's
 
-    def write(self, writer: SourceWriter, value: Vector, at: Sampler) -> Vector:
+    def __call__(self, writer: SourceWriter, value: Vector, at: Sampler) -> Vector:
         group, emitter = self.group, Emitter(writer, self.group, self.tensors, self.device)
         assert group.product is not None
         emitter.bound[group.product] = replace(value, dtype=group.product.dtype)
@@ -43,10 +43,19 @@ def product_problem(group: Group, tensors: Tensors, device: DeviceInfo) -> GemmP
         assert memory is not None
         tensors.named[name], layouts[name] = memory, Layout(memory.descriptor, tensors.alignment(memory))
 
-    constant = node.inputs[1].is_constant and not node.is_constant
+    right = found[1]
+    assert right is not None
+    sizes = (
+        extent for extent, step in zip(right.descriptor.shape, right.descriptor.strides, strict=True) if step
+    )
+    constant = (
+        node.inputs[1].is_constant
+        and not node.is_constant
+        and is_fixed(right.start, *sizes, *node.inputs[1].shape[-2:])
+    )
     if node.window is None:
         shape = ProductShape.of(layouts["a"].descriptor, layouts["b"].descriptor)
-        problem = lower(shape, layouts, constant_rhs=constant)
+        problem = lower(shape, layouts, constant)
     else:
         (groups, m, n), k = node.shape, node.inputs[1].shape[1]
 

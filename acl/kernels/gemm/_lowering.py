@@ -1,8 +1,8 @@
 """From a product's layouts to the problem that kernel families solve."""
 
+import math
 from collections.abc import Mapping
-
-import numpy as np
+from dataclasses import replace
 
 from acl.codegen import Operand
 from acl.core import (
@@ -11,33 +11,26 @@ from acl.core import (
     merge_axes,
     round_up,
 )
-from acl.graph import MAX_EXTENT, ActivationFunction, ProductShape
-from acl.kernels.gemm._problem import GemmProblem, LinearEpilogue
+from acl.graph import MAX_EXTENT, ProductShape
+from acl.kernels.gemm._problem import GemmProblem
 
 
-def lower(
-    shape: ProductShape,
-    layouts: Mapping[str, Layout],
-    alpha: float = 1.0,
-    beta: float = 0.0,
-    activation: ActivationFunction | None = None,
-    constant_rhs: bool = False,
-) -> GemmProblem:
-    """The problem for the layouts `a`, `b`, `out`, and `c` and `bias` if they are there.
+def lower(shape: ProductShape, layouts: Mapping[str, Layout], constant_rhs: bool = False) -> GemmProblem:
+    """The problem for the layouts `a`, `b` and `out`.
 
     Batch axes are joined where they can be, and join m where one right matrix serves them all.
     """
     strides = {
-        name: shape.result_strides(each.descriptor) for name, each in layouts.items() if name not in "ab"
+        "out": shape.result_strides(layouts["out"].descriptor),
+        "a": shape.left_strides(layouts["a"].descriptor),
     }
-    strides["a"] = shape.left_strides(layouts["a"].descriptor)
     *right_batch, right_row, right_column = shape.right_strides(layouts["b"].descriptor)
     walks = [each[:-1] for each in strides.values()]
     extents, (right, *others) = merge_axes((*shape.batch, shape.m), [(*right_batch, 0), *walks])
     if not extents or right[-1]:  # no axis is left that can serve as m
         extents, right, others = (*extents, 1), (*right, 0), [(*each, 0) for each in others]
     batch, m, n, k = extents[:-1], extents[-1], shape.n, shape.k
-    if max(m, n, k, int(np.prod(batch, dtype=object))) > MAX_EXTENT:
+    if any(each > MAX_EXTENT for each in (m, n, k, math.prod(batch))):
         raise InvalidArgumentError(
             f"rows, columns, inner size and batches are each limited to {MAX_EXTENT:,}"
         )
@@ -46,15 +39,8 @@ def lower(
     merged["a"] = as_matrix(merged["a"], m, k)
     merged["b"] = as_matrix((*right[:-1], right_row, right_column), k, n)
     merged["out"] = as_matrix(merged["out"], m, n)
-    operands = {
-        name: Operand(name, layouts[name].descriptor.dtype, each, layouts[name].alignment)
-        for name, each in merged.items()
-    }
-    epilogue = LinearEpilogue(alpha, beta, operands.get("c"), operands.get("bias"), activation)
-    a, b, out = operands["a"], operands["b"], operands["out"]
-    return GemmProblem(
-        m=m, n=n, k=k, batch=batch, a=a, b=b, out=out, epilogue=epilogue, constant_rhs=constant_rhs
-    )
+    a, b, out = (replace(Operand.of(name, layouts[name]), strides=merged[name]) for name in ("a", "b", "out"))
+    return GemmProblem(m=m, n=n, k=k, batch=batch, a=a, b=b, out=out, constant_rhs=constant_rhs)
 
 
 def as_matrix(strides: tuple[int, ...], rows: int, columns: int) -> tuple[int, ...]:

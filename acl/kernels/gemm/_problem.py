@@ -1,42 +1,16 @@
 """A matrix product as the kernel families see it, and the epilogue that follows it."""
 
 import math
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
-from acl.codegen import Operand, Sampler, SourceWriter, Vector, write_activation
-from acl.core import DataType
-from acl.graph import ActivationFunction
+from acl.codegen import Operand, Sampler, SourceWriter, Vector
+from acl.core import DataType, common_factor, typical
 from acl.kernels.gemm._window import WindowLoader
 
-
-class Epilogue(Protocol):
-    """What happens to the product between the accumulators and memory."""
-
-    def write(self, writer: SourceWriter, value: Vector, at: Sampler) -> Vector:
-        """Write the code that turns the float sums at `at` into the tile to store."""
-
-
-@dataclass(frozen=True)
-class LinearEpilogue:
-    """activation(alpha * value + beta * c + bias). `c` and `bias` are walked like the output."""
-
-    alpha: float = 1.0
-    beta: float = 0.0
-    c: Operand | None = None
-    bias: Operand | None = None
-    activation: ActivationFunction | None = None
-
-    def write(self, writer: SourceWriter, value: Vector, at: Sampler) -> Vector:
-        scalar = writer.variables.scalar
-        terms = [value.name if self.alpha == 1 else f"{scalar('alpha', 'float', self.alpha)} * {value.name}"]
-        if self.c is not None:
-            terms.append(f"{scalar('beta', 'float', self.beta)} * {writer.load_once(self.c, at).name}")
-        if self.bias is not None:
-            terms.append(writer.load_once(self.bias, at).name)
-        if terms != [value.name]:
-            value = writer.declare("combined", DataType.FLOAT32, value.width, " + ".join(terms))
-        return value if self.activation is None else write_activation(self.activation, writer, value)
+# What happens between the accumulators and memory: writes the code that turns float sums into what is stored.
+Epilogue: TypeAlias = Callable[[SourceWriter, Vector, Sampler], Vector]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +24,7 @@ class GemmProblem:
     a: Operand
     b: Operand
     out: Operand
-    epilogue: Epilogue = LinearEpilogue()
+    epilogue: Epilogue = lambda writer, value, at: value
     constant_rhs: bool = False
     window: WindowLoader | None = (
         None  # makes it a convolution: `a` then has the axes (batch, image, y, x, channel)
@@ -65,7 +39,7 @@ class GemmProblem:
         """The bytes that divide the address of every run of neighbours in the left matrix."""
         if self.window is None:
             return pitch_alignment(self.a)
-        return math.gcd(self.a.line_alignment(-1), self.window.channels * self.a.dtype.itemsize)
+        return common_factor(self.a.line_alignment(-1), self.window.channels * self.a.dtype.itemsize)
 
     @property
     def splits_pairs(self) -> bool:
@@ -75,6 +49,12 @@ class GemmProblem:
     @property
     def dtype(self) -> DataType:
         return self.a.dtype
+
+    @property
+    def typical(self) -> "GemmProblem":
+        """With the sizes at hand, for choices of speed. It narrows the assumptions to sizes near them."""
+        m, n, k, *batch = map(typical, (self.m, self.n, self.k, *self.batch))
+        return replace(self, m=m, n=n, k=k, batch=tuple(batch))
 
     @property
     def batches(self) -> int:

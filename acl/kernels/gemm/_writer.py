@@ -34,7 +34,7 @@ class Split:
             with writer.block(f"for (int part = 0; part < {parts}; part++)"):
                 tile = writer.load_once(self.sums, replace(at, coordinates=("part", *at.coordinates)))
                 total.add(tile.name)
-        writer.store(problem.epilogue.write(writer, value, at), problem.out, at)
+        writer.store(problem.epilogue(writer, value, at), problem.out, at)
 
 
 class GemmWriter(SourceWriter):
@@ -111,7 +111,7 @@ class GemmWriter(SourceWriter):
         at = Sampler(
             (*self.batch, "near_row", "near_column"), width, guards=("row < m", "column < n"), clamped=True
         )
-        return self.problem.epilogue.write(self, Vector("value", DataType.FLOAT32, width), at)
+        return self.problem.epilogue(self, Vector("value", DataType.FLOAT32, width), at)
 
     def epilogue(self, width: int) -> str:
         """Finishes and stores `value`, the sums from [row, column] on, as far as they are inside."""
@@ -123,7 +123,7 @@ class GemmWriter(SourceWriter):
     def _store_value(self, at: Sampler) -> None:
         value = Vector("value", DataType.FLOAT32, at.width)
         if self._sums is None:
-            self.store(self.problem.epilogue.write(self, value, at), self.problem.out, at)
+            self.store(self.problem.epilogue(self, value, at), self.problem.out, at)
         else:
             self.store(value, self._sums, replace(at, coordinates=("part", *at.coordinates)))
 

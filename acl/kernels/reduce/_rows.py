@@ -17,9 +17,22 @@ from acl.codegen import (
     read_template,
     register_type,
 )
-from acl.core import FLOATS, FULL_ALIGNMENT, DeviceInfo, Launch, ceil_div, power_of_two
+from acl.core import (
+    FLOATS,
+    FULL_ALIGNMENT,
+    DeviceInfo,
+    Launch,
+    bounds,
+    ceil_div,
+    is_fixed,
+    is_multiple,
+    power_of_two,
+    present,
+    same,
+    typical,
+)
 from acl.graph import Chain, Group, Permute, Reduce, Reshape, Through, inverse, join
-from acl.kernels.elementwise import CPU_SHORT, cpu_vector_width, merged, strides_met, widest_item
+from acl.kernels.elementwise import CPU_SHORT, cpu_vector_width, is_short, merged, strides_met, widest_item
 from acl.kernels.fused import Emitter, Place, Tensors
 
 _COMBINE = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum", "peak": "fmax"}
@@ -83,7 +96,7 @@ class _RowKernel:
         self.short_stores = [(node, flat(views, 1)) for node, views in self.short_stores]
         lean = sum(map(_lean, filter(None, layouts)))
         along_row = lean > 0 if lean else max(axis for axis, n in enumerate(shape) if n > 1) in axes
-        if device.is_cpu and self.length <= 2 * CPU_SHORT < self.outer[-1] // 8:
+        if device.is_cpu and is_short(self.length, 2 * CPU_SHORT, self.outer[-1]):
             along_row = False
         self.geometry = self._geometry(along_row, device)
         self.passes: list[list[str]] = []
@@ -96,7 +109,7 @@ class _RowKernel:
         writer.variables.scalar("row_length", index, self.length)
         if geometry.along_row:
             outer = writer.unravel("row", self.outer, "axis", index)
-            cut = "row_length" if self.length % geometry.width else None
+            cut = None if is_multiple(self.length, geometry.width) else "row_length"
             self.at = Sampler((*outer, "position"), geometry.width, limit=cut)
             first = Sampler((*outer, "0"))
         else:
@@ -106,7 +119,7 @@ class _RowKernel:
             writer.line(f"const index column = axis{len(lines)} * {geometry.width};")
             cut = (
                 writer.variables.scalar("columns", index, self.outer[-1])
-                if self.outer[-1] % geometry.width
+                if not is_multiple(self.outer[-1], geometry.width)
                 else None
             )
             self.at = Sampler((*lines, "column", "position"), geometry.width, -2, limit=cut)
@@ -146,7 +159,9 @@ class _RowKernel:
         passes = len(self.group.reductions) + bool(self.long_stores)
         if device.is_cpu:
             # Two registers hide the latency of a running sum, and fill a cache line.
-            width = cpu_vector_width(device, 2 if (self.length if along_row else self.outer[-1]) >= 64 else 1)
+            width = cpu_vector_width(
+                device, 2 if present(self.length if along_row else self.outer[-1]) >= 64 else 1
+            )
         else:
             width = FULL_ALIGNMENT // max(2, widest_item(self.group))
         positions = ceil_div(self.length, width) if along_row else self.length
@@ -155,15 +170,19 @@ class _RowKernel:
             return _Geometry(along_row, width, 1, 1, positions, kept)
 
         # Four steps to a work item keep enough loads in flight; fewer, if the device would not be full.
-        few = self._row_count(along_row, width) * positions < 4 * _ITEMS_PER_UNIT * device.compute_units
+        few = (
+            present(self._row_count(along_row, width) * positions)
+            < 4 * _ITEMS_PER_UNIT * device.compute_units
+        )
         share = 8 * (1 if along_row else width) * len(self.group.reductions)
         most = 1 << min(512, device.max_work_group_size, device.local_memory // (2 * share)).bit_length() - 1
-        items = min(power_of_two(ceil_div(positions, 1 if few else 4)), most)
+        items = min(power_of_two(ceil_div(typical(positions), 1 if few else 4)), most)
         if not along_row:
             items = min(items, max(1, most // 8), 32 if few else 8)
         steps = ceil_div(positions, items)
         rows = max(1, min(most, 128 if along_row else 256) // items)
-        return _Geometry(along_row, width, items, rows, steps, steps if steps <= _GPU_KEPT else 0)
+        longest = bounds(steps)[1]
+        return _Geometry(along_row, width, items, rows, steps, longest if longest <= _GPU_KEPT else 0)
 
     def _reduce(self, node: Reduce) -> None:
         writer, emitter, geometry = self.writer, self.emitter, self.geometry
@@ -177,7 +196,7 @@ class _RowKernel:
         writer.line(f"{total.name} = {self._combiner(node, total.width)}({total.name}, {tile.name});")
         if emitter.device.is_cpu and geometry.along_row and geometry.kept and len(emitter.bound) == 1:
             self._fetch_ahead()
-        if node.kind == "sum" and node.dtype in FLOATS and geometry.steps > _LONGEST_PLAIN_SUM:
+        if node.kind == "sum" and node.dtype in FLOATS and bounds(geometry.steps)[1] > _LONGEST_PLAIN_SUM:
             self._end_pass_in_runs(total)
         else:
             self._end_pass()
@@ -215,7 +234,7 @@ class _RowKernel:
         wanted = [
             f"{address(operand, at.coordinates)} + row_length"
             for operand, at in self.emitter.loads
-            if at == self.at and operand.strides[-2:] == (self.length, 1)
+            if at == self.at and same(operand.strides[-2:], (self.length, 1))
         ]
         for node, views in self.long_stores:
             if (memory := tensors.homes[node].viewed(views)) is not None:
@@ -238,7 +257,7 @@ class _RowKernel:
         head = ["for (index step = 0; step < STEPS; step++) {", "    const index position = POSITION(step);"]
         if 0 < self.geometry.kept < _CPU_KEPT:
             head.insert(0, "#pragma unroll")
-        if self.geometry.items > 1:
+        if self.geometry.items > 1 or (0 < self.geometry.kept < _CPU_KEPT and not is_fixed(self.length)):
             head.append("    if (position >= row_length) continue;")
         self.passes += [head, body, ["}"]]
         for key, tile in self.emitter.known.items():

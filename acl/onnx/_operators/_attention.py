@@ -5,13 +5,13 @@ from typing import Literal
 
 import numpy as np
 
-from acl.core import InvalidArgumentError
+from acl.core import InvalidArgumentError, broadcast_shapes
 from acl.graph import MAX_HEAD_SIZE, Rule
 from acl.onnx._graph import ModelGraph, ModelNode
 from acl.onnx._operators._normalization import softmax
 from acl.onnx._operators._products import matmul
 from acl.onnx._operators._registry import FLOAT, Flag, Site, operator
-from acl.onnx._value import Value, apply, concat, each, pad
+from acl.onnx._value import Value, apply, concat, each, pad, positions
 from acl.ops import attention_by_rule
 
 
@@ -80,7 +80,7 @@ def _is_regular(query: Value, transposed_key: Value, value: Value, mask: Value |
     return (
         query.ndim > 2
         and query.shape[:-2] == transposed_key.shape[:-2] == value.shape[:-2]
-        and (mask is None or np.broadcast_shapes(mask.shape, scores) == scores)
+        and (mask is None or broadcast_shapes(mask.shape, scores) == scores)
     )
 
 
@@ -142,9 +142,7 @@ def attention(
     if (is_causal and offset) or (not is_causal and right_window_size >= 0):
         bounds["less_equal"] = 0 if is_causal else right_window_size
     for comparison, bound in bounds.items():
-        seen = each(
-            comparison, q.known(np.arange(keys)), q.known(np.arange(queries)[:, None] + offset + bound)
-        )
+        seen = each(comparison, positions(q, (keys,), 0), positions(q, (queries, 1), 0) + (offset + bound))
         mask = seen if mask is None else each("where", seen, mask, -math.inf if mask.is_float else False)
 
     operands = [x.operand(site.product_type(q, k, v)) for x in (q, k, v)]
@@ -164,7 +162,7 @@ def rotate(
     given: Value,
     cosines: Value,
     sines: Value,
-    positions: Value | None = None,
+    places: Value | None = None,
     /,
     *,
     interleaved: Flag = 0,
@@ -173,9 +171,7 @@ def rotate(
 ) -> Value:
     x = _by_head(given, num_heads)
     half = (rotary_embedding_dim or x.shape[3]) // 2
-    tables = (
-        table if positions is None else apply("gather", table, positions, 0) for table in (cosines, sines)
-    )
+    tables = (table if places is None else apply("gather", table, places, 0) for table in (cosines, sines))
     cosine, sine = (table.reshape((table.shape[0], 1, table.shape[1], half, 1)) for table in tables)
     turned = x.cut(3, slice(2 * half)).reshape((*x.shape[:3], *((half, 2) if interleaved else (2, half))))
     pairs = turned if interleaved else turned.swap_last()

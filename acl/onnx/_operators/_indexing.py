@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from acl.core import InvalidArgumentError
-from acl.onnx._operators._registry import NUMBER, Flag, Known, Site, axis_of, operator
+from acl.core import InvalidArgumentError, bounds, lesser, typical
+from acl.onnx._operators._registry import NUMBER, Extents, Flag, Known, Site, axis_of, operator
 from acl.onnx._value import Value, apply, each, pad, positions
 
 
 @operator("Gather")
 def gather(x: Value, indices: Value, /, *, site: Site, axis: int = 0) -> Value:
     axis = axis_of(axis, x.ndim)
-    if indices.is_known and not indices.ndim and -x.shape[axis] <= int(indices.array) < x.shape[axis]:
-        return apply("index", x, (*[slice(None)] * axis, int(indices.array)))
+    if indices.is_known and not indices.ndim and -x.shape[axis] <= indices.extents.item() < x.shape[axis]:
+        return apply("index", x, (*[slice(None)] * axis, indices.extents.item()))
     if x.is_known and not indices.is_known:
         x = x.operand(site.product_type(x))
     return apply("gather", x, indices, axis)
@@ -53,10 +53,10 @@ def gather_nd(x: Value, indices: Value, /, *, batch_dims: int = 0) -> Value:
 
 
 @operator("Trilu")
-def triangle(x: Value, k: Known | None = None, /, *, upper: Flag = 1) -> Value:
+def triangle(x: Value, k: Extents | None = None, /, *, upper: Flag = 1) -> Value:
     rows, columns = x.shape[-2:]
     diagonal = positions(x, (rows, columns), 1) - positions(x, (rows, columns), 0)
-    kept = each("greater_equal" if upper else "less_equal", diagonal, 0 if k is None else int(k.item()))
+    kept = each("greater_equal" if upper else "less_equal", diagonal, 0 if k is None else k.item())
     return each("where", kept, x, x.known(np.zeros((), bool)).stored_as(x.dtype))
 
 
@@ -67,10 +67,11 @@ def running_sum(x: Value, axis: Known, /, *, exclusive: Flag = 0, reverse: Flag 
     extent = x.shape[along]
 
     def shifted(y: Value, distance: int) -> Value:
+        distance = lesser(distance, extent)
         kept = y.cut(along, slice(distance, None) if reverse else slice(0, extent - distance))
         width = (0, distance) if reverse else (distance, 0)
         return pad(kept, [width if other == along else (0, 0) for other in range(x.ndim)])
 
-    for step in range(max(0, extent - 1).bit_length()):
+    for step in range(max(0, bounds(extent)[1] - 1).bit_length() if typical(extent) else 0):
         x += shifted(x, 1 << step)
     return shifted(x, 1) if exclusive and extent else x

@@ -2,21 +2,23 @@
 
 Positional parameters are inputs, and those that can be named are attributes: one that is both is an
 attribute which a later opset made an input. `Literal` lists the supported values of an attribute, and
-`Known` marks an input whose contents are needed when planning. A parameter `site` is given a Site.
+`Known` marks an input whose contents are needed when planning, as does `Extents` if they may be Dims.
+A parameter `site` is given a Site.
 """
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args, get_origin
 
-from acl.core import Array, InvalidArgumentError
+from acl.core import Array, Dim, InvalidArgumentError
 from acl.onnx._graph import ModelGraph, ModelNode
 from acl.onnx._tensors import DEVICE_TYPES
 from acl.onnx._value import FLOAT_TYPES, Value
 
 Known: TypeAlias = Array
+Extents: TypeAlias = Annotated[Array, "may hold Dims"]
 Ints: TypeAlias = tuple[int, ...]
 Flag: TypeAlias = Literal[0, 1]
 
@@ -35,6 +37,7 @@ class Site:
     outputs: int
     dtype: str  # of the first output, as the model has it
     half: bool  # f32 is being converted to f16
+    like: Value  # for making others in the same sketch
 
     def product_type(self, *operands: Value) -> str:
         halved = self.half and self.dtype == "float32" and all(each.fits_half for each in operands)
@@ -70,8 +73,11 @@ class Definition:
         return {
             place: each.name
             for place, each in enumerate(self.inputs)
-            if each.annotation in (Known, Known | None)
+            if each.annotation in (Known, Known | None, Extents, Extents | None)
         }
+
+    def takes_dims(self, place: int) -> bool:
+        return self.inputs[place].annotation in (Extents, Extents | None)
 
     def choices(self, attribute: str) -> tuple[Any, ...] | None:
         annotation = self.attributes[attribute].annotation
@@ -90,7 +96,7 @@ def operator(kind: str, types: Collection[str] = ANY, **traits: Any) -> Callable
 
 
 def ints(array: Known) -> list[int]:
-    return [int(each) for each in array.reshape(-1)]
+    return [each if isinstance(each, Dim) else int(each) for each in array.reshape(-1)]
 
 
 def axis_of(axis: int, rank: int) -> int:

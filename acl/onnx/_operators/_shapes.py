@@ -6,11 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from acl.core import Array, InvalidArgumentError
+from acl.core import Array, Dim, InvalidArgumentError, broadcast_shapes, is_fixed
 from acl.onnx._allowance import counted, require_room
 from acl.onnx._graph import ModelNode
 from acl.onnx._operators._registry import (
     NUMBER,
+    Extents,
     Flag,
     Ints,
     Known,
@@ -21,19 +22,19 @@ from acl.onnx._operators._registry import (
     ints,
     operator,
 )
-from acl.onnx._value import Value, concat, pad
+from acl.onnx._value import Value, concat, pad, positions
 
 READ_ONLY_SHAPES = ("Shape", "Size")
 
 
 @operator("Shape", result="int64")
 def shape(x: Value, /, *, start: int = 0, end: int | None = None) -> Value:
-    return x.known(x.shape[start:end], np.int64)
+    return x.known(x.shape[start:end], object)
 
 
 @operator("Size", result="int64")
 def size(x: Value, /) -> Value:
-    return x.known(x.size, np.int64)
+    return x.known(x.size, object)
 
 
 def _fill_type(node: ModelNode) -> str:
@@ -42,13 +43,19 @@ def _fill_type(node: ModelNode) -> str:
 
 
 @operator("ConstantOfShape", ["int64"], result=_fill_type, note="Fills with any type")
-def constant_of_shape(shape: Known, /, *, value: Array | None = None) -> Value:
-    return Value(np.broadcast_to(np.float32(0) if value is None else value.reshape(()), ints(shape)), None)
+def constant_of_shape(shape: Extents, /, *, site: Site, value: Array | None = None) -> Value:
+    return site.like.known(np.float32(0) if value is None else value.reshape(())).broadcast_to(ints(shape))
 
 
 @operator("Range", NUMBER)
-def arange(start: Known, limit: Known, delta: Known, /, *, stash_type: Literal[1] = 1) -> Value:
+def arange(
+    start: Extents, limit: Extents, delta: Known, /, *, site: Site, stash_type: Literal[1] = 1
+) -> Value:
     first, step = start.item(), delta.item()
+    if not is_fixed(first, limit.item()) and first % 1 == limit.item() % 1 == step % 1 == 0:
+        first, end = (each if isinstance(each, Dim) else int(each) for each in (first, limit.item()))
+        places = positions(site.like, (max(0, -((first - end) // int(step))),), 0)
+        return (places * int(step) if step != 1 else places) + first
     count = max(0, -int((first - limit.item()) // step))
     require_room(8 * count, f"its {count:,} elements")
     numbers: Array = np.arange(count, dtype=np.int64 if isinstance(step, int) else np.float64)
@@ -58,7 +65,7 @@ def arange(start: Known, limit: Known, delta: Known, /, *, stash_type: Literal[1
 
 
 @operator("Reshape")
-def reshape(x: Value, /, shape: Known, *, allowzero: Flag = 0) -> Value:
+def reshape(x: Value, /, shape: Extents, *, allowzero: Flag = 0) -> Value:
     return x.reshape([each if each or allowzero else x.shape[axis] for axis, each in enumerate(ints(shape))])
 
 
@@ -72,17 +79,17 @@ def flatten(x: Value, /, *, axis: int = 1) -> Value:
 def squeeze(x: Value, /, axes: Known | None = None, *, site: Site) -> Value:
     """An empty input names no axis. An empty attribute, before opset 13, is as good as none."""
     chosen = None if axes is None or (site.opset < 13 and not axes.size) else axis_set(ints(axes), x.ndim)
-    return x.reshape(np.squeeze(_stand_in(x), chosen).shape)
+    if chosen is not None and any(x.shape[axis] != 1 for axis in chosen):
+        raise InvalidArgumentError("an axis whose length is not 1 cannot be squeezed")
+    return x.reshape(
+        [n for axis, n in enumerate(x.shape) if (n != 1 if chosen is None else axis not in chosen)]
+    )
 
 
 @operator("Unsqueeze")
 def unsqueeze(x: Value, /, axes: Known) -> Value:
-    return x.reshape(np.expand_dims(_stand_in(x), ints(axes)).shape)
-
-
-def _stand_in(x: Value) -> Array:
-    """An array with the shape of x, that takes no memory."""
-    return np.broadcast_to(False, x.shape)
+    added, extents = distinct_axes(ints(axes), x.ndim + axes.size), iter(x.shape)
+    return x.reshape([1 if axis in added else next(extents) for axis in range(x.ndim + axes.size)])
 
 
 @operator("Transpose")
@@ -91,12 +98,12 @@ def transpose(x: Value, /, *, perm: Ints | None = None) -> Value:
 
 
 @operator("Expand")
-def expand(x: Value, shape: Known, /) -> Value:
-    return x.broadcast_to(np.broadcast_shapes(x.shape, tuple(ints(shape))))
+def expand(x: Value, shape: Extents, /) -> Value:
+    return x.broadcast_to(broadcast_shapes(x.shape, ints(shape)))
 
 
 @operator("Tile")
-def tile(x: Value, repeats: Known, /) -> Value:
+def tile(x: Value, repeats: Extents, /) -> Value:
     for axis, count in zip(range(x.ndim), ints(repeats), strict=True):
         if count != 1:
             outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis:])
@@ -112,24 +119,24 @@ def concatenate(x: Value, /, *rest: Value, axis: int) -> Value:
 
 @operator("Split", outputs=None)
 def split_up(
-    x: Value, /, split: Known | None = None, *, site: Site, axis: int = 0, num_outputs: int | None = None
+    x: Value, /, split: Extents | None = None, *, site: Site, axis: int = 0, num_outputs: int | None = None
 ) -> list[Value]:
     extent = x.shape[axis := axis_of(axis, x.ndim)]
     if split is None:
         sizes = [-(-extent // site.outputs)] * site.outputs
-    elif sum(sizes := ints(split)) != extent or len(sizes) != site.outputs or min(sizes) < 0:
+    elif sum(sizes := ints(split)) != extent or len(sizes) != site.outputs or any(size < 0 for size in sizes):
         raise InvalidArgumentError(f"cannot split {extent} into {site.outputs} parts of {sizes}")
     return [x.cut(axis, slice(end - size, end)) for size, end in zip(sizes, accumulate(sizes), strict=True)]
 
 
 @operator("Slice")
 def sliced(
-    x: Value, /, starts: Known, ends: Known, axes: Known | None = None, steps: Known | None = None
+    x: Value, /, starts: Extents, ends: Extents, axes: Known | None = None, steps: Known | None = None
 ) -> Value:
     chosen = distinct_axes(range(starts.size) if axes is None else ints(axes), x.ndim)
     strides = [1] * starts.size if steps is None else ints(steps)
     for axis, start, end, step in zip(chosen, ints(starts), ints(ends), strides, strict=True):
-        x = x.cut(axis, slice(max(start, -x.shape[axis]), end, step))
+        x = x.cut(axis, slice(start if step > 0 else max(start, -x.shape[axis]), end, step))
     return x
 
 
@@ -137,7 +144,7 @@ def sliced(
 def padded(
     x: Value,
     /,
-    pads: Known,
+    pads: Extents,
     value: Known | None = None,
     axes: Known | None = None,
     *,
@@ -148,7 +155,7 @@ def padded(
     for axis, before, after in zip(chosen, amounts[: len(chosen)], amounts[len(chosen) :], strict=True):
         if (extent := x.shape[axis] + before + after) < 0:
             raise InvalidArgumentError(f"the pads {before} and {after} leave {extent} along axis {axis}")
-        if min(before, after) < 0:
+        if before < 0 or after < 0:
             x = x.cut(axis, slice(max(0, -before), max(0, x.shape[axis] + min(0, after))))
         first = min(max(0, before), extent)
         widths[axis] = first, extent - first - x.shape[axis]

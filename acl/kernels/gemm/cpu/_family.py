@@ -7,7 +7,17 @@ from functools import partial
 from itertools import product
 
 from acl.codegen import Operand, Sampler, SourceWriter, fetch_line
-from acl.core import DataType, DeviceInfo, ceil_div, even_step, packed_batch, round_up
+from acl.core import (
+    DataType,
+    DeviceInfo,
+    ceil_div,
+    even_step,
+    is_fixed,
+    lesser,
+    packed_batch,
+    present,
+    round_up,
+)
 from acl.kernels.elementwise import cpu_vector_width, for_each_element
 from acl.kernels.gemm._builder import PACKED, GemmBuilder
 from acl.kernels.gemm._config import GemmConfig
@@ -86,8 +96,14 @@ class CpuFamily(Family[CpuConfig]):
 
         spill = width if problem.window and problem.window.channels % width else 0  # see `copy_left`
         step_depth = even_step(problem.k, block_k - spill, width)
-        most_rows = block_m if step_depth < problem.k else round_up(min(problem.m, 1 << 20), config.m0)
-        rows, columns = _task_size(problem, config.m0, n0, most_rows, block_n, builder.device)
+        most_rows = block_m if step_depth < problem.k else round_up(lesser(problem.m, 1 << 20), config.m0)
+        rows, columns = _task_size(
+            problem.typical, config.m0, n0, present(most_rows), block_n, builder.device
+        )
+        if not is_fixed(problem.m):  # as many tasks, so that cores stay even
+            rows = lesser(
+                round_up(ceil_div(problem.m, ceil_div(present(problem.m), rows)), config.m0), most_rows
+            )
 
         split = builder.split(1, step_depth, step_depth)
         writer = GemmWriter(problem, split)

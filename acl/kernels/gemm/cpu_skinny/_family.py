@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from acl.codegen import fetch_line
-from acl.core import POCL, DataType, DeviceInfo, ceil_div, power_of_two, round_up
+from acl.core import POCL, DataType, DeviceInfo, ceil_div, power_of_two, present, round_up, typical
 from acl.kernels.elementwise import cpu_vector_width
 from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._config import GemmConfig
@@ -61,12 +61,12 @@ class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
     def build(self, builder: GemmBuilder, config: CpuSkinnyConfig) -> None:
         problem, width = builder.problem, cpu_vector_width(builder.device)
         transposed = is_transposed(problem.b)
-        config = _with_rows(config, min(power_of_two(problem.m), 4 if transposed else _MOST_ROWS))
+        config = _with_rows(config, min(power_of_two(typical(problem.m)), 4 if transposed else _MOST_ROWS))
         row_tasks = problem.batches * ceil_div(problem.m, config.m0)
-        pieces, parts = _cuts(problem, config, row_tasks, builder.device)
+        pieces, parts = _cuts(problem.typical, config, present(row_tasks), builder.device)
         step = width if transposed else config.streams
         split = builder.split(parts, step, step)
-        columns = round_up(ceil_div(problem.n, pieces), width)
+        columns = round_up(ceil_div(present(problem.n), pieces), width)
         tiles = row_tasks * ceil_div(problem.n, columns)
         joins = split.parts > 1 and _can_join(builder.device)
 

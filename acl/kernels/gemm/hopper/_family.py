@@ -6,7 +6,16 @@ from itertools import product
 from typing import ClassVar
 
 from acl.codegen import read_template
-from acl.core import FLOATS, FULL_ALIGNMENT, DataType, DeviceInfo, ceil_div, nvidia_driver_version
+from acl.core import (
+    FLOATS,
+    FULL_ALIGNMENT,
+    DataType,
+    DeviceInfo,
+    ceil_div,
+    is_multiple,
+    lesser,
+    nvidia_driver_version,
+)
 from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._config import GemmConfig
 from acl.kernels.gemm._family import TENSOR_CORE_SPREAD, Family, one_of
@@ -151,7 +160,7 @@ def _multiply(builder: GemmBuilder, config: _Blocks, left: TensorMap | None, rig
     slots = min(config.block_n // 64, (_LOCAL_MEMORY - config._stage_bytes) // slot_bytes)
     singly = slots > 0 and split.parts == 1 and problem.splits_pairs
     # The copy engine writes whole 16-byte pieces, so would overrun a row that ends inside one.
-    if split.parts > 1 or not out.is_possible or is_transposed(problem.out) or n % 8:
+    if split.parts > 1 or not out.is_possible or is_transposed(problem.out) or not is_multiple(n, 8):
         slots = 0
     if problem.out.dtype is not kind or config._planes > 1:
         slots = 0
@@ -190,7 +199,7 @@ def _multiply(builder: GemmBuilder, config: _Blocks, left: TensorMap | None, rig
     }
     local_bytes = config._stage_bytes + (slots + singly) * slot_bytes
     resident = 2 if local_bytes <= 112 * 1024 and config.block_n <= 128 else 1
-    groups = min(jobs, builder.device.compute_units * resident)
+    groups = lesser(jobs, builder.device.compute_units * resident)
     launch = writer.launch(
         __package__,
         "gemm_hopper",

@@ -1,11 +1,10 @@
 """Matrices as Hopper's copy engine sees them."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from acl.codegen import Operand, SourceWriter, read_template
-from acl.core import FULL_ALIGNMENT, Launch
+from acl.core import FULL_ALIGNMENT, Launch, common_factor, is_multiple, present
 from acl.kernels.gemm._problem import is_transposed, pitch_alignment
 from acl.kernels.gemm._writer import GemmWriter
 
@@ -28,9 +27,8 @@ class TensorMap:
         strides = self.matrix.strides
         return (
             pitch_alignment(self.matrix) == FULL_ALIGNMENT
-            and min(strides) >= 0
-            and min(strides[-2:]) > 0
-            and max(strides) < 1 << 38
+            and all(0 <= each < 1 << 38 for each in strides)
+            and all(strides[-2:])
             and self._matrices < 1 << 31
         )
 
@@ -57,7 +55,9 @@ class TensorMap:
 
     @property
     def _stride(self) -> int:
-        return math.gcd(*self.matrix.strides[:-2]) or max(self.matrix.strides[-2:])
+        outer = self.matrix.strides[:-2]
+        least = min(filter(None, outer), key=present, default=max(self.matrix.strides[-2:]))
+        return least if all(is_multiple(each, least) for each in outer) else common_factor(*outer)
 
     @property
     def _steps(self) -> list[int]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from acl.codegen import register_type
-from acl.core import DataType, DeviceInfo, ceil_div, power_of_two
+from acl.core import DataType, DeviceInfo, ceil_div, is_multiple, power_of_two, typical
 from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._config import GemmConfig
 from acl.kernels.gemm._family import Family, fits, one_of
@@ -58,7 +58,7 @@ class SkinnyFamily(Family[SkinnyConfig]):
         return config.m0 or 4, config.lanes * config.n0
 
     def build(self, builder: GemmBuilder, config: SkinnyConfig) -> None:
-        covering = power_of_two(builder.problem.m)
+        covering = power_of_two(typical(builder.problem.m))
         config = replace(config, m0=config.m0 or min(covering, 16, _MOST_SUMS // config.n0))
         problem, items, step = builder.problem, config.lanes * config.slices, config.slices * config.k0
         blocks = (
@@ -72,7 +72,7 @@ class SkinnyFamily(Family[SkinnyConfig]):
         ):
             round_rows //= 2
         along_k = is_transposed(problem.b)
-        right_width = 1 if problem.n % config.n0 else config.n0
+        right_width = config.n0 if is_multiple(problem.n, config.n0) else 1
 
         writer = GemmWriter(problem, split)
         tags: dict[str, str | int] = {

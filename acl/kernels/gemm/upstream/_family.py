@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from acl.codegen import VECTOR_WIDTHS, register_type
-from acl.core import DataType, DeviceInfo, ceil_div
+from acl.core import DataType, DeviceInfo, ceil_div, present
 from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._config import GemmConfig
 from acl.kernels.gemm._family import Family, one_of
@@ -93,7 +93,7 @@ class ReshapedOnlyRhsFamily(Family[ReshapedOnlyRhsConfig]):
         return config.m0, config.n0
 
     def build(self, builder: GemmBuilder, config: ReshapedOnlyRhsConfig) -> None:
-        _multiply(builder, config, None, _right_layout(config, builder.problem.n))
+        _multiply(builder, config, None, _right_layout(config, present(builder.problem.n)))
 
     def notes(self, config: ReshapedOnlyRhsConfig) -> tuple[str, ...]:
         return (_IMAGE_NOTE,) * config.export_cl_image
@@ -119,9 +119,9 @@ class ReshapedFamily(Family[ReshapedConfig]):
         return config.m0, config.n0
 
     def build(self, builder: GemmBuilder, config: ReshapedConfig) -> None:
-        v0 = max(1, min(config.v0, builder.problem.m // config.m0))
+        v0 = max(1, min(config.v0, present(builder.problem.m) // config.m0))
         left = BlockLayout("a", config.m0, config.k0, v0, config.interleave_lhs, config.transpose_rhs)
-        _multiply(builder, config, left, _right_layout(config, builder.problem.n))
+        _multiply(builder, config, left, _right_layout(config, present(builder.problem.n)))
 
     def notes(self, config: ReshapedConfig) -> tuple[str, ...]:
         return (_IMAGE_NOTE,) * config.export_cl_image

@@ -1,7 +1,8 @@
 """The choice of a GEMM config: explicit, then the user's file, remembered tuning, built-in heuristics."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -17,7 +18,6 @@ from acl.core import (
     UnsupportedConfigError,
     lineage,
     logger,
-    warn,
 )
 from acl.kernels import (
     FAMILIES,
@@ -26,12 +26,8 @@ from acl.kernels import (
     NativeConfig,
     is_transposed,
     make_config,
-    objection,
     pitch_alignment,
 )
-from acl.operators._trial import Trials
-from acl.operators._tuned import recall
-from acl.runtime import Engine
 
 ConfigSource = Literal["explicit", "file", "tuned", "built-in"]
 T = TypeVar("T")
@@ -42,52 +38,64 @@ BUILT_IN = mlgo.Choice("built-in")  # the leaf by which a file declines to answe
 _NOMINAL_SHAPE = {"m": 512, "n": 512, "k": 512, "b": 1}
 
 
-def choose(
-    engine: Engine,
-    problem: GemmProblem,
-    build: Callable[[GemmConfig], T],
-    explicit: GemmConfig | None = None,
-    stated: tuple[int, int] | None = None,
-) -> tuple[GemmConfig, ConfigSource, T]:
-    """The first config that the device can run, with what `build` made of it.
+@dataclass(frozen=True)
+class Choice:
+    config: GemmConfig
+    source: ConfigSource
+    dtype: str
+    query: Mapping[str, Any]  # what the trees were asked
 
-    `stated` is m and the batch count as the user gave them, which upstream's kinds of tree are asked about.
-    """
 
-    def attempt(config: GemmConfig) -> T:
-        reason = objection(config, problem.dtype, engine.info)
+@dataclass(frozen=True)
+class Chooser:
+    """`trees` are those of the user's `file`, looked up under `ip_target`. `recall` gives what tuning found."""
+
+    device: DeviceInfo
+    ip_target: str
+    trees: mlgo.Heuristics = mlgo.Heuristics()  # noqa: RUF009 (frozen)
+    file: str = ""
+    mode: ExecutionMode = ExecutionMode.FAST_RERUN
+    recall: Callable[[str, Mapping[str, Any]], GemmConfig | None] = lambda dtype, query: None
+
+    def choose(
+        self,
+        problem: GemmProblem,
+        build: Callable[[GemmConfig], T],
+        warn: Callable[[str], None],
+        explicit: GemmConfig | None = None,
+        stated: tuple[int, int] | None = None,
+    ) -> tuple[Choice, T]:
+        """The first config that the device can run, with what `build` made of it.
+
+        `stated` is m and the batch count as the user gave them, which upstream's kinds of tree are asked about.
+        """
+        dtype, asked = FLOATS[problem.dtype], features(problem)
+
+        def attempt(config: GemmConfig, source: ConfigSource) -> tuple[Choice, T]:
+            try:
+                return Choice(config, source, dtype, asked), build(config)
+            except (BuildError, UnsupportedConfigError) as error:
+                raise UnsupportedConfigError(f"{config} cannot run on {self.device.name}: {error}") from None
+
+        if explicit is not None:
+            return attempt(explicit, "explicit")
         try:
-            if not (reason := reason or engine.service(Trials).objection(config, problem.dtype)):
-                return build(config)
-        except (BuildError, UnsupportedConfigError) as error:
-            reason = str(error)
-        raise UnsupportedConfigError(f"{config} cannot run on {engine.info.name}: {reason}")
+            for config in file_configs(self.trees, lineage(self.ip_target), dtype, asked, stated):
+                return attempt(config, "file")
+        except (InvalidArgumentError, UnsupportedConfigError) as error:
+            warn(f"{self.file}: {error}; using the built-in choice")
+        if tuned := self.recall(dtype, asked):
+            with suppress(UnsupportedConfigError):
+                return attempt(tuned, "tuned")
 
-    if explicit is not None:
-        return explicit, "explicit", attempt(explicit)
-
-    dtype, asked, settings = FLOATS[problem.dtype], features(problem), engine.settings
-    for observer in engine.shape_observers:
-        observer(dtype, asked)
-    try:
-        for config in file_configs(settings.heuristics, lineage(engine.ip_target), dtype, asked, stated):
-            return config, "file", attempt(config)
-    except (InvalidArgumentError, UnsupportedConfigError) as error:
-        warn(f"{settings.heuristics_file}: {error}; using the built-in choice")
-
-    if tuned := recall(engine, dtype, asked):
-        with suppress(UnsupportedConfigError):
-            return tuned.config, "tuned", attempt(tuned.config)
-
-    if settings.mode is ExecutionMode.FAST_START:
-        asked = asked | _NOMINAL_SHAPE
-    *preferred, last = built_in_configs(engine.info, dtype, asked)
-    for config in preferred:
-        try:
-            return config, "built-in", attempt(config)
-        except UnsupportedConfigError as error:
-            logger.info("%s", error)
-    return last, "built-in", attempt(last)
+        nominal = _NOMINAL_SHAPE if self.mode is ExecutionMode.FAST_START else {}
+        *preferred, last = built_in_configs(self.device, dtype, asked | nominal)
+        for config in preferred:
+            try:
+                return attempt(config, "built-in")
+            except UnsupportedConfigError as error:
+                logger.info("%s", error)
+        return attempt(last, "built-in")
 
 
 def features(problem: GemmProblem) -> dict[str, Any]:
@@ -107,12 +115,12 @@ def features(problem: GemmProblem) -> dict[str, Any]:
 
 @cache
 def built_in(target: str) -> mlgo.Heuristics:
-    file = files("acl.heuristics").joinpath("trees", f"{target}.mlgo")
+    file = files(__package__).joinpath("trees", f"{target}.mlgo")
     return mlgo.loads(file.read_bytes(), name=file.name) if file.is_file() else mlgo.Heuristics()
 
 
 def built_in_files() -> list[Path]:
-    return list(Path(__file__).parent.with_name("heuristics").joinpath("trees").glob("*.mlgo"))
+    return list(Path(__file__).with_name("trees").glob("*.mlgo"))
 
 
 def built_in_configs(device: DeviceInfo, dtype: str, asked: dict[str, Any]) -> Iterator[GemmConfig]:

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 from acl import configs
 from acl.core import AclError, TuningMode, logger, warn
 from acl.kernels import GemmConfig
-from acl.runtime import Engine, write_by_rename
+from acl.runtime._cache import write_by_rename
+from acl.runtime._engine import Engine
 
 _VERSION = 1
 _MAX_BYTES = 4096

@@ -3,13 +3,26 @@
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from acl.core import Offset, Pointer, TensorDescriptor
-from acl.fusion._steps import Step
-from acl.runtime import Body, Engine, Runner, Storage, Stream, digest
+from acl.compiler import Step
+from acl.core import FULL_ALIGNMENT, Offset, Pointer, Sizes, TensorDescriptor, at_sizes
+from acl.runtime._cache import digest
+from acl.runtime._engine import Engine
+from acl.runtime._runner import RecipeRunner, Runner
+from acl.runtime._storage import Body, Storage
+from acl.runtime._stream import Stream
 
 _unshared = itertools.count()
+
+
+class Held(NamedTuple):
+    """A constant that a program is given once. `key` is equal only for equal contents."""
+
+    key: object
+    fetch: Callable[[], Body]
+    alignment: int = FULL_ALIGNMENT
 
 
 class _Results(WeakValueDictionary[bytes, Storage]):
@@ -24,16 +37,15 @@ def evaluate(
     stream: Stream,
     steps: Sequence[Step],
     sizes: Mapping[str, int],
-    constants: Mapping[str, object],
-    fetch: Callable[[str], Body],
+    constants: Mapping[str, Held],
     wanted: Sequence[str],
 ) -> list[Body]:
     """The buffers `wanted`, by running only those of the constant steps whose results nobody has.
 
-    `constants` has for each a key that is equal only for equal contents. Each is fetched when first read.
+    Each of `constants` is fetched when first read.
     """
     results = engine.service(_Results)
-    keys = {name: repr(key).encode() for name, key in constants.items()}
+    keys = {name: repr(each.key).encode() for name, each in constants.items()}
     for step in steps:
         key = digest([_description(step), *(keys[name] for name in step.reads)])
         keys |= {name: key + bytes([place]) for place, name in enumerate(step.writes)}
@@ -50,7 +62,7 @@ def evaluate(
 
     last_reader = {name: step for step in reversed(due) for name in step.reads}
     for step in reversed(due):
-        bodies |= {name: fetch(name) for name in step.reads if name not in bodies}
+        bodies |= {name: constants[name].fetch() for name in step.reads if name not in bodies}
         bodies |= {name: engine.body(TensorDescriptor(sizes[name], "uint8")) for name in step.writes}
         run_step(engine, step).run(stream, [bodies[name] for name in (*step.reads, *step.writes)])
         results.update({keys[name]: bodies[name].storage for name in step.writes})
@@ -60,16 +72,18 @@ def evaluate(
     return [bodies[name] for name in wanted]
 
 
-def run_step(engine: Engine, step: Step) -> Runner:
-    return Runner(engine, step.reads, step.writes, lambda layouts, device: step.recipe)
+def run_step(engine: Engine, step: Step, sizes: Sizes = ()) -> Runner:
+    recipe = at_sizes(step.recipe, sizes)
+    return RecipeRunner(engine, step.reads, step.writes, lambda layouts, device: recipe)
 
 
-def contents(body: Body) -> object:
-    """A key for `evaluate`. Memory that others can change gets a new one each time."""
+def as_held(body: Body) -> Held:
+    """Memory that others can change gets a new key each time."""
     storage = body.storage
-    if storage.is_constant:
-        return storage.serial, body.place, 0
-    return (storage.serial, body.place, storage.version) if storage.is_tracked else next(_unshared)
+    key = storage.serial, body.place, 0 if storage.is_constant else storage.version
+    return Held(
+        key if storage.is_constant or storage.is_tracked else next(_unshared), lambda: body, body.alignment
+    )
 
 
 def _description(step: Step) -> str:

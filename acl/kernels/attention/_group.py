@@ -1,20 +1,21 @@
 """The kernel of a group that is one attention."""
 
-from acl.core import DeviceInfo, Launch
+from collections.abc import Callable
+
+from acl.core import DataType, DeviceInfo, Launch
 from acl.graph import Attention, memory_of
-from acl.kernels import (
+from acl.kernels.attention._launch import (
     AttentionProblem,
-    MmaConfig,
-    Tensors,
     portable_launch,
     suits_tensor_cores,
     tensor_core_launch,
 )
-from acl.operators import Trials
-from acl.runtime import Engine
+from acl.kernels.fused import Tensors
 
 
-def attention_launch(node: Attention, tensors: Tensors, engine: Engine, device: DeviceInfo) -> Launch:
+def attention_launch(
+    node: Attention, tensors: Tensors, device: DeviceInfo, trusts_mma: Callable[[DataType], bool]
+) -> Launch:
     memories = [memory_of(each, tensors.homes) for each in node.inputs]
     q, k, v, *mask = (tensors.operand(memory) for memory in memories if memory is not None)
     may_skip = mask.pop() if node.is_checked else None
@@ -37,6 +38,6 @@ def attention_launch(node: Attention, tensors: Tensors, engine: Engine, device: 
         out=tensors.operand(tensors.homes[node], written=True),
     )
     # It uses the instructions of the mma family, so stands or falls with that family's trial.
-    if suits_tensor_cores(problem, device) and not engine.service(Trials).objection(MmaConfig(), q.dtype):
+    if suits_tensor_cores(problem, device) and trusts_mma(q.dtype):
         return tensor_core_launch(problem)
     return portable_launch(problem, device)
