@@ -2,7 +2,7 @@
 
 from acl.codegen._access import INLINE
 from acl.codegen._variables import grouped
-from acl.codegen._writer import SourceWriter
+from acl.codegen._writer import TemplateWriter
 
 _EXP2 = """\
 // 2^x for x <= 0, to within 2 ulp; 0 below 2^-126. Adding 1.5 * 2^23 leaves x, rounded, in the low bits.
@@ -18,7 +18,7 @@ float{n} exp2_falling{n}(const float{n} x)
 _EXP2_TERMS = (0.00133908668, 0.00961805694, 0.0555035695, 0.240226507, 0.693147182, 1.0)
 
 
-def falling_exp2(writer: SourceWriter, width: int) -> str:
+def falling_exp2(writer: TemplateWriter, width: int) -> str:
     """The name of an exp2 for arguments up to 0, which unlike the driver's is inlined and has no branches."""
     n = str(width) if width > 1 else ""
     terms = "\n".join(f"    p = fma(p, part, (float{n}){term}f);" for term in _EXP2_TERMS)
@@ -26,9 +26,9 @@ def falling_exp2(writer: SourceWriter, width: int) -> str:
 
 
 def wide_divide(
-    writer: SourceWriter, value: str, name: str, divisor: int, quotient: str, remainder: str
+    writer: TemplateWriter, value: str, name: str, divisor: int, quotient: str, remainder: str
 ) -> None:
-    """As `SourceWriter.divide`, by one 64-bit product, which costs a CPU far less than PoCL's mul_hi."""
+    """As `TemplateWriter.divide`, by one 64-bit product, which costs a CPU far less than PoCL's mul_hi."""
     shift, scalar = 31 + (divisor - 1).bit_length(), writer.variables.scalar
     factor = scalar(f"{name}_factor", "ulong", (1 << shift) // divisor + 1)
     bits = scalar(f"{name}_bits", "int", shift)

@@ -1,6 +1,6 @@
 """Asking a CPU for memory ahead of its use."""
 
-from acl.codegen._writer import SourceWriter
+from acl.codegen._writer import TemplateWriter
 
 _MACRO = """\
 // Brings a line into the cache of level 1 or 2. The address need not exist.
@@ -11,6 +11,6 @@ _MACRO = """\
 #endif"""
 
 
-def fetch_line(writer: SourceWriter) -> str:
+def fetch_line(writer: TemplateWriter) -> str:
     """Give the kernel the macro FETCH_LINE(address, level), and return its name."""
     return writer.helper("FETCH_LINE", _MACRO)

@@ -5,7 +5,7 @@ cancel. So none takes many more than LONGEST_RUN terms, unless it keeps what it 
 """
 
 from acl.codegen._values import Vector
-from acl.codegen._writer import SourceWriter
+from acl.codegen._writer import TemplateWriter
 
 LONGEST_RUN = 2048  # which keeps the relative error under 4e-5
 
@@ -21,7 +21,7 @@ _ADD_CAREFULLY = """\
 class RunningSum:
     """Declares a sum that starts at 0, and will get so many `terms`."""
 
-    def __init__(self, writer: SourceWriter, total: Vector, terms: int) -> None:
+    def __init__(self, writer: TemplateWriter, total: Vector, terms: int) -> None:
         self._writer, self._total = writer, total
         self._lost = f"{total.name}_lost" if terms > LONGEST_RUN else ""
         writer.line(f"{total.type} {total.name} = 0{self._lost and f', {self._lost} = 0'};")

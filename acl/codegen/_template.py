@@ -13,7 +13,7 @@ def read_template(package: str, name: str) -> str:
     return files(package).joinpath(name).read_text(encoding="utf-8")
 
 
-def expand(template: str, tags: Mapping[str, str | int]) -> str:
+def fill_template(template: str, tags: Mapping[str, str | int]) -> str:
     """Replace each `{{tag}}`, in one pass. An unknown tag is a KeyError; unused ones are fine.
 
     A value of several lines keeps the indentation of its tag, and a line left empty by its tag goes.

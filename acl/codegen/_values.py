@@ -1,4 +1,4 @@
-"""The things that generated code works on: operands in memory, tiles in registers, and samplers."""
+"""The things that generated code works on: operands in memory, vectors in registers, and samplers."""
 
 import math
 from dataclasses import dataclass
@@ -56,20 +56,51 @@ class Operand:
 
 @dataclass(frozen=True)
 class Vector:
-    """A private variable that holds `width` values."""
+    """`width` values in registers, and the OpenCL C that gives them: mostly a variable's name."""
 
     name: str
     dtype: DataType
     width: int
+    _elements: tuple[str, ...] = ()  # of literals, and of some lanes of a variable
+
+    @classmethod
+    def of(cls, dtype: DataType, elements: tuple[str, ...]) -> "Vector":
+        name = f"({register_type(dtype, len(elements))})({', '.join(elements)})"
+        return cls(name if elements[1:] else elements[0], dtype, len(elements), elements)
 
     @property
     def type(self) -> str:
         return register_type(self.dtype, self.width)
 
+    @property
+    def variable(self) -> str:
+        return self.name.partition(".")[0]
+
+    @property
+    def elements(self) -> tuple[str, ...]:
+        if self.width == 1:
+            return (self.name,)
+        return self._elements or tuple(f"{self.name}.s{lane:x}" for lane in range(self.width))
+
+    def part(self, lanes: range) -> "Vector":
+        """Some of the lanes. Those of a variable are a swizzle, which can be assigned to."""
+        if lanes == range(self.width):
+            return self
+        picked = tuple(self.elements[lane] for lane in lanes)
+        if not self.variable.isidentifier():
+            return Vector.of(self.dtype, picked)
+        return Vector(
+            f"{self.variable}.s{''.join(each[-1] for each in picked)}", self.dtype, len(picked), picked
+        )
+
+
+def splat(vector: Vector, width: int) -> str:
+    return vector.name if vector.width == width else f"({register_type(vector.dtype, width)}){vector.name}"
+
 
 @dataclass(frozen=True)
 class Sampler:
-    """Where a tile lies: `width` neighbours along `axis`, from a coordinate that `width` divides.
+    """Where a vector lies: `width` neighbours along `axis`, from a coordinate that `width` divides.
 
     Elements that fail a guard, or lie at or past `limit`, load as zero and are not stored.
     """
@@ -77,6 +108,6 @@ class Sampler:
     coordinates: tuple[str, ...]
     width: int = 1
     axis: int = -1
-    guards: tuple[str, ...] = ()  # conditions that hold or fail for the whole tile
-    limit: str | None = None  # the extent along `axis`, where it may cut through the tile
+    guards: tuple[str, ...] = ()  # conditions that hold or fail for the whole vector
+    limit: str | None = None  # the extent along `axis`, where it may cut through the vector
     clamped: bool = False  # the coordinates are in range even where a guard fails, so loads need no check

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from acl.codegen import (
     Operand,
     Sampler,
-    SourceWriter,
+    TemplateWriter,
     Vector,
-    expand,
     falling_exp2,
+    fill_template,
     read_template,
     register_type,
     within,
@@ -53,7 +53,7 @@ def suits_tensor_cores(problem: AttentionProblem, device: DeviceInfo) -> bool:
     )
 
 
-class _Writer(SourceWriter):
+class _Writer(TemplateWriter):
     def __init__(self, problem: AttentionProblem) -> None:
         super().__init__()
         self.problem = problem
@@ -65,7 +65,9 @@ class _Writer(SourceWriter):
             "batch_coordinates": self.fragment(),
             "causal": problem.causal,
             "long": problem.keys > _MOST_KEYS_IN_ONE_SUM,
-            "rule": expand(read_template(__package__, "rule.cl"), {"rule": problem.rule.name}).rstrip(),
+            "rule": fill_template(
+                read_template(__package__, "rule.cl"), {"rule": problem.rule.name}
+            ).rstrip(),
         }
         if problem.may_skip is not None:
             self.load("may_skip", problem.may_skip, Sampler(("0",)))
@@ -134,7 +136,7 @@ def portable_launch(problem: AttentionProblem, device: DeviceInfo) -> Launch:
     return writer.finish("attention", ceil_div(items, group), group, across_queries("depth"))
 
 
-def _cpu_exp(writer: SourceWriter, width: int) -> str:
+def _cpu_exp(writer: TemplateWriter, width: int) -> str:
     return writer.helper("weight_of", f"#define weight_of(x) {falling_exp2(writer, width)}((x) * M_LOG2E_F)")
 
 
@@ -154,7 +156,7 @@ def tensor_core_launch(problem: AttentionProblem) -> Launch:
         "size": round_up(problem.size, 16),
         "value_size": round_up(problem.value_size, 16),
         "type": kind,
-        "ptx": expand(read_template("acl.kernels.gemm.mma", "ptx.cl"), {"type": kind}),
+        "ptx": fill_template(read_template("acl.kernels.gemm.mma", "ptx.cl"), {"type": kind}),
         "query_chunk": chunk(problem.q, "queries", problem.size),
         "key_chunk": chunk(problem.k, "keys", problem.size),
         "value_chunk": chunk(problem.v, "keys", problem.value_size),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from acl.codegen import Sampler, SourceWriter
+from acl.codegen import Sampler, TemplateWriter
 from acl.core import DeviceInfo, Launch, dense_strides, element_strides, merge_axes
 from acl.graph import Chain, Elementwise, Group, Node, Permute, Reduce, Reshape, Scalar, Shape, Viewed, join
 from acl.kernels.elementwise._map import for_each_element
@@ -23,7 +23,7 @@ def map_launch(group: Group, tensors: Tensors, device: DeviceInfo) -> Launch:
         turn = Permute(space, (*range(len(space) - 2), len(space) - 1, len(space) - 2))
         space, flatten = turn.shape, join(flatten, (turn,))
 
-    def body(writer: SourceWriter, at: Sampler) -> None:
+    def body(writer: TemplateWriter, at: Sampler) -> None:
         emitter = Emitter(writer, group, tensors, device)
         places = [(node, Place(at, join(views, flatten))) for node, views in stores]
         for node, place in places:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from acl.codegen import Operand, Sampler, SourceWriter, Vector, read_template
+from acl.codegen import Operand, Sampler, TemplateWriter, Vector, read_template
 from acl.core import FLOATS, FULL_ALIGNMENT, DataType, DeviceInfo, Launch, ceil_div, merge_axes
 
 _CPU_STEPS = 1024
@@ -16,7 +16,7 @@ def for_each_element(
     shape: Sequence[int],
     itemsize: int,
     device: DeviceInfo,
-    body: Callable[[SourceWriter, Sampler], None],
+    body: Callable[[TemplateWriter, Sampler], None],
     cpu_registers: int = 1,
 ) -> Launch:
     """A launch that runs `body` over a non-empty shape, in vectors suited to elements of `itemsize`."""
@@ -29,7 +29,7 @@ def for_each_element(
     items = math.prod(lines) * pieces
     index = "int" if max(items, columns) < 1 << 30 else "long"
 
-    writer = SourceWriter()
+    writer = TemplateWriter()
     for parameter, value in (("items", items), ("pieces", pieces), ("columns", columns)):
         writer.variables.scalar(parameter, index, value)
     coordinates = writer.unravel("line", lines, "axis", index)
@@ -54,7 +54,7 @@ def transform(
     source: Operand,
     destination: Operand,
     device: DeviceInfo,
-    function: Callable[[SourceWriter, Vector], Vector],
+    function: Callable[[TemplateWriter, Vector], Vector],
 ) -> Launch:
     """destination = function(source), walked in the order of the destination's memory."""
     order = sorted(range(len(shape)), key=lambda axis: -abs(destination.strides[axis]))
@@ -63,7 +63,7 @@ def transform(
     source = replace(source, strides=reading or (1,))
     destination = replace(destination, strides=writing or (1,))
 
-    def body(writer: SourceWriter, at: Sampler) -> None:
+    def body(writer: TemplateWriter, at: Sampler) -> None:
         writer.store(function(writer, writer.load_once(source, at)), destination, at)
 
     itemsize = max(source.dtype.itemsize, destination.dtype.itemsize)

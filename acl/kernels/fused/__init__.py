@@ -1,4 +1,4 @@
 """The fused work of a group, as code inside any kind of kernel."""
 
-from acl.kernels.fused._coordinates import Place
+from acl.kernels.fused._base import Place
 from acl.kernels.fused._emitter import Emitter, Tensors

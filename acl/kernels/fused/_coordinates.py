@@ -1,25 +1,14 @@
 """Index arithmetic for the views that strides cannot express."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
-from acl.codegen import Sampler, SourceWriter, grouped, wide_divide
+from acl.codegen import Sampler, TemplateWriter, grouped, wide_divide
 from acl.graph import Broadcast, Chain, Permute, Reshape, Slice
-
-if TYPE_CHECKING:
-    from acl.kernels.fused._emitter import Emitter
+from acl.kernels.fused._base import BaseEmitter
 
 
-@dataclass(frozen=True)
-class Place:
-    """The elements at `at` of a value as seen through `views`."""
-
-    at: Sampler
-    views: Chain = ()
-
-
-def resolve(emitter: "Emitter", at: Sampler, views: Chain) -> Sampler | None:
+def resolve(emitter: BaseEmitter, at: Sampler, views: Chain) -> Sampler | None:
     """Undo the views. A vector survives only while its lanes stay aligned neighbours along one axis."""
     moved: Sampler | None = replace(at, axis=at.axis % len(at.coordinates) if at.width > 1 else 0)
     for view in reversed(views):
@@ -54,7 +43,7 @@ def _broadcast(view: Broadcast, at: Sampler) -> Sampler:
     return replace(at, coordinates=coordinates, axis=at.axis - added)
 
 
-def _slice(emitter: "Emitter", view: Slice, at: Sampler) -> Sampler | None:
+def _slice(emitter: BaseEmitter, view: Slice, at: Sampler) -> Sampler | None:
     if at.width > 1 and (view.steps[at.axis] != 1 or view.starts[at.axis] % at.width):
         return None
     coordinates, limit = [], at.limit
@@ -70,7 +59,7 @@ def _slice(emitter: "Emitter", view: Slice, at: Sampler) -> Sampler | None:
     return replace(at, coordinates=tuple(coordinates), limit=limit)
 
 
-def _reshape(emitter: "Emitter", view: Reshape, at: Sampler) -> Sampler | None:
+def _reshape(emitter: BaseEmitter, view: Reshape, at: Sampler) -> Sampler | None:
     if at.width > 1 and view.shape[at.axis] == 1:
         at = narrowed(at, at.coordinates)
     blocks = _blocks(view)
@@ -95,7 +84,7 @@ def _reshape(emitter: "Emitter", view: Reshape, at: Sampler) -> Sampler | None:
         for source in reversed(sources[1:]):
             quotient, coordinates[source] = emitter.name("at"), emitter.name("at")
             if emitter.index == "int":
-                divide = wide_divide if emitter.device.is_cpu else SourceWriter.divide
+                divide = wide_divide if emitter.device.is_cpu else TemplateWriter.divide
                 divide(
                     emitter.writer,
                     flat,

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
-from acl.codegen import Operand, Sampler, SourceWriter, Vector, register_type, splat, write_formula
+from acl.codegen import Operand, Sampler, TemplateWriter, Vector, register_type, write_formula
 from acl.core import FLOATS, DataType, DeviceInfo, Fault, element_strides
 from acl.graph import Elementwise, Group, Memory, Node, Require, Scalar, Viewed, join, unviewed
 from acl.kernels.fused import _coordinates, _faults, _indexed
-from acl.kernels.fused._coordinates import Place
+from acl.kernels.fused._base import BaseEmitter, Place
 
 
 class Tensors:
@@ -44,13 +44,13 @@ def _read_and_stored(group: Group) -> set[Node]:
     return {node for node in group.stored if node.is_half and node in read}
 
 
-class Emitter:
+class Emitter(BaseEmitter):
     """Each value is worked out once in each scope, so an input that is used twice is loaded once."""
 
-    def __init__(self, writer: SourceWriter, group: Group, tensors: Tensors, device: DeviceInfo) -> None:
-        self.writer, self.group, self.tensors, self.device = writer, group, tensors, device
+    def __init__(self, writer: TemplateWriter, group: Group, tensors: Tensors, device: DeviceInfo) -> None:
+        super().__init__(writer, device)
+        self.group, self.tensors = group, tensors
         self.bound: dict[Node, Vector] = {}  # sums and reductions, which the template has computed
-        self.known: dict[object, Vector] = {}
         self.loads: list[tuple[Operand, Sampler]] = []
         self.recall: Callable[[object], Vector | None] = lambda key: None  # a value from an earlier pass
         self.index = (
@@ -58,52 +58,22 @@ class Emitter:
         )
         self._rounded = _read_and_stored(group)
         self._watched = {node for node in group.stored if self._may_overflow(node)}
-        self._counts: dict[str, int] = {}
         self._scalars: dict[Node, Vector] = {}
 
-    def name(self, hint: str = "t") -> str:
-        self._counts[hint] = self._counts.get(hint, 0) + 1
-        return f"{hint}_{self._counts[hint]}"
-
-    def parameter(self, hint: str, value: int, ctype: str | None = None) -> str:
-        return self.writer.variables.scalar(self.name(hint), ctype or self.index, value)
-
-    def let(self, hint: str, expression: str, ctype: str | None = None) -> str:
-        name = self.name(hint)
-        self.writer.line(f"const {ctype or self.index} {name} = {expression};")
-        return name
-
-    @contextmanager
-    def block(self, header: str) -> Iterator[None]:
-        visible = dict(self.known)
-        with self.writer.block(header):
-            yield
-        self.known = visible
-
     def value(self, node: Node, place: Place) -> Vector:
-        """A tile as wide as the sampler, or of one value if all lanes have the same."""
         while isinstance(node, Viewed) and (node in self.group.members or node not in self.tensors.homes):
             place, node = Place(place.at, join((node.view,), place.views)), node.inputs[0]
         if node in self.bound and node not in self._rounded and node not in self._watched:
             return self.bound[node]
         if isinstance(node, Scalar):
             return self._scalar(node)
-        key = node, place
-        if key not in self.known:
-            self.known[key] = self.recall(key) or self._as_others_see(node, place)
-        return self.known[key]
-
-    def whole(self, node: Node, place: Place) -> Vector:
-        """As `value`, but always as wide as the sampler."""
-        tile, width = self.value(node, place), place.at.width
-        return (
-            tile
-            if tile.width == width
-            else self.writer.declare(self.name(), tile.dtype, width, splat(tile, width))
-        )
+        key = self, node, place  # another emitter may have other values bound
+        if (vector := self.writer.loaded.get(key)) is None:
+            vector = self.writer.loaded[key] = self.recall(key) or self._as_others_see(node, place)
+        return vector
 
     def store(self, node: Node, place: Place, guards: tuple[str, ...] = ()) -> None:
-        tile, home = self.whole(node, place), self.tensors.homes[node]
+        vector, home = self.whole(node, place), self.tensors.homes[node]
 
         def write(memory: Memory, at: Sampler, part: Vector) -> None:
             self.writer.store(
@@ -111,18 +81,18 @@ class Emitter:
             )
 
         if (memory := home.viewed(place.views)) is not None:
-            write(memory, place.at, tile)
-        elif (at := self._resolve(place)) is not None and at.width == tile.width:
-            write(home, at, tile)
+            write(memory, place.at, vector)
+        elif (at := self._resolve(place)) is not None and at.width == vector.width:
+            write(home, at, vector)
         else:
             lanes = self.name("lanes")
-            self.writer.line(f"{register_type(tile.dtype)} {lanes}[{tile.width}];")
-            self.writer.line(f"vstore{tile.width}({tile.name}, 0, {lanes});")
+            self.writer.line(f"{register_type(vector.dtype)} {lanes}[{vector.width}];")
+            self.writer.line(f"vstore{vector.width}({vector.name}, 0, {lanes});")
             with self._each_lane(place.at) as (lane, one):
                 write(
                     home,
                     self._resolve(Place(one, place.views)) or one,
-                    Vector(f"{lanes}[{lane}]", tile.dtype, 1),
+                    Vector(f"{lanes}[{lane}]", vector.dtype, 1),
                 )
 
     def _scalar(self, node: Scalar) -> Vector:
@@ -134,18 +104,18 @@ class Emitter:
         return self._scalars[node]
 
     def _as_others_see(self, node: Node, place: Place) -> Vector:
-        tile = self.bound.get(node) or self._compute(node, place)
+        vector = self.bound.get(node) or self._compute(node, place)
         if node in self._watched:
-            self._flag_overflow(node, tile, place.at)
+            self._flag_overflow(node, vector, place.at)
         if node not in self._rounded:
-            return tile
-        return self.writer.declare(self.name(), node.dtype, tile.width, self.writer.rounded(tile, node.dtype))
+            return vector
+        return self.writer.convert(self.name(), vector, node.dtype)
 
     def _may_overflow(self, node: Node) -> bool:
         return node.narrowed and _faults.can_overflow(node, self.group.members)
 
-    def _flag_overflow(self, node: Node, tile: Vector, at: Sampler) -> None:
-        failed = _faults.overflowing(self.writer, self.name("over"), tile)
+    def _flag_overflow(self, node: Node, vector: Vector, at: Sampler) -> None:
+        failed = _faults.overflowing(self.writer, self.name("over"), vector)
         self._flag(failed, at, _faults.overflow_fault(node, self.group.members))
 
     def _flag(self, failed: Vector, at: Sampler, fault: Fault) -> None:
@@ -154,19 +124,19 @@ class Emitter:
     def _compute(self, node: Node, place: Place) -> Vector:
         inside = node in self.group.members
         if inside and isinstance(node, Elementwise):
-            tiles = [self.value(each, place) for each in node.inputs]
+            vectors = [self.value(each, place) for each in node.inputs]
             if isinstance(node, Require):
-                self._flag(tiles[1], place.at, _faults.required_fault(node))
-                return tiles[0]
+                self._flag(vectors[1], place.at, _faults.required_fault(node))
+                return vectors[0]
             if node.formula == "cast" and node.inputs[0].dtype in FLOATS and self._may_overflow(node):
-                self._flag_overflow(node, tiles[0], place.at)
-            return write_formula(self.writer, self.name(), node.formula, node.dtype, tiles, self.device)
+                self._flag_overflow(node, vectors[0], place.at)
+            return write_formula(self.writer, self.name(), node.formula, node.dtype, vectors, self.device)
         if not inside and (memory := self.tensors.homes[node].viewed(place.views)) is not None:
             return self._load(memory, place.at)
         if (at := self._resolve(place)) is not None:
-            tile = _indexed.write(self, node, at) if inside else self._load(self.tensors.homes[node], at)
-            if tile is not None:
-                return tile
+            vector = _indexed.write(self, node, at) if inside else self._load(self.tensors.homes[node], at)
+            if vector is not None:
+                return vector
         lanes = self.name("lanes")
         self.writer.line(f"{register_type(node.dtype)} {lanes}[{place.at.width}];")
         with self._each_lane(place.at) as (lane, one):

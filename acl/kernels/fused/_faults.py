@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 
-from acl.codegen import Sampler, SourceWriter, Vector, keep_lanes
+from acl.codegen import Sampler, TemplateWriter, Vector, keep_lanes
 from acl.core import DataType, Fault
 from acl.graph import Concat, Elementwise, Gather, Node, Pad, Require, Slide, Viewed
 
 
-def flag_lanes(writer: SourceWriter, name: str, failed: Vector, at: Sampler, fault: Fault) -> None:
+def flag_lanes(writer: TemplateWriter, name: str, failed: Vector, at: Sampler, fault: Fault) -> None:
     """Note a fault if a lane of `failed` is not 0. Those outside the tensor hold junk, so do not count."""
     if failed.width == 1:
         inside = [f"{at.coordinates[at.axis]} < {at.limit}"] if at.limit else []
@@ -21,7 +21,7 @@ def flag_lanes(writer: SourceWriter, name: str, failed: Vector, at: Sampler, fau
     writer.flag(fault, f"any({failed.name} != ({failed.type})0)", *at.guards)
 
 
-def overflowing(writer: SourceWriter, name: str, value: Vector) -> Vector:
+def overflowing(writer: TemplateWriter, name: str, value: Vector) -> Vector:
     """The lanes that are finite, and would not be as float16."""
     size = f"fabs({value.name})"
     return writer.declare(name, DataType.INT32, value.width, f"({size} >= 65520.0f) & ({size} <= FLT_MAX)")

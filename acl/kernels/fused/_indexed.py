@@ -2,20 +2,17 @@
 
 from dataclasses import replace
 from itertools import accumulate
-from typing import TYPE_CHECKING
 
 from acl.codegen import Sampler, Vector, keep_lanes, splat
 from acl.core import DataType
 from acl.graph import Concat, Gather, Node, Pad, Resample, Slide
 from acl.kernels.fused import _windows
-from acl.kernels.fused._coordinates import Place, narrowed
+from acl.kernels.fused._base import BaseEmitter, Place
+from acl.kernels.fused._coordinates import narrowed
 from acl.kernels.fused._faults import index_fault
 
-if TYPE_CHECKING:
-    from acl.kernels.fused._emitter import Emitter
 
-
-def write(emitter: "Emitter", node: Node, at: Sampler) -> Vector | None:
+def write(emitter: BaseEmitter, node: Node, at: Sampler) -> Vector | None:
     """The node's elements at `at`, or None if they must be asked for lane by lane."""
     if isinstance(node, Pad):
         return _pad(emitter, node, at)
@@ -31,7 +28,7 @@ def write(emitter: "Emitter", node: Node, at: Sampler) -> Vector | None:
     return _windows.resample(emitter, node, at)
 
 
-def _pad(emitter: "Emitter", node: Pad, at: Sampler) -> Vector | None:
+def _pad(emitter: BaseEmitter, node: Pad, at: Sampler) -> Vector | None:
     source, constant = node.inputs[0], node.mode == "constant"
     padded = [axis for axis, extent in enumerate(source.shape) if extent != node.shape[axis]]
     along = at.width > 1 and at.axis in padded
@@ -61,15 +58,15 @@ def _pad(emitter: "Emitter", node: Pad, at: Sampler) -> Vector | None:
     result, fill = Vector(emitter.name(), node.dtype, at.width), emitter.value(node.inputs[1], Place(at)).name
     emitter.writer.line(f"{result.type} {result.name} = {fill};")
     with emitter.block(f"if ({' && '.join(inside)})"):
-        tile = emitter.value(source, Place(within))
-        text = splat(tile, at.width)
+        vector = emitter.value(source, Place(within))
+        text = splat(vector, at.width)
         if along and limit is not None:
-            text = keep_lanes(tile, at.width, f"{limit} - {coordinates[at.axis]}", fill)
+            text = keep_lanes(vector, at.width, f"{limit} - {coordinates[at.axis]}", fill)
         emitter.writer.line(f"{result.name} = {text};")
     return result
 
 
-def _concat(emitter: "Emitter", node: Concat, at: Sampler) -> Vector | None:
+def _concat(emitter: BaseEmitter, node: Concat, at: Sampler) -> Vector | None:
     starts = list(accumulate((part.shape[node.axis] for part in node.inputs[:-1]), initial=0))
     along = at.width > 1 and at.axis == node.axis
     if along and any(start % at.width for start in starts):
@@ -83,12 +80,12 @@ def _concat(emitter: "Emitter", node: Concat, at: Sampler) -> Vector | None:
             coordinates = list(at.coordinates)
             coordinates[node.axis] = emitter.let("at", f"{position} - {first}")
             limit = f"({at.limit} - {first})" if along and at.limit is not None else at.limit
-            tile = emitter.value(part, Place(replace(at, coordinates=tuple(coordinates), limit=limit)))
-            emitter.writer.line(f"{result.name} = {splat(tile, at.width)};")
+            vector = emitter.value(part, Place(replace(at, coordinates=tuple(coordinates), limit=limit)))
+            emitter.writer.line(f"{result.name} = {splat(vector, at.width)};")
     return result
 
 
-def _gather(emitter: "Emitter", node: Gather, at: Sampler) -> Vector | None:
+def _gather(emitter: BaseEmitter, node: Gather, at: Sampler) -> Vector | None:
     """A negative index counts from the end. One that is still out of range reads nothing."""
     source, indices, *fill = node.inputs
     end = node.axis + len(indices.shape)
@@ -107,6 +104,6 @@ def _gather(emitter: "Emitter", node: Gather, at: Sampler) -> Vector | None:
     with emitter.block(f"if ({chosen} < {extent})"):
         coordinates = (*at.coordinates[: node.axis], emitter.let("at", chosen), *at.coordinates[end:])
         axis = at.axis if at.axis < node.axis or at.width == 1 else at.axis + 1 - len(indices.shape)
-        tile = emitter.value(source, Place(replace(at, coordinates=coordinates, axis=axis)))
-        emitter.writer.line(f"{result.name} = {splat(tile, at.width)};")
+        vector = emitter.value(source, Place(replace(at, coordinates=coordinates, axis=axis)))
+        emitter.writer.line(f"{result.name} = {splat(vector, at.width)};")
     return result

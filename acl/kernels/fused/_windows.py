@@ -1,17 +1,13 @@
 """Pooling, depthwise convolution and resizing of NHWC images, on vectors of channels."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from acl.codegen import RunningSum, Sampler, Vector, expression, grouped, identity, splat
 from acl.graph import Resample, Slide
-from acl.kernels.fused._coordinates import Place
-
-if TYPE_CHECKING:
-    from acl.kernels.fused._emitter import Emitter
+from acl.kernels.fused._base import BaseEmitter, Place
 
 
-def slide(emitter: "Emitter", node: Slide, at: Sampler) -> Vector:
+def slide(emitter: BaseEmitter, node: Slide, at: Sampler) -> Vector:
     writer, window = emitter.writer, node.window
     image, *pixel, channel = at.coordinates
 
@@ -43,22 +39,22 @@ def slide(emitter: "Emitter", node: Slide, at: Sampler) -> Vector:
                 f"{count} += {y} >= {low[0]} && {y} < {high[0]} && {x} >= {low[1]} && {x} < {high[1]};"
             )
         with emitter.block(f"if ({y} >= 0 && {y} < {extent[0]} && {x} >= 0 && {x} < {extent[1]})"):
-            tile = emitter.value(node.inputs[0], Place(replace(at, coordinates=(image, y, x, channel))))
+            vector = emitter.value(node.inputs[0], Place(replace(at, coordinates=(image, y, x, channel))))
             if node.kind == "weighted":
                 weight = emitter.value(
                     node.inputs[1], Place(replace(at, coordinates=(*tap, channel), axis=2))
                 )
-                running.add(splat(tile, at.width), splat(weight, at.width))
+                running.add(splat(vector, at.width), splat(weight, at.width))
             elif node.kind == "mean":
-                running.add(splat(tile, at.width))
+                running.add(splat(vector, at.width))
             else:
-                writer.line(f"{total.name} = {expression('maximum', node.dtype, (total, tile))};")
+                writer.line(f"{total.name} = {expression('maximum', node.dtype, (total, vector))};")
     if node.kind == "mean":
         writer.line(f"{total.name} = DIVIDE({total.type}, {total.name}, (float){count});")
     return total
 
 
-def resample(emitter: "Emitter", node: Resample, at: Sampler) -> Vector:
+def resample(emitter: BaseEmitter, node: Resample, at: Sampler) -> Vector:
     """Positions are worked out in integers, so that one which lies on a pixel's edge never rounds astray."""
     source = node.inputs[0]
     image, *pixel, channel = at.coordinates

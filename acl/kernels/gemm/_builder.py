@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
-from acl.codegen import LONGEST_RUN, Operand, Sampler, SourceWriter
+from acl.codegen import LONGEST_RUN, Operand, Sampler, TemplateWriter
 from acl.core import (
     FULL_ALIGNMENT,
     DataType,
@@ -82,7 +82,7 @@ class GemmBuilder:
         shape = (*problem.batch, problem.m, round_up(problem.k, 16))
         packed = Operand(PACKED["a"], problem.dtype, dense_strides(shape))
 
-        def body(writer: SourceWriter, at: Sampler) -> None:
+        def body(writer: TemplateWriter, at: Sampler) -> None:
             writer.store(window.load_at(writer, problem.a, at, problem.m, problem.k), packed, at)
 
         self.pack(
@@ -117,7 +117,7 @@ class GemmBuilder:
         """Leave the adding of parts to the kernel. It gets an int for each tile in `arrivals`, all 0."""
         counts = Operand("arrivals", DataType.INT32, (1,))
 
-        def body(writer: SourceWriter, at: Sampler) -> None:
+        def body(writer: TemplateWriter, at: Sampler) -> None:
             writer.store(writer.declare("zero", counts.dtype, at.width, "0"), counts, at)
 
         tiles = round_up(tiles, 16)  # whole vectors, so that every count uses the same kernel

@@ -8,7 +8,7 @@ Where pixels are dense and the window is not dilated along x, each of its lines 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from acl.codegen import Operand, Sampler, SourceWriter, wide_divide
+from acl.codegen import Operand, Sampler, TemplateWriter, wide_divide
 from acl.graph import Window
 from acl.kernels.gemm._window import WindowLoader
 
@@ -21,7 +21,7 @@ def window_for_cpu(window: Window, images: Operand) -> WindowLoader:
 
 @dataclass(frozen=True)
 class _RunWindow(WindowLoader):
-    def copy(self, writer: SourceWriter, images: Operand, batch: Sequence[str], width: int) -> bool:
+    def copy(self, writer: TemplateWriter, images: Operand, batch: Sequence[str], width: int) -> bool:
         def parameter(name: str, value: int) -> str:
             return writer.variables.scalar(f"window_{name}", "int", value)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from acl.codegen import Operand, Sampler, SourceWriter, Vector
+from acl.codegen import Operand, Sampler, TemplateWriter, Vector
 from acl.core import DeviceInfo, Layout, element_strides
 from acl.graph import Chain, Group, ProductShape, Reshape, inverse, join, memory_of
 from acl.kernels.fused import Emitter, Place, Tensors
@@ -19,7 +19,7 @@ class _Epilogue:
     device: DeviceInfo
     views: Chain  # from the group's space to the problem's
 
-    def write(self, writer: SourceWriter, value: Vector, at: Sampler) -> Vector:
+    def write(self, writer: TemplateWriter, value: Vector, at: Sampler) -> Vector:
         group, emitter = self.group, Emitter(writer, self.group, self.tensors, self.device)
         assert group.product is not None
         emitter.bound[group.product] = replace(value, dtype=group.product.dtype)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Protocol
 
-from acl.codegen import Operand, Sampler, SourceWriter, Vector, write_activation
+from acl.codegen import Operand, Sampler, TemplateWriter, Vector, write_activation
 from acl.core import DataType
 from acl.graph import ActivationFunction
 from acl.kernels.gemm._window import WindowLoader
@@ -13,7 +13,7 @@ from acl.kernels.gemm._window import WindowLoader
 class Epilogue(Protocol):
     """What happens to the product between the accumulators and memory."""
 
-    def write(self, writer: SourceWriter, value: Vector, at: Sampler) -> Vector:
+    def write(self, writer: TemplateWriter, value: Vector, at: Sampler) -> Vector:
         """Write the code that turns the float sums at `at` into the tile to store."""
 
 
@@ -27,7 +27,7 @@ class LinearEpilogue:
     bias: Operand | None = None
     activation: ActivationFunction | None = None
 
-    def write(self, writer: SourceWriter, value: Vector, at: Sampler) -> Vector:
+    def write(self, writer: TemplateWriter, value: Vector, at: Sampler) -> Vector:
         scalar = writer.variables.scalar
         terms = [value.name if self.alpha == 1 else f"{scalar('alpha', 'float', self.alpha)} * {value.name}"]
         if self.c is not None:

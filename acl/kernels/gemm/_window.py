@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from acl.codegen import Operand, Sampler, SourceWriter, Vector, register_type
+from acl.codegen import Operand, Sampler, TemplateWriter, Vector, register_type
 from acl.core import DataType
 from acl.graph import Window
 
@@ -12,7 +12,9 @@ from acl.graph import Window
 class WindowLoader(Window):
     """A row of the left matrix is an output pixel, (image, y, x). Its depth is (tap y, tap x, channel)."""
 
-    def locate(self, writer: SourceWriter, images: Operand, batch: Sequence[str]) -> tuple[Operand, Sampler]:
+    def locate(
+        self, writer: TemplateWriter, images: Operand, batch: Sequence[str]
+    ) -> tuple[Operand, Sampler]:
         """Where [row, depth] lies. What depends on the row alone comes first, for compilers to hoist."""
 
         def parameter(name: str, pair: tuple[int, int], axis: int) -> str:
@@ -33,7 +35,7 @@ class WindowLoader(Window):
         walked = replace(images, strides=(*outer, down, across, down, across, channel))
         return walked, Sampler(coordinates, guards=tuple(guards))
 
-    def load(self, writer: SourceWriter, images: Operand, batch: Sequence[str], width: int) -> Vector:
+    def load(self, writer: TemplateWriter, images: Operand, batch: Sequence[str], width: int) -> Vector:
         """Declare `left`: `width` floats from [row, depth] on. A vector that spans taps is read by lane."""
         if self.channels % width == 0:
             operand, at = self.locate(writer, images, batch)
@@ -47,11 +49,11 @@ class WindowLoader(Window):
             "left", images.dtype, width, f"({register_type(DataType.FLOAT32, width)})({values})"
         )
 
-    def copy(self, writer: SourceWriter, images: Operand, batch: Sequence[str], width: int) -> bool:
+    def copy(self, writer: TemplateWriter, images: Operand, batch: Sequence[str], width: int) -> bool:
         """Write the body of `GemmWriter.copy_left`, if there is a better way than a `load` of each vector."""
         return False
 
-    def load_at(self, writer: SourceWriter, images: Operand, at: Sampler, m: int, k: int) -> Vector:
+    def load_at(self, writer: TemplateWriter, images: Operand, at: Sampler, m: int, k: int) -> Vector:
         """As `load`, in a kernel that only walks the left matrix, which is m by k."""
         *batch, row, depth = at.coordinates
         writer.variables.scalar("m", "int", m)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from acl.codegen import Operand, RunningSum, Sampler, SourceWriter, Vector, read_template, within
+from acl.codegen import Operand, RunningSum, Sampler, TemplateWriter, Vector, read_template, within
 from acl.core import DataType, Launch
 from acl.kernels.gemm._problem import GemmProblem, is_transposed
 
@@ -24,7 +24,7 @@ class Split:
     depth: int
     sums: Operand | None = None
 
-    def finish(self, problem: GemmProblem, writer: SourceWriter, at: Sampler) -> None:
+    def finish(self, problem: GemmProblem, writer: TemplateWriter, at: Sampler) -> None:
         """Sum the parts in a fixed order, apply the epilogue and store. No parts sum to zero."""
         value = Vector("value", DataType.FLOAT32, at.width)
         total = RunningSum(writer, value, self.parts)
@@ -37,7 +37,7 @@ class Split:
         writer.store(problem.epilogue.write(writer, value, at), problem.out, at)
 
 
-class GemmWriter(SourceWriter):
+class GemmWriter(TemplateWriter):
     """Fragments for a template whose variables `row`, `column` and `depth` count along m, n and k."""
 
     def __init__(self, problem: GemmProblem, split: Split) -> None:

@@ -8,7 +8,7 @@ from itertools import pairwise
 from acl.codegen import (
     INLINE,
     Sampler,
-    SourceWriter,
+    TemplateWriter,
     Vector,
     expression,
     fetch_line,
@@ -52,7 +52,7 @@ def _lean(strides: tuple[int, ...]) -> int:
 class _RowKernel:
     def __init__(self, group: Group, tensors: Tensors, device: DeviceInfo) -> None:
         assert group.rows is not None
-        self.group, self.writer = group, SourceWriter()
+        self.group, self.writer = group, TemplateWriter()
         self.emitter = Emitter(self.writer, group, tensors, device)
         shape, axes = group.rows
         order = Permute(shape, (*(axis for axis in range(len(shape)) if axis not in axes), *axes))
@@ -170,11 +170,11 @@ class _RowKernel:
         total = Vector(emitter.name(node.kind), node.dtype, geometry.width)
         nothing = identity(node.kind, node.dtype)
         self.passes.append([f"\n{total.type} {total.name} = {nothing};"])
-        tile = emitter.whole(node.inputs[0], Place(self.at, self.views))
+        vector = emitter.whole(node.inputs[0], Place(self.at, self.views))
         if geometry.along_row and self.at.limit:
-            inside = keep_lanes(tile, geometry.width, "row_length - position", nothing)
-            tile = writer.declare(emitter.name(), node.dtype, geometry.width, inside)
-        writer.line(f"{total.name} = {self._combiner(node, total.width)}({total.name}, {tile.name});")
+            inside = keep_lanes(vector, geometry.width, "row_length - position", nothing)
+            vector = writer.declare(emitter.name(), node.dtype, geometry.width, inside)
+        writer.line(f"{total.name} = {self._combiner(node, total.width)}({total.name}, {vector.name});")
         if emitter.device.is_cpu and geometry.along_row and geometry.kept and len(emitter.bound) == 1:
             self._fetch_ahead()
         if node.kind == "sum" and node.dtype in FLOATS and geometry.steps > _LONGEST_PLAIN_SUM:
@@ -234,6 +234,7 @@ class _RowKernel:
 
     def _end_pass(self) -> None:
         """Make a loop along the row of what has been written. Later passes may yet add lines to it."""
+        loaded = self.writer.loaded
         body = [f"    {line}" for line in self.writer.fragment().splitlines()]
         head = ["for (index step = 0; step < STEPS; step++) {", "    const index position = POSITION(step);"]
         if 0 < self.geometry.kept < _CPU_KEPT:
@@ -241,17 +242,18 @@ class _RowKernel:
         if self.geometry.items > 1:
             head.append("    if (position >= row_length) continue;")
         self.passes += [head, body, ["}"]]
-        for key, tile in self.emitter.known.items():
-            self._earlier.setdefault(key, (tile, body))
-        self.emitter.known = {}
+        for key, vector in loaded.items():
+            self._earlier.setdefault(key, (vector, body))
 
     def _recall(self, key: object) -> Vector | None:
         if key not in self._earlier:
             return None
-        tile, body = self._earlier[key]
-        if not tile.name.startswith("t_"):  # a number or a reduction, which every pass can see
-            return tile
-        if tile.name not in self._arrays:
-            self._arrays[tile.name] = f"{tile.type} kept_{tile.name}[KEPT];"
-            body.append(f"    kept_{tile.name}[step] = {tile.name};")
-        return self.writer.declare(self.emitter.name(), tile.dtype, tile.width, f"kept_{tile.name}[step]")
+        vector, body = self._earlier[key]
+        if not vector.name.startswith("t_"):  # a number or a reduction, which every pass can see
+            return vector
+        if vector.name not in self._arrays:
+            self._arrays[vector.name] = f"{vector.type} kept_{vector.name}[KEPT];"
+            body.append(f"    kept_{vector.name}[step] = {vector.name};")
+        return self.writer.declare(
+            self.emitter.name(), vector.dtype, vector.width, f"kept_{vector.name}[step]"
+        )

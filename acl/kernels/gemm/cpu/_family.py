@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 
-from acl.codegen import Operand, Sampler, SourceWriter, fetch_line
+from acl.codegen import Operand, Sampler, TemplateWriter, fetch_line
 from acl.core import DataType, DeviceInfo, ceil_div, even_step, packed_batch, round_up
 from acl.kernels.elementwise import cpu_vector_width, for_each_element
 from acl.kernels.gemm._builder import PACKED, GemmBuilder
@@ -167,7 +167,7 @@ def _pack_panels(builder: GemmBuilder, n0: int) -> Operand:
     batch, batch_strides = packed_batch(problem.batch, problem.b.strides, panels * problem.k * n0)
     packed = Operand(PACKED["b"], DataType.FLOAT32, (*batch_strides, problem.k * n0, n0, 1))
 
-    def body(writer: SourceWriter, at: Sampler) -> None:
+    def body(writer: TemplateWriter, at: Sampler) -> None:
         *outer, panel, depth, lane = at.coordinates
         limit = writer.variables.scalar("n", "int", problem.n)
         source = Sampler((*outer, depth, f"{panel} * {n0} + {lane}"), at.width, limit=limit)

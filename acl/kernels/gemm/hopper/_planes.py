@@ -7,7 +7,7 @@ import math
 from dataclasses import replace
 from typing import Literal
 
-from acl.codegen import Operand, Sampler, SourceWriter, read_template
+from acl.codegen import Operand, Sampler, TemplateWriter, read_template
 from acl.core import DataType, dense_strides, packed_batch, round_up
 from acl.kernels.elementwise import for_each_element
 from acl.kernels.gemm._builder import PACKED, GemmBuilder
@@ -29,7 +29,7 @@ def split_into_planes(builder: GemmBuilder, side: Literal["a", "b"]) -> Operand:
     batch, batch_strides = packed_batch(problem.batch, source.strides, math.prod(shape))
     planes = Operand(PACKED[side], DataType.BFLOAT16, (*batch_strides, *dense_strides(shape)))
 
-    def body(writer: SourceWriter, at: Sampler) -> None:
+    def body(writer: TemplateWriter, at: Sampler) -> None:
         *outer, line, column = at.coordinates
         if window is None:
             tile = writer.load("whole", source, at)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from acl.codegen import Operand, SourceWriter, read_template
+from acl.codegen import Operand, TemplateWriter, read_template
 from acl.core import FULL_ALIGNMENT, Launch
 from acl.kernels.gemm._problem import is_transposed, pitch_alignment
 from acl.kernels.gemm._writer import GemmWriter
@@ -45,7 +45,7 @@ class TensorMap:
         x, y = (row, column) if is_transposed(self.matrix) else (column, row)
         return f"(int3)({x}, {y}, {' + '.join(terms) or 0})"
 
-    def write(self, writer: SourceWriter, index: int) -> None:
+    def write(self, writer: TemplateWriter, index: int) -> None:
         length, lines = (self.rows, self.columns) if is_transposed(self.matrix) else (self.columns, self.rows)
         sizes = {"length": length, "lines": lines, "matrices": self._matrices}
         strides = {"line_stride": 2 * max(self.matrix.strides[-2:]), "matrix_stride": 2 * self._stride}
@@ -70,7 +70,7 @@ class TensorMap:
 
 def write_maps(maps: Sequence[TensorMap]) -> Launch:
     """The launch that fills the buffer `maps`, again whenever one of the matrices moves."""
-    writer = SourceWriter()
+    writer = TemplateWriter()
     writer.variables.pointer("maps", "uint", written=True)
     for index, each in enumerate(maps):
         each.write(writer, index)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from acl.codegen import expand, read_template
+from acl.codegen import fill_template, read_template
 from acl.core import FLOATS, FULL_ALIGNMENT, DataType, DeviceInfo, ceil_div, has_tensor_cores
 from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._config import GemmConfig
@@ -97,7 +97,7 @@ class MmaFamily(Family[MmaConfig]):
         writer.line(_copy(problem.left_alignment, *writer.left_chunk()))
         tags: dict[str, str | int] = {
             **vars(config),
-            "ptx": expand(read_template(__package__, "ptx.cl"), {"type": FLOATS[problem.dtype]}),
+            "ptx": fill_template(read_template(__package__, "ptx.cl"), {"type": FLOATS[problem.dtype]}),
             "ampere": builder.device.sm_version >= 80,
             "left_along_k": not problem.left_transposed,
             "right_along_k": is_transposed(problem.b),

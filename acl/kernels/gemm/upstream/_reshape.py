@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from acl.codegen import Operand, Sampler, SourceWriter, Vector, read_template, within
+from acl.codegen import Operand, Sampler, TemplateWriter, Vector, read_template, within
 from acl.core import DataType, Launch, ceil_div, packed_batch, round_up
 from acl.kernels.gemm._builder import PACKED, GemmBuilder
 from acl.kernels.gemm._window import WindowLoader
@@ -25,7 +25,7 @@ class BlockLayout:
     def run(self) -> int:
         return self.k0 if self.along_k else self.outer
 
-    def sampler(self, writer: SourceWriter, batch: tuple[str, ...], block: str) -> Sampler:
+    def sampler(self, writer: TemplateWriter, batch: tuple[str, ...], block: str) -> Sampler:
         """The run `run` of the block `block` at the step `step`, in the reshaped operand."""
         group = writer.variables.scalar(f"{self.side}_group", "int", self.group)
         return Sampler((*batch, f"{block} / {group}", "step", f"{block} % {group}", "run", "0"), self.run)
@@ -42,7 +42,7 @@ def reshape(builder: GemmBuilder, layout: BlockLayout) -> Operand:
     strides = (*batch_strides, steps * size * layout.group, size * layout.group, *inner, 1)
     packed = Operand(PACKED[layout.side], source.dtype, strides)
 
-    writer = SourceWriter()
+    writer = TemplateWriter()
     items = math.prod(batch) * blocks * steps
     writer.variables.scalar("items", "long", items)
     for name, value in (("blocks", blocks), ("steps", steps), ("extent", extent), ("k", problem.k)):
@@ -72,7 +72,7 @@ def reshape(builder: GemmBuilder, layout: BlockLayout) -> Operand:
 
 
 def _load_from_images(
-    writer: SourceWriter, window: WindowLoader, images: Operand, batch: tuple[str, ...], layout: BlockLayout
+    writer: TemplateWriter, window: WindowLoader, images: Operand, batch: tuple[str, ...], layout: BlockLayout
 ) -> Vector:
     """One run of a convolution's left matrix."""
     if layout.along_k:

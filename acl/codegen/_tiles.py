@@ -1,15 +1,15 @@
-"""The public Tile: values in registers, their views, and Python's operators on them."""
+"""The public Tile: a vector for each row, views of them, and Python's operators on them."""
 
 import math
 import numbers
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
+from typing import Any, NoReturn, Protocol, Self, TypeAlias
 
 import numpy as np
 
-from acl.codegen import VECTOR_WIDTHS, register_type
+from acl.codegen._statements import Scope
+from acl.codegen._values import VECTOR_WIDTHS, Vector, register_type
 from acl.core import (
     FLOATS,
     ArgumentTypeError,
@@ -20,46 +20,30 @@ from acl.core import (
     real,
 )
 
-if TYPE_CHECKING:
-    from acl.writer._kernel_writer import KernelWriter
-    from acl.writer._statements import Scope
-
 _Key: TypeAlias = int | slice | EllipsisType
 
 MAX_HEIGHT = 256
 
-Value: TypeAlias = "Tile | float"
+TileLike: TypeAlias = "Tile | float"
 
 
-@dataclass(frozen=True)
-class Row:
-    """An expression for each element, and the vector variable that they are lanes of, if there is one."""
+class _Owner(Protocol):
+    """What a tile's operators ask of the writer that made it."""
 
-    elements: tuple[str, ...]
-    variable: str = ""
-    lanes: str = ""  # as in a swizzle; empty for the whole variable
-
-    @classmethod
-    def of(cls, variable: str, width: int) -> "Row":
-        lanes = (f"{variable}.s{lane:x}" for lane in range(width))
-        return cls(tuple(lanes) if width > 1 else (variable,), variable)
-
-    def part(self, columns: range) -> "Row":
-        if columns == range(len(self.elements)):
-            return self
-        lanes = "".join((self.lanes or "0123456789abcdef")[column] for column in columns)
-        return Row(tuple(self.elements[column] for column in columns), self.variable, lanes)
+    def op_assign(self, destination: "Tile", source: TileLike) -> None: ...
+    def op_unary(self, op: str, x: "Tile") -> "Tile": ...
+    def _operator(self, name: str, x: TileLike, y: TileLike) -> "Tile": ...
 
 
 def _binary(name: str, reflected: bool = False) -> Any:
-    def method(self: "Tile", other: Value) -> "Tile":
+    def method(self: "Tile", other: TileLike) -> "Tile":
         return self._writer._operator(name, *((other, self) if reflected else (self, other)))
 
     return method
 
 
 def _arithmetic(name: str) -> tuple[Any, Any, Any]:
-    def in_place(self: "Tile", other: Value) -> "Tile":
+    def in_place(self: "Tile", other: TileLike) -> "Tile":
         self._writer.op_assign(self, self._writer._operator(name, self, other))
         return self
 
@@ -74,9 +58,9 @@ class Tile:
     """
 
     dtype: DataType
-    _writer: "KernelWriter"
-    _scope: "Scope"
-    _rows: tuple[Row, ...]
+    _writer: _Owner
+    _scope: Scope
+    _rows: tuple[Vector, ...]
     _writable: bool = field(default=False, kw_only=True)
     _natural: bool = field(default=False, kw_only=True)  # integers that are known not to be negative
 
@@ -120,7 +104,7 @@ class Tile:
 
     @property
     def width(self) -> int:
-        return len(self._rows[0].elements)
+        return self._rows[0].width
 
     def __getitem__(self, key: _Key | tuple[_Key, _Key]) -> Self:
         keys = key if isinstance(key, tuple) else (key, slice(None))
@@ -130,21 +114,12 @@ class Tile:
         check_size(len(rows), len(columns))
         return replace(self, _rows=tuple(self._rows[row].part(columns) for row in rows))
 
-    def __setitem__(self, key: _Key | tuple[_Key, _Key], value: Value) -> None:
+    def __setitem__(self, key: _Key | tuple[_Key, _Key], value: TileLike) -> None:
         self._writer.op_assign(self[key], value)
 
-    def _text(self, index: int = 0, width: int = 1) -> str:
-        """An expression for a row, broadcast to `width`. A tile of one row gives it for any index."""
-        row = self._rows[index if self.height > 1 else 0]
-        if self.width == 1:
-            return f"({register_type(self.dtype, width)})" * (width > 1) + row.elements[0]
-        if row.variable:
-            return f"{row.variable}.s{row.lanes}" if row.lanes else row.variable
-        return vector(self.dtype, row.elements)
-
-
-def vector(dtype: DataType, elements: Sequence[str]) -> str:
-    return f"({register_type(dtype, len(elements))})({', '.join(elements)})" if elements[1:] else elements[0]
+    def _row(self, index: int = 0) -> Vector:
+        """A tile of one row gives it for any index."""
+        return self._rows[index if self.height > 1 else 0]
 
 
 def check_size(height: int, width: int) -> tuple[int, int]:

@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping
 from typing import TypeAlias
 
-from acl.codegen import expand as expand_text
-from acl.codegen import register_type
+from acl.codegen._template import fill_template
+from acl.codegen._tensors import TensorArgument
+from acl.codegen._tiles import Tile, literal
+from acl.codegen._values import register_type
 from acl.core import ArgumentTypeError, DataType, InvalidArgumentError, instance
-from acl.writer._tensors import TensorArgument
-from acl.writer._tiles import Tile, literal
 
 TagValue: TypeAlias = str | float | DataType | Tile | TensorArgument
 
@@ -28,7 +28,7 @@ def expand(template: str, tags: Mapping[str, TagValue]) -> str:
         if name not in tags or name != name.strip():
             known = ", ".join(sorted(map(str, tags))) or "none"
             raise InvalidArgumentError(f"the template uses {{{{{name}}}}}, but the tags are {known}")
-    return expand_text(template, {name: _text(name, tags[name]) for name in names})
+    return fill_template(template, {name: _text(name, tags[name]) for name in names})
 
 
 def _text(name: str, value: object) -> str:
@@ -41,7 +41,7 @@ def _text(name: str, value: object) -> str:
     if isinstance(value, Tile):
         if value.height > 1:
             raise InvalidArgumentError(f"the tag {name} is a {value!r}; pass each row as a tag of its own")
-        return value._text()
+        return value._row().name
     if isinstance(value, numbers.Integral):
         return f"({int(value)})" if int(value) < 0 else str(int(value))
     if isinstance(value, numbers.Real):

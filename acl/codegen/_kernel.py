@@ -5,7 +5,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from acl.codegen import Operand, SourceWriter
+from acl.codegen._preamble import Preamble
+from acl.codegen._statements import Transfer
+from acl.codegen._tensors import TensorArgument
+from acl.codegen._values import Operand
 from acl.core import (
     Argument,
     ArgumentTypeError,
@@ -14,8 +17,6 @@ from acl.core import (
     TensorDescriptor,
     element_strides,
 )
-from acl.writer._statements import Statement
-from acl.writer._tensors import TensorArgument
 
 GLOBAL_IDS = ("global_id0", "global_id1", "global_id2")
 
@@ -55,7 +56,7 @@ class Kernel:
     tensors: tuple[TensorArgument, ...]  # in the order of their declaration
     outputs: tuple[TensorArgument, ...]  # those of them that it writes
     _dimensions: int = field(repr=False)  # of the range that it asks for ids in
-    _statements: tuple[Statement, ...] = field(repr=False)
+    _statements: tuple[Sequence[str | Transfer], Mapping[str, str]] = field(repr=False)  # and their helpers
 
     @property
     def source(self) -> str:
@@ -97,15 +98,14 @@ class Kernel:
     def _write(
         self, layouts: Sequence[tuple[tuple[int, ...], tuple[int, ...]]], sizes: Sequence[int]
     ) -> tuple[str, dict[KernelArgument, Argument]]:
-        printer = SourceWriter()
+        lines, helpers = self._statements
+        preamble = Preamble(helpers)
         # A tile may start at any element, so no more than an element's alignment can be promised.
         operands = {
             tensor.variable: Operand(tensor.variable, tensor.dtype, strides, tensor.dtype.itemsize)
             for tensor, (_, strides) in zip(self.tensors, layouts, strict=True)
         }
-        for statement in self._statements:
-            statement(printer, operands)
-        body, scalar = printer.fragment(), printer.variables.scalar
+        body, scalar = preamble.text(lines, operands), preamble.variables.scalar
         words = set(re.findall(r"\w+", body))
 
         components: dict[str, tuple[int | None, str]] = {}
@@ -115,7 +115,9 @@ class Kernel:
             name = tensor.variable
             components |= {name: (tensor.id, "buffer"), f"{name}_offset": (tensor.id, "offset")}
             if f"{name}_offset" in words:
-                printer.variables.address(operands[name], ["0"] * tensor.ndim, written=tensor in self.outputs)
+                preamble.variables.address(
+                    operands[name], ["0"] * tensor.ndim, written=tensor in self.outputs
+                )
             for kind, ctype, values in (("dim", "int", shape), ("stride", "long", strides)):
                 for axis, value in enumerate(values):
                     if (parameter := f"{name}_{kind}{axis}") in words:
@@ -125,22 +127,22 @@ class Kernel:
                             )
                         components[scalar(parameter, ctype, value)] = tensor.id, f"{kind}{axis}"
 
-        index = "(int)get_global_id(0)"
+        index, ids = "(int)get_global_id(0)", []
         for dimension in range(self._dimensions):
-            place = index
+            position = index
             if dimension < len(sizes) - 1:
                 size = scalar(f"global_size{dimension}", "int", sizes[dimension])
                 components[size] = None, size
-                place, index = f"{index} % {size}", f"{index} / {size}"
-            printer.line(f"const int {GLOBAL_IDS[dimension]} = {place};")
+                position, index = f"{index} % {size}", f"{index} / {size}"
+            ids.append(f"const int {GLOBAL_IDS[dimension]} = {position};")
         components[scalar("work_items", "int", math.prod(sizes))] = None, "work_items"
 
-        declared = printer.variables._parameters
+        declared = preamble.variables._parameters
         arguments = {
             KernelArgument(declared[name][0], *meaning): declared[name][1]
             for name, meaning in components.items()
             if name in declared
         }
         signature = ",\n".join(argument.declaration for argument in arguments)
-        tags = {"name": self.name, "signature": signature, "ids": printer.fragment(), "body": body}
-        return printer.source(_TEMPLATE, tags), arguments
+        tags = {"name": self.name, "signature": signature, "ids": "\n".join(ids), "body": body}
+        return preamble.source(_TEMPLATE, tags), arguments

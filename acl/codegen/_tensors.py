@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
+from acl.codegen._tiles import Tile
 from acl.core import DataType, InvalidArgumentError, member
-from acl.writer._tiles import Tile
 
 
 class AddressMode(StrEnum):

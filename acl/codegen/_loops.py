@@ -1,13 +1,13 @@
 """Python's `range` as a loop in OpenCL C."""
 
-from acl.codegen import register_type
+from acl.codegen._tiles import Tile, literal
+from acl.codegen._values import register_type
 from acl.core import DataType, InvalidArgumentError
-from acl.writer._tiles import Tile, literal
 
 
 def loop_text(counter: str, first: Tile, end: Tile, step: int) -> tuple[str, str]:
     """The loop's header, and the line, if any, that opens its body."""
-    ctype, start, stop = register_type(first.dtype), first._text(), end._text()
+    ctype, start, stop = register_type(first.dtype), first._row().name, end._row().name
     before, sign = ("<", "+") if step > 0 else (">", "-")
     if abs(step) == 1:
         return f"for ({ctype} {counter} = {start}; {counter} {before} {stop}; {counter}{sign * 2})", ""

@@ -1,15 +1,26 @@
-"""The public KernelWriter: checks each call, and records it for `emit_kernel`."""
+"""KernelWriter, which writes users' kernels and the library's own."""
 
 import itertools
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from enum import Enum
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from acl.codegen import SourceWriter, Vector, register_type
+from acl.codegen._access import Access
+from acl.codegen._kernel import GLOBAL_IDS, Kernel
+from acl.codegen._loops import loop_text
+from acl.codegen._operations import KEEP_NATURAL, BinaryOp, TernaryOp, UnaryOp, joint_size, rows_of
+from acl.codegen._preamble import Preamble
+from acl.codegen._sampling import Coordinate, Region, check_store, move_tile
+from acl.codegen._statements import Statements, Transfer, checked_name
+from acl.codegen._tags import TagValue, comment_lines, expand, format_text
+from acl.codegen._tensors import AddressMode, SamplerFormat, TensorArgument, TensorSampler
+from acl.codegen._tiles import Tile, TileLike, check_size, literal
+from acl.codegen._values import Operand, Sampler, Vector, register_type, splat
 from acl.core import (
     FLOATS,
     MAX_DIMENSIONS,
@@ -25,14 +36,6 @@ from acl.core import (
     integers,
     member,
 )
-from acl.writer._kernel import GLOBAL_IDS, Kernel
-from acl.writer._loops import loop_text
-from acl.writer._operations import KEEP_NATURAL, BinaryOp, TernaryOp, UnaryOp, joint_size, rows_of
-from acl.writer._sampling import Coordinate, Place, check_store, transfer
-from acl.writer._statements import Statements, checked_name
-from acl.writer._tags import TagValue, comment_lines, expand, format_text
-from acl.writer._tensors import AddressMode, SamplerFormat, TensorArgument, TensorSampler
-from acl.writer._tiles import Row, Tile, Value, check_size, literal
 
 T = TypeVar("T")
 
@@ -48,6 +51,7 @@ class KernelWriter:
 
     def __init__(self) -> None:
         self._body = Statements()
+        self._preamble = Preamble()
         self._tensors: dict[int, TensorArgument] = {}
         self._written: set[TensorArgument] = set()
         self._dimensions = 0
@@ -79,12 +83,12 @@ class KernelWriter:
         return tensor
 
     def declare_tile(
-        self, name: str, dtype: DataTypeLike, height: int = 1, width: int = 1, *, value: Value = 0
+        self, name: str, dtype: DataTypeLike, height: int = 1, width: int = 1, *, value: TileLike = 0
     ) -> Tile:
         """A variable, which starts as `value` and lasts until the end of the enclosing block."""
         dtype, (height, width) = data_type(dtype), check_size(height, width)
         rows = self._fitted("declare_tile", value, dtype, height, width)
-        return self._declare(self._body.variable(name), dtype, width, rows, "", _writable=True)
+        return self._declare_rows(self._body.variable(name), dtype, width, rows, "", _writable=True)
 
     def declare_constant_tile(self, values: Any, dtype: DataTypeLike) -> Tile:
         """Literals: one number, a row of them, or a list of rows."""
@@ -92,13 +96,13 @@ class KernelWriter:
         if grid.ndim > 2:
             raise InvalidArgumentError(f"a constant tile has rows and columns, not the shape {grid.shape}")
         check_size(*grid.shape)
-        rows = tuple(Row(tuple(literal(value, dtype) for value in row)) for row in grid)
+        rows = tuple(Vector.of(dtype, tuple(literal(value, dtype) for value in row)) for row in grid)
         natural = dtype not in FLOATS and all(0 <= int(value) < 1 << 63 for value in grid.flat)
         return Tile(dtype, self, self._body.scopes[0], rows, _natural=natural)
 
     # Arithmetic
 
-    def op_assign(self, destination: Tile, source: Value) -> None:
+    def op_assign(self, destination: Tile, source: TileLike) -> None:
         """Copy into a declared tile, or a view of one. The source is broadcast."""
         if not self._own(instance("destination", destination, Tile))._writable:
             raise InvalidArgumentError(f"this {destination!r} cannot be changed; make one with declare_tile")
@@ -110,43 +114,37 @@ class KernelWriter:
                 source = self._snapshot(source)
         rows = self._fitted("op_assign", source, destination.dtype, destination.height, destination.width)
         for index, row in enumerate(rows):
-            self._body.line(f"{destination._text(index)} = {row};")
+            self._body.line(f"{destination._row(index).name} = {row};")
         self._body.changed(*variables)
 
     def op_cast(self, source: Tile, dtype: DataTypeLike, *, saturate: bool = False) -> Tile:
         """Convert as NumPy does. Floats always saturate an integer type, and integers do if asked."""
         source, dtype = self._own(instance("source", source, Tile)), data_type(dtype)
         saturate = flag("saturate", saturate) and source.dtype not in FLOATS and dtype not in (*FLOATS, _BOOL)
-        width, ctype = source.width, register_type(dtype, source.width)
-        names = _row_names(self._body.temporary(), source.height)
-
-        def write(printer: SourceWriter, operands: object) -> None:
-            for index, name in enumerate(names):
-                row = Vector(source._text(index), source.dtype, width)
-                if saturate:
-                    printer.declare(name, dtype, width, f"convert_{ctype}_sat({row.name})")
-                elif dtype in FLOATS and dtype.itemsize == 2:
-                    wide = printer.cast(f"{name}_wide", row, dtype)
-                    printer.declare(name, dtype, width, printer.rounded(wide, dtype))
-                elif printer.cast(name, row, dtype).name != name:
-                    printer.declare(name, dtype, width, row.name)
-
-        self._body.add(write)
-        return Tile(dtype, self, self._body.scope, tuple(Row.of(name, width) for name in names))
+        rows = []
+        for name, row in zip(_row_names(self._body.temporary(), source.height), source._rows, strict=True):
+            if saturate:
+                value = f"convert_{register_type(dtype, row.width)}_sat({row.name})"
+                rows.append(self._declare(name, dtype, row.width, value))
+            elif (converted := self._convert(name, row, dtype)).name == name:
+                rows.append(converted)
+            else:  # a copy, since the source may change
+                rows.append(self._declare(name, dtype, row.width, row.name))
+        return Tile(dtype, self, self._body.scope, tuple(rows))
 
     def op_unary(self, op: UnaryOp | str, x: Tile) -> Tile:
         return self._compute(member("op", op, UnaryOp), x)
 
-    def op_binary(self, op: BinaryOp | str, x: Value, y: Value) -> Tile:
+    def op_binary(self, op: BinaryOp | str, x: TileLike, y: TileLike) -> Tile:
         """The operands have one type, and broadcast. `matmul_nt_t` is x times the transpose of y."""
         return self._compute(member("op", op, BinaryOp), x, y)
 
-    def op_ternary(self, op: TernaryOp | str, x: Value, y: Value, z: Value) -> Tile:
+    def op_ternary(self, op: TernaryOp | str, x: TileLike, y: TileLike, z: TileLike) -> Tile:
         """`select` is y where x holds and z elsewhere, `clamp` keeps x within y and z, `fma` is x y + z."""
         return self._compute(member("op", op, TernaryOp), x, y, z)
 
     def op_get_global_id(self, dimension: int = 0) -> Tile:
-        """The work item's place in `global_size[dimension]`, as an int32. Dimension 0 varies fastest."""
+        """The work item's index in `global_size[dimension]`, as an int32. Dimension 0 varies fastest."""
         if not 0 <= (dimension := integer("dimension", dimension)) < len(GLOBAL_IDS):
             raise InvalidArgumentError(f"dimension is {dimension}; expected 0, 1 or 2")
         self._dimensions = max(self._dimensions, dimension + 1)
@@ -164,7 +162,7 @@ class KernelWriter:
         return self._block(self._branch(self._earlier_branches("op_else"), None))
 
     def op_for_loop(
-        self, start: Value, stop: Value, step: int = 1, *, name: str = "i"
+        self, start: TileLike, stop: TileLike, step: int = 1, *, name: str = "i"
     ) -> AbstractContextManager[Tile]:
         """A loop over `range(start, stop, step)`. The `with` gives its counter."""
         bounds = self._alike("op_for_loop", [start, stop], _INT)
@@ -175,11 +173,14 @@ class KernelWriter:
         header, opening = loop_text(counter, first, end, step)
 
         def loop() -> Iterator[Tile]:
-            with self._body.block(header, is_loop=True):
+            self._body.changed()
+            with self._body.block(header, reloads=True):
                 if opening:
                     self._body.line(opening)
                 natural = (first if step > 0 else end)._natural
-                yield Tile(first.dtype, self, self._body.scope, (Row.of(counter, 1),), _natural=natural)
+                yield Tile(
+                    first.dtype, self, self._body.scope, (Vector(counter, first.dtype, 1),), _natural=natural
+                )
 
         return self._block(loop())
 
@@ -192,10 +193,10 @@ class KernelWriter:
     def op_load(
         self,
         tensor: TensorArgument,
-        x: Value = 0,
-        y: Value = 0,
-        z: Value = 0,
-        batch: Value = 0,
+        x: TileLike = 0,
+        y: TileLike = 0,
+        z: TileLike = 0,
+        batch: TileLike = 0,
         *,
         height: int = 1,
         width: int = 1,
@@ -204,16 +205,16 @@ class KernelWriter:
         fill: float = 0,
     ) -> Tile:
         """The tile whose first element is `tensor[batch, z, y, x]`. `dilation` is (rows, columns)."""
-        place = self._place(tensor, (x, y, z, batch), height, width, sampler, dilation)
-        return self._load(place, literal(fill, tensor.dtype))
+        region = self._region(tensor, (x, y, z, batch), height, width, sampler, dilation)
+        return self._load_tile(region, literal(fill, tensor.dtype))
 
     def op_load_once(
         self,
         tensor: TensorArgument,
-        x: Value = 0,
-        y: Value = 0,
-        z: Value = 0,
-        batch: Value = 0,
+        x: TileLike = 0,
+        y: TileLike = 0,
+        z: TileLike = 0,
+        batch: TileLike = 0,
         *,
         height: int = 1,
         width: int = 1,
@@ -222,23 +223,24 @@ class KernelWriter:
         fill: float = 0,
     ) -> Tile:
         """As `op_load`, but the same call gives the same tile for as long as that is in scope and current."""
-        place = self._place(tensor, (x, y, z, batch), height, width, sampler, dilation)
-        key = place, literal(fill, tensor.dtype)
-        if (tile := self._body.recall(key)) is None:
-            tile = self._load(*key)
+        region = self._region(tensor, (x, y, z, batch), height, width, sampler, dilation)
+        key = region, literal(fill, tensor.dtype)
+        tile: Tile | None = self._body.scope.loaded.get(key)
+        if tile is None:
+            tile = self._body.scope.loaded[key] = self._load_tile(*key)
             variables = [
                 row.variable for each in (x, y, z, batch) if isinstance(each, Tile) for row in each._rows
             ]
-            self._body.scope.loaded[key] = tile, frozenset([tensor.variable, *variables])
+            self._body.depends[key] = frozenset([tensor.variable, *variables])
         return tile
 
     def op_load_indirect(
         self,
         tensor: TensorArgument,
-        x: Value,
+        x: TileLike,
         rows: Tile,
-        z: Value = 0,
-        batch: Value = 0,
+        z: TileLike = 0,
+        batch: TileLike = 0,
         *,
         width: int = 1,
         sampler: TensorSampler = _SAFE,
@@ -251,11 +253,11 @@ class KernelWriter:
     def op_store(
         self,
         tensor: TensorArgument,
-        tile: Value,
-        x: Value = 0,
-        y: Value = 0,
-        z: Value = 0,
-        batch: Value = 0,
+        tile: TileLike,
+        x: TileLike = 0,
+        y: TileLike = 0,
+        z: TileLike = 0,
+        batch: TileLike = 0,
         *,
         sampler: TensorSampler = _SAFE,
         dilation: tuple[int, int] = (1, 1),
@@ -266,9 +268,9 @@ class KernelWriter:
             raise ArgumentTypeError(
                 f"op_store: cannot put {tile.dtype} in {tensor!r}; convert it with op_cast"
             )
-        place = self._place(tensor, (x, y, z, batch), tile.height, tile.width, sampler, dilation)
-        check_store(place)
-        transfer(self._body, tile, place, store=True)
+        region = self._region(tensor, (x, y, z, batch), tile.height, tile.width, sampler, dilation)
+        check_store(region)
+        move_tile(self._body, tile, region, lambda part, at: self._store(part, tensor, at))
         self._written.add(tensor)
         self._body.changed(tensor.variable)
 
@@ -319,8 +321,70 @@ class KernelWriter:
             raise InvalidStateError("an op_if, op_else or op_for_loop was called without `with`")
         tensors = tuple(self._tensors.values())
         outputs = tuple(each for each in tensors if each in self._written)
-        statements = tuple(self._body.scope.statements)
+        statements = tuple(self._body.lines), dict(self._preamble.helpers)
         return Kernel(f"acl_{checked_name(name)}", tensors, outputs, self._dimensions, statements)
+
+    # One vector at a time, unchecked. The calls above end in these, and the library's kernels start here.
+
+    def _declare(
+        self, name: str, dtype: DataType, width: int, value: str, qualifier: str = "const "
+    ) -> Vector:
+        self._body.line(f"{qualifier}{register_type(dtype, width)} {name} = {value};")
+        return Vector(name, dtype, width)
+
+    def _cast(self, name: str, vector: Vector, dtype: DataType) -> Vector:
+        """Convert as NumPy does, except that a float beyond an integer type saturates and NaN becomes 0."""
+        result = Vector(name, dtype, vector.width)
+        if dtype is DataType.BOOL:
+            value = f"convert_{result.type}({vector.name} != ({vector.type})0) & ({result.type})1"
+        elif vector.dtype in FLOATS and dtype not in FLOATS:
+            number = f"{vector.name} == {vector.name} ? {vector.name} : ({vector.type})0"
+            value = f"convert_{result.type}_sat({number})"
+        elif result.type == vector.type:
+            return replace(vector, dtype=dtype)
+        else:
+            value = f"convert_{result.type}({vector.name})"
+        return self._declare(name, dtype, vector.width, value)
+
+    def _convert(self, name: str, vector: Vector, dtype: DataType) -> Vector:
+        """As `_cast`, and a 16-bit float is rounded as if it had been stored."""
+        if dtype not in FLOATS or dtype.itemsize != 2:
+            return self._cast(name, vector, dtype)
+        wide, access = (
+            self._cast(f"{name}_wide", vector, dtype),
+            Access(dtype, vector.width, "aligned", False),
+        )
+        rounder = self._preamble.helper(access.name("round"), access.rounder())
+        return self._declare(name, dtype, vector.width, f"{rounder}({wide.name})")
+
+    def _load_into(self, target: str, tensor: Operand | TensorArgument, at: Sampler) -> None:
+        self._transfer(() if at.clamped else at.guards, f"{target} = ", "load", tensor, at)
+
+    def _store(self, vector: Vector, tensor: Operand | TensorArgument, at: Sampler) -> None:
+        """Write a vector, rounded to the tensor's type."""
+        self._transfer(at.guards, "", "store", tensor, at, vector.name)
+
+    def _transfer(
+        self,
+        guards: Sequence[str],
+        start: str,
+        verb: Literal["load", "store"],
+        tensor: Operand | TensorArgument,
+        at: Sampler,
+        *values: str,
+    ) -> None:
+        """An operand has its strides. A tensor argument gets them at a launch, so its line waits."""
+        if guards:
+            self._body.line(f"if ({' && '.join(guards)})")
+        start = self._body.indent + "    " * bool(guards) + start
+        if isinstance(tensor, Operand):
+            self._body.lines.append(
+                self._preamble.transfer(Transfer(start, verb, tensor.buffer, at, values), tensor)
+            )
+        else:
+            self._body.lines.append(Transfer(start, verb, tensor.variable, at, values))
+
+    # Checks, and tiles as rows
 
     def _own(self, tile: Tile) -> Tile:
         if tile._writer is not self:
@@ -337,13 +401,13 @@ class KernelWriter:
             raise InvalidArgumentError(f"{tensor!r} belongs to another KernelWriter")
         return tensor
 
-    def _tile(self, value: Value, dtype: DataType) -> Tile:
+    def _tile(self, value: TileLike, dtype: DataType) -> Tile:
         if isinstance(value, Tile):
             return self._own(value)
         literal(value, dtype)  # refuses a list, which declare_constant_tile would take
         return self.declare_constant_tile(value, dtype)
 
-    def _alike(self, name: str, values: Sequence[Value], default: DataType | None = None) -> list[Tile]:
+    def _alike(self, name: str, values: Sequence[TileLike], default: DataType | None = None) -> list[Tile]:
         """Tiles of one type, which numbers adopt."""
         types = list(dict.fromkeys(each.dtype for each in values if isinstance(each, Tile)))
         if len(types) > 1:
@@ -352,18 +416,18 @@ class KernelWriter:
             raise ArgumentTypeError(f"{name} needs a tile to take its type from; see declare_constant_tile")
         return [self._tile(each, dtype) for each in values]
 
-    def _fitted(self, name: str, value: Value, dtype: DataType, height: int, width: int) -> list[str]:
+    def _fitted(self, name: str, value: TileLike, dtype: DataType, height: int, width: int) -> list[str]:
         tile = self._tile(value, dtype)
         if tile.dtype is not dtype:
             raise ArgumentTypeError(f"{name}: cannot put {tile.dtype} in {dtype}; convert it with op_cast")
         if tile.height not in (1, height) or tile.width not in (1, width):
             raise InvalidArgumentError(f"{name}: a {tile!r} does not broadcast to {height} x {width}")
-        return [tile._text(row, width) for row in range(height)]
+        return [splat(tile._row(row), width) for row in range(height)]
 
     def _parameter(self, name: str, dtype: DataType, natural: bool = False) -> Tile:
-        return Tile(dtype, self, self._body.scopes[0], (Row.of(name, 1),), _natural=natural)
+        return Tile(dtype, self, self._body.scopes[0], (Vector(name, dtype, 1),), _natural=natural)
 
-    def _declare(
+    def _declare_rows(
         self,
         name: str,
         dtype: DataType,
@@ -372,19 +436,18 @@ class KernelWriter:
         qualifier: str = "const ",
         **facts: bool,
     ) -> Tile:
-        names = _row_names(name, len(rows))
-        for variable, row in zip(names, rows, strict=True):
-            self._body.line(f"{qualifier}{register_type(dtype, width)} {variable} = {row};")
-        return Tile(dtype, self, self._body.scope, tuple(Row.of(each, width) for each in names), **facts)
+        named = zip(_row_names(name, len(rows)), rows, strict=True)
+        vectors = tuple(self._declare(each, dtype, width, row, qualifier) for each, row in named)
+        return Tile(dtype, self, self._body.scope, vectors, **facts)
 
     def _snapshot(self, tile: Tile) -> Tile:
         """The tile's present value, whatever is assigned to it later."""
         if not tile._writable:
             return tile
-        rows = [tile._text(row) for row in range(tile.height)]
-        return self._declare(self._body.temporary(), tile.dtype, tile.width, rows)
+        rows = [row.name for row in tile._rows]
+        return self._declare_rows(self._body.temporary(), tile.dtype, tile.width, rows)
 
-    def _compute(self, op: Enum, *values: Value) -> Tile:
+    def _compute(self, op: Enum, *values: TileLike) -> Tile:
         name = op.name.lower()
         if op is TernaryOp.SELECT:
             tiles = [self._tile(values[0], _BOOL), *self._alike(name, values[1:])]
@@ -398,9 +461,9 @@ class KernelWriter:
                 raise InvalidArgumentError(f"{name}: an integer is divided by 0")
         dtype, width, rows = rows_of(op, tiles)
         natural = op in KEEP_NATURAL and dtype.itemsize >= 4 and all(tile._natural for tile in tiles)
-        return self._declare(self._body.temporary(), dtype, width, rows, _natural=natural)
+        return self._declare_rows(self._body.temporary(), dtype, width, rows, _natural=natural)
 
-    def _operator(self, name: str, x: Value, y: Value) -> Tile:
+    def _operator(self, name: str, x: TileLike, y: TileLike) -> Tile:
         """Python's operators. `//` and `%` round down, as Python's do, where `div` and `mod` are C's."""
         if name not in ("/", "//", "%"):
             return self.op_binary(name, x, y)
@@ -421,7 +484,7 @@ class KernelWriter:
             raise InvalidArgumentError(
                 f"a condition must be a 1 x 1 bool, not a {tile!r}; see op_ternary's select"
             )
-        return self._snapshot(tile)._text()
+        return self._snapshot(tile)._row().name
 
     def _earlier_branches(self, name: str) -> tuple[str, ...]:
         if not self._body.scope.branches:
@@ -432,11 +495,12 @@ class KernelWriter:
         """A later condition is worked out after the block before it, where C allows no `else`."""
         scope, own = self._body.scope, () if condition is None else (condition,)
         header = f"if ({' && '.join([*(f'!{each}' for each in earlier), *own])})"
-        if len(earlier) == 1 and not own and scope.branches_end == len(scope.statements):
+        if len(earlier) == 1 and not own and scope.branches_end == len(self._body.lines):
             header = "else"
+        self._body.changed()
         with self._body.block(header):
             yield
-        scope.branches, scope.branches_end = own and earlier + own, len(scope.statements)
+        scope.branches, scope.branches_end = own and earlier + own, len(self._body.lines)
 
     def _block(self, steps: Iterator[T]) -> AbstractContextManager[T]:
         @contextmanager
@@ -447,21 +511,21 @@ class KernelWriter:
         self._blocks_not_entered += 1
         return entered()
 
-    def _index(self, name: str, value: Value, height: int = 1) -> Tile:
+    def _index(self, name: str, value: TileLike, height: int = 1) -> Tile:
         tile = self._tile(value, _INT)
         if tile.dtype in (*FLOATS, _BOOL) or tile.width > 1 or tile.height not in (1, height):
             raise InvalidArgumentError(f"{name} must be one integer, not a {tile!r}")
         return tile
 
-    def _place(
+    def _region(
         self,
         tensor: TensorArgument,
-        coordinates: Sequence[Value],
+        coordinates: Sequence[TileLike],
         height: int,
         width: int,
         sampler: TensorSampler,
         dilation: tuple[int, int],
-    ) -> Place:
+    ) -> Region:
         self._tensor(tensor)
         (height, width), gaps = check_size(height, width), integers("dilation", dilation)
         if len(gaps) != 2 or not all(0 < gap < 1 << 31 for gap in gaps):
@@ -469,17 +533,20 @@ class KernelWriter:
         if instance("sampler", sampler, TensorSampler).x is AddressMode.OVERLAPPING_MIN and gaps[1] > 1:
             raise InvalidArgumentError("overlapping_min cannot have a dilation between columns")
         x, y, z, batch = map(self._index, ("x", "y", "z", "batch"), coordinates, (1, height, 1, 1))
-        if sampler.format is SamplerFormat.DIM0_DIM1XDIM2_1 and z._text() != "0":
+        if sampler.format is SamplerFormat.DIM0_DIM1XDIM2_1 and z._row().name != "0":
             raise InvalidArgumentError("the format dim0_dim1xdim2_1 has no z; leave it 0")
         of = Coordinate.of
         ys = tuple(of(y, row) if y.height > 1 else of(y).moved(row * gaps[0]) for row in range(height))
-        return Place(tensor, sampler, of(x), ys, of(z), of(batch), width, gaps[1])
+        return Region(tensor, sampler, of(x), ys, of(z), of(batch), width, gaps[1])
 
-    def _load(self, place: Place, fill: str) -> Tile:
-        tensor = place.tensor
+    def _load_tile(self, region: Region, fill: str) -> Tile:
+        tensor = region.tensor
         name = self._body.variable(f"{tensor.name[:40].rstrip('_')}_tile")
-        tile = self._declare(name, tensor.dtype, place.width, [fill] * len(place.ys), "")
-        transfer(self._body, tile, place, store=False, zero_fill=fill == literal(0, tensor.dtype))
+        tile = self._declare_rows(name, tensor.dtype, region.width, [fill] * len(region.ys), "")
+        zero_fill = fill == literal(0, tensor.dtype)
+        move_tile(
+            self._body, tile, region, lambda part, at: self._load_into(part.name, tensor, at), zero_fill
+        )
         return tile
 
 
