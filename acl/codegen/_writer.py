@@ -10,7 +10,7 @@ from acl.core import Fault
 
 
 class TemplateWriter(KernelWriter):
-    """Opens the calls that lie under the `op_` ones, which take trusted text and check nothing.
+    """Gives the library the unchecked methods under the `op_` calls. They take text as source.
 
     Statements gather until `fragment()` takes them; parameters and helpers gather for the whole kernel.
     """
