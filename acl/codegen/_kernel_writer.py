@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from enum import Enum
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from acl.codegen._loops import loop_text
 from acl.codegen._operations import KEEP_NATURAL, BinaryOp, TernaryOp, UnaryOp, joint_size, rows_of
 from acl.codegen._preamble import Preamble
 from acl.codegen._sampling import Coordinate, Region, check_store, move_tile
-from acl.codegen._statements import Statements, Transfer, checked_name
+from acl.codegen._statements import Statements, Transfer, Verb, checked_name
 from acl.codegen._tags import TagValue, comment_lines, expand, format_text
 from acl.codegen._tensors import AddressMode, SamplerFormat, TensorArgument, TensorSampler
 from acl.codegen._tiles import Tile, TileLike, check_size, literal
@@ -270,7 +270,7 @@ class KernelWriter:
             )
         region = self._region(tensor, (x, y, z, batch), tile.height, tile.width, sampler, dilation)
         check_store(region)
-        move_tile(self._body, tile, region, lambda part, at: self._store(part, tensor, at))
+        move_tile(self._body, tile, region, lambda row, at: self._store(row, tensor, at))
         self._written.add(tensor)
         self._body.changed(tensor.variable)
 
@@ -357,32 +357,18 @@ class KernelWriter:
         rounder = self._preamble.helper(access.name("round"), access.rounder())
         return self._declare(name, dtype, vector.width, f"{rounder}({wide.name})")
 
-    def _load_into(self, target: str, tensor: Operand | TensorArgument, at: Sampler) -> None:
-        self._transfer(() if at.clamped else at.guards, f"{target} = ", "load", tensor, at)
-
     def _store(self, vector: Vector, tensor: Operand | TensorArgument, at: Sampler) -> None:
         """Write a vector, rounded to the tensor's type."""
-        self._transfer(at.guards, "", "store", tensor, at, vector.name)
+        self._transfer("store", vector.name, tensor, at)
 
-    def _transfer(
-        self,
-        guards: Sequence[str],
-        start: str,
-        verb: Literal["load", "store"],
-        tensor: Operand | TensorArgument,
-        at: Sampler,
-        *values: str,
-    ) -> None:
+    def _transfer(self, verb: Verb, value: str, tensor: Operand | TensorArgument, at: Sampler) -> None:
         """An operand has its strides. A tensor argument gets them at a launch, so its line waits."""
-        if guards:
-            self._body.line(f"if ({' && '.join(guards)})")
-        start = self._body.indent + "    " * bool(guards) + start
-        if isinstance(tensor, Operand):
-            self._body.lines.append(
-                self._preamble.transfer(Transfer(start, verb, tensor.buffer, at, values), tensor)
-            )
-        else:
-            self._body.lines.append(Transfer(start, verb, tensor.variable, at, values))
+        body, guarded = self._body, bool(at.guards) and (verb == "store" or not at.clamped)
+        if guarded:
+            body.line(f"if ({' && '.join(at.guards)})")
+        name = tensor.buffer if isinstance(tensor, Operand) else tensor.variable
+        line = Transfer(body.indent + "    " * guarded, verb, value, name, at)
+        body.lines.append(self._preamble.transfer(line, tensor) if isinstance(tensor, Operand) else line)
 
     # Checks, and tiles as rows
 
@@ -543,9 +529,9 @@ class KernelWriter:
         tensor = region.tensor
         name = self._body.variable(f"{tensor.name[:40].rstrip('_')}_tile")
         tile = self._declare_rows(name, tensor.dtype, region.width, [fill] * len(region.ys), "")
-        zero_fill = fill == literal(0, tensor.dtype)
+        zeros = fill == literal(0, tensor.dtype)
         move_tile(
-            self._body, tile, region, lambda part, at: self._load_into(part.name, tensor, at), zero_fill
+            self._body, tile, region, lambda row, at: self._transfer("load", row.name, tensor, at), zeros
         )
         return tile
 

@@ -38,7 +38,8 @@ class Preamble:
 
     def transfer(self, line: Transfer, operand: Operand) -> str:
         """The text of a load or a store, by the widest access that the operand's layout allows."""
-        start, verb, _, at, values = line
+        indent, verb, value, _, at = line
+        start, values = (f"{indent}{value} = ", []) if verb == "load" else (indent, [value])
         if verb == "load" and at.width > 1 and at.limit is None and operand.strides[at.axis] == 0:
             start, at = f"{start}({register_type(operand.dtype, at.width)})", replace(at, width=1)
         arguments = [*values, self.variables.address(operand, at.coordinates, written=verb == "store")]

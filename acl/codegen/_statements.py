@@ -9,6 +9,8 @@ from typing import Any, Literal, NamedTuple
 from acl.codegen._values import Sampler
 from acl.core import InvalidArgumentError, instance
 
+Verb = Literal["load", "store"]
+
 # Double underscores are left to the writer, so that no name of a user's can equal one that it makes.
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*")
 _LONGEST_NAME = 48
@@ -26,11 +28,11 @@ def checked_name(name: str) -> str:
 class Transfer(NamedTuple):
     """A line that loads or stores. Its text depends on the tensor's strides, which may not be known yet."""
 
-    start: str  # the text before the call
-    verb: Literal["load", "store"]
+    indent: str
+    verb: Verb
+    value: str  # what is stored, or what a load is assigned to
     tensor: str
     at: Sampler
-    values: tuple[str, ...] = ()
 
 
 @dataclass(eq=False)

@@ -65,9 +65,9 @@ class TemplateWriter(KernelWriter):
         vector = Vector(name, operand.dtype, at.width)
         if at.guards and not at.clamped:
             self.line(f"{vector.type} {name} = 0;")
-            self._load_into(name, operand, at)
+            self._transfer("load", name, operand, at)
         else:
-            self._load_into(f"const {vector.type} {name}", operand, at)
+            self._transfer("load", f"const {vector.type} {name}", operand, at)
         return vector
 
     def load_once(self, operand: Operand, at: Sampler) -> Vector:

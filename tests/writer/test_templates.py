@@ -1,7 +1,8 @@
 """The writer as the library's own kernels use it. No device is needed."""
 
 from acl import DataType
-from acl.codegen import Operand, Sampler, TemplateWriter
+from acl.codegen._values import Operand, Sampler
+from acl.codegen._writer import TemplateWriter
 
 X, AT = Operand("x", DataType.FLOAT32, (1,)), Sampler(("i",), 4)
 
