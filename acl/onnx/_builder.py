@@ -47,7 +47,8 @@ class Builder:
         if array.dtype == object:
             listed: TensorInfo = ops.concat(
                 [_number.create_op(self.sketch, (1,), each, stored) for each in array.flat]
-            ).reshape(array.shape)
+            )
+            return listed.reshape(array.shape)
         if (distinct := unrepeated(array)).size < array.size:
             return self.constant(distinct, dtype).broadcast_to(array.shape)
         order = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])

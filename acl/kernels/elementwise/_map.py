@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from acl.codegen import Operand, Sampler, SourceWriter, read_template
+from acl.codegen import Operand, Sampler, TemplateWriter, read_template
 from acl.core import (
     FLOATS,
     FULL_ALIGNMENT,
@@ -27,7 +27,7 @@ def for_each_element(
     shape: Sequence[int],
     itemsize: int,
     device: DeviceInfo,
-    body: Callable[[SourceWriter, Sampler], None],
+    body: Callable[[TemplateWriter, Sampler], None],
     cpu_registers: int = 1,
 ) -> Launch:
     """A launch that runs `body` over a non-empty shape, in vectors suited to elements of `itemsize`."""
@@ -40,7 +40,7 @@ def for_each_element(
     items = math.prod(lines) * pieces
     index = "int" if items < 1 << 30 and columns < 1 << 30 else "long"
 
-    writer = SourceWriter()
+    writer = TemplateWriter()
     for parameter, value in (("items", items), ("pieces", pieces), ("columns", columns)):
         writer.variables.scalar(parameter, index, value)
     coordinates = writer.unravel("line", lines, "axis", index)
@@ -73,7 +73,7 @@ def copy(shape: Sequence[int], source: Operand, destination: Operand, device: De
         bits = DataType.UINT32 if source.dtype.itemsize == 4 else DataType.UINT16
         source, destination = replace(source, dtype=bits), replace(destination, dtype=bits)
 
-    def body(writer: SourceWriter, at: Sampler) -> None:
+    def body(writer: TemplateWriter, at: Sampler) -> None:
         writer.store(writer.cast("cast", writer.load_once(source, at), destination.dtype), destination, at)
 
     itemsize = max(source.dtype.itemsize, destination.dtype.itemsize)

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from acl.codegen import Operand, Sampler, SourceWriter, Vector
+from acl.codegen import Operand, Sampler, TemplateWriter, Vector
 from acl.core import DataType, common_factor, typical
 from acl.kernels.gemm._window import WindowLoader
 
 # What happens between the accumulators and memory: writes the code that turns float sums into what is stored.
-Epilogue: TypeAlias = Callable[[SourceWriter, Vector, Sampler], Vector]
+Epilogue: TypeAlias = Callable[[TemplateWriter, Vector, Sampler], Vector]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ import numpy as np
 from acl.core import Array, InvalidArgumentError
 from acl.onnx._allowance import counted, require_room
 from acl.onnx._operators._registry import FLOAT, Flag, Ints, Known, Site, distinct_axes, ints, operator
-from acl.onnx._value import TO_NCHW, Value, apply, from_nhwc
+from acl.onnx._value import positions, TO_NCHW, Value, apply, from_nhwc
 
 _TIE = 1e-6  # a place this near to halfway counts as halfway
 _TABLE_BYTES = {"nearest": 32, "linear": 80, "cubic": 224}  # for each place, while they are worked out
@@ -19,7 +19,7 @@ def resize(
     x: Value,
     region: Known | None = None,
     scales: Known | None = None,
-    sizes: Known | None = None,
+    sizes: Extents | None = None,
     /,
     *,
     site: Site,
@@ -39,29 +39,30 @@ def resize(
         scales, coordinate_transformation_mode = region, "asymmetric"
     chosen = distinct_axes(axes or range(x.ndim), x.ndim)
     if sizes is not None and sizes.size:
-        targets = [float(each) for each in ints(sizes)]
-        factors = [target / x.shape[axis] for axis, target in zip(chosen, targets, strict=True)]
+        targets: Sequence[int | None] = (wanted := ints(sizes))
+        factors = [present(target) / present(x.shape[axis]) for axis, target in zip(chosen, wanted, strict=True)]
     elif scales is not None and scales.size:
         if not scales.min() > 0:
             raise InvalidArgumentError(f"its scales are {scales.tolist()}; expected each above 0")
-        factors = scales.tolist()
-        # In float32, as in shape inference: 0.7 is stored as a little less, but 0.7 of 10 must be 7.
-        targets = [
-            float(np.float32(factor * x.shape[axis])) for axis, factor in zip(chosen, factors, strict=True)
-        ]
+        factors, targets = scales.tolist(), [None] * scales.size
     else:
         raise InvalidArgumentError("it has neither scales nor sizes")
-    for axis, factor, target in zip(chosen, factors, targets, strict=True):
-        if factor == 1:
+    for axis, factor, size in zip(chosen, factors, targets, strict=True):
+        is_whole = factor.is_integer() and (size is None or size == int(factor) * x.shape[axis])
+        if factor == 1 and is_whole:
             continue
+        # Enlarged by a whole factor, every pixel is treated alike, so the tables of one serve a side of any length.
+        repeats = is_whole and not is_fixed(x.shape[axis]) and not exclude_outside and coordinate_transformation_mode != "align_corners"
+        extent = 1 if repeats else int(x.shape[axis])
+        # In float32, as in shape inference: 0.7 is stored as a little less, but 0.7 of 10 must be 7.
+        target = float(np.float32(factor * extent)) if size is None or repeats else float(size)
         require_room(math.ceil(target) * _TABLE_BYTES[mode], f"the tables for a side of {target:,.0f}")
-        extent = x.shape[axis]
         # Where a place lies on the edge of a pixel, rounding picks the side. onnxruntime's is float32's.
         dtype = "float32" if mode == "nearest" else "float64"
         places = _places(extent, target, factor, coordinate_transformation_mode, dtype).astype(np.float64)
         if mode == "nearest":
             rounding = nearest_mode if site.opset >= 11 else "floor" if factor > 1 else "ceil"
-            x = _take(x, axis, _nearest(places, rounding))
+            x = _take(x, axis, _nearest(places, rounding), repeats)
             continue
         taps = np.floor(places) + np.array([0, 1] if mode == "linear" else [-1, 0, 1, 2])[:, None]
         distances = np.abs(taps - places)
@@ -70,9 +71,10 @@ def resize(
             weights *= (taps >= 0) & (taps < extent)
             weights /= weights.sum(axis=0)
         spread = (-1, *[1] * (x.ndim - 1 - axis))
+        tables = (x.known(counted(each.astype(np.float32))) for each in weights)
         first, *rest = (
-            _take(x, axis, tap) * x.known(counted(weight.reshape(spread).astype(np.float32)))
-            for tap, weight in zip(taps, weights, strict=True)
+            _take(x, axis, tap, repeats) * table.broadcast_to((x.shape[axis] if repeats else 1, table.size)).reshape(spread)
+            for tap, table in zip(taps, tables, strict=True)
         )
         x = sum(rest, first)
     return x
@@ -80,7 +82,7 @@ def resize(
 
 @operator("Upsample", FLOAT)
 def upsample(x: Value, /, scales: Known, *, mode: Literal["nearest", "linear"] = "nearest") -> Value:
-    return resize(x, scales, site=Site(10, 1, x.dtype, False), mode=mode)
+    return resize(x, scales, site=Site(10, 1, x.dtype, False, x), mode=mode)
 
 
 def _places(extent: int, target: float, factor: float, mode: str, dtype: str) -> Array:
@@ -111,7 +113,13 @@ def _cubic(distance: Array, a: float) -> Array:
     return np.asarray(np.where(distance <= 1, near, far))
 
 
-def _take(x: Value, axis: int, places: Array) -> Value:
+def _take(x: Value, axis: int, places: Array, repeats: bool) -> Value:
+    """With `repeats`, the places are those of the first pixel."""
     if x.nhwc is not None:
-        return from_nhwc(_take(x.nhwc, TO_NCHW[axis], places))
-    return apply("gather", x, x.known(counted(np.clip(places, 0, x.shape[axis] - 1).astype(np.int32))), axis)
+        return from_nhwc(_take(x.nhwc, TO_NCHW[axis], places, repeats))
+    extent = x.shape[axis]
+    if repeats:
+        indices = apply("clamp", positions(x, (extent, 1), 0) + x.known(places, np.int64), 0, extent - 1).reshape((-1,))
+    else:
+        indices = x.known(counted(np.clip(places, 0, int(extent) - 1).astype(np.int32)))
+    return apply("gather", x, indices, axis)
