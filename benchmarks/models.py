@@ -26,6 +26,7 @@ TOKENS = 128
 # Elements that must exist at once for one sample, besides its inputs and outputs: the two ends of the
 # widest layer, and the residual that waits for it.
 LIVE_ELEMENTS = {"minilm": TOKENS * (1536 + 384 + 384), "resnet50": 56 * 56 * (64 + 256 + 256)}
+_CACHES = ("ACL_CACHE_DIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH")
 _FIRST_RESULT = """
 import sys, numpy, acl
 acl.onnx.Session(sys.argv[1], precision=sys.argv[2]).run(None, dict(numpy.load(sys.argv[3])))
@@ -155,18 +156,24 @@ def check_memory(session: Any, name: str, path: Path, feed: Feed, result: Any) -
     report("device memory", figure, "1.3x weights + live set", ratio <= 1.3)
 
 
-def check_start(path: Path, precision: str, feed: Feed) -> None:
+def first_result(path: Path, precision: str, feed: Feed, cold: bool) -> float:
+    """The median of three times from the start of a process. `cold` empties acl's and the driver's caches."""
     samples = []
-    with tempfile.NamedTemporaryFile(suffix=".npz") as file:
-        np.savez(file.name, **feed)
-        for _ in range(3):
-            command = [sys.executable, "-c", _FIRST_RESULT, str(path), precision, file.name]
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(file := f"{folder}/inputs.npz", **feed)
+        command = [sys.executable, "-c", _FIRST_RESULT, str(path), precision, file]
+        for attempt in range(3):
+            caches = {name: f"{folder}/{name}-{attempt}" for name in _CACHES if cold}
             started = time.perf_counter()
-            with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | caches) as process:
                 if process.stdout is None or not process.stdout.readline():
                     sys.exit("the new process gave no result")
                 samples.append(time.perf_counter() - started)
-    seconds = statistics.median(samples)
+    return statistics.median(samples)
+
+
+def check_start(path: Path, precision: str, feed: Feed) -> None:
+    seconds = first_result(path, precision, feed, cold=False)
     report("new process to first result", f"{seconds:.2f} s", "under 2.5 s", seconds < 2.5)
 
 
@@ -192,7 +199,10 @@ def measure(name: str, batch: int, options: argparse.Namespace, folder: Path) ->
         print(f"{name}{' (random weights)' * options.random}, {precision}, batch {batch}, {ctx.device.name}")
         session = acl.onnx.Session(path, context=ctx, precision=precision)
         (result,) = session.run(None, feed)
-        if options.only == "build":
+        if options.only == "start":
+            check_start(path, precision, feed)
+            report("the same, with empty caches", f"{first_result(path, precision, feed, cold=True):.2f} s")
+        if options.only in ("build", "start"):
             return True
         import onnxruntime
 
@@ -222,7 +232,11 @@ def main() -> None:
     parser.add_argument("--precision", choices=("f32", "f16"), help="default: f32 on a CPU, f16 on a GPU")
     parser.add_argument("--random", action="store_true", help="seeded weights, so nothing is downloaded")
     parser.add_argument("--folder", type=Path, help="keep the exported models here, and reuse them")
-    parser.add_argument("--only", choices=("build", "check"), help="stop after the kernels, or the checks")
+    parser.add_argument(
+        "--only",
+        choices=("build", "check", "start"),
+        help="stop after the kernels or the checks, or time a new process with full and with empty caches",
+    )
     parser.add_argument("--seconds", type=float, help="for timing each side")
     parser.add_argument("--heuristics", metavar="FILE", help="an .mlgo file that chooses the kernels")
     parser.add_argument("--profile", action="store_true", help="also time each kernel")

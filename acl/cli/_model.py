@@ -94,13 +94,15 @@ def showing_builds(context: acl.ClContext) -> Iterator[None]:
     compiler, started, over = context.compile_context, time.perf_counter(), threading.Event()
     before, terminal = compiler.programs_compiled, sys.stderr.isatty()
 
-    def state() -> str:
-        return f"{compiler.programs_compiled - before} in {time.perf_counter() - started:.0f} s"
+    def state(finished: bool = False) -> str:
+        done = compiler.programs_compiled - before
+        total = "" if finished else f" of {done + len(compiler._awaited)}"
+        return f"{done}{total} in {time.perf_counter() - started:.0f} s"
 
     def watch() -> None:
         ticks = 0
         while not over.wait(_TICK_SECONDS):
-            if compiler.programs_compiled > before:
+            if compiler.programs_compiled > before or compiler._awaited:
                 text = f"acl: compiling kernels: {state()}"
                 if terminal:
                     print(f"{text}\r", end="", file=sys.stderr, flush=True)
@@ -116,4 +118,4 @@ def showing_builds(context: acl.ClContext) -> Iterator[None]:
         over.set()
         watcher.join()
         if compiler.programs_compiled > before:
-            complain(f"acl: compiled kernels: {state()}; the next start finds them in the cache")
+            complain(f"acl: compiled kernels: {state(finished=True)}; the next start finds them in the cache")

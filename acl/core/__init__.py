@@ -10,7 +10,7 @@ from acl.core._descriptor import (
     element_strides,
     may_overlap_itself,
 )
-from acl.core._device import POCL, DeviceInfo, has_tensor_cores, lineage, nvidia_driver_version, pocl_version
+from acl.core._device import POCL, DeviceInfo, has_tensor_cores, lineage, nvidia_driver_version
 from acl.core._dtypes import FLOATS, Array, DataType, DataTypeLike, data_type, saturated
 from acl.core._enums import ActivationKind, ExecutionMode, Slot, Target, TuningMode
 from acl.core._errors import (

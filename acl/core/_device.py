@@ -59,12 +59,6 @@ class DeviceInfo:
         return next((name for word, name in _GPU_VENDORS.items() if word in self.vendor.lower()), "gpu")
 
 
-def pocl_version(info: DeviceInfo) -> int:
-    """PoCL's major version, or 0 under any other driver."""
-    found = re.search(r"PoCL (\d+)", info.driver, re.IGNORECASE)
-    return int(found[1]) if found else 0
-
-
 def nvidia_driver_version(info: DeviceInfo) -> int:
     """The driver's branch, such as 580, or 0 if that is unknown."""
     found = re.match(r"(\d+)\.\d", info.driver)

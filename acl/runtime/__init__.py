@@ -4,11 +4,12 @@ from acl.runtime import _exchange as exchange
 from acl.runtime import _process as process
 from acl.runtime import _transfer as transfer
 from acl.runtime._api import driver, failure
+from acl.runtime._builders import most_builders
 from acl.runtime._cache import MAX_BYTES, DiskCache, digest, write_by_rename
 from acl.runtime._choice import open_engine
 from acl.runtime._compile import CompileContext, PathLike
 from acl.runtime._context import ClContext, Context, CpuContext
-from acl.runtime._drivers import HOW_TO_GET_A_DRIVER, Device, DeviceLike, devices
+from acl.runtime._devices import HOW_TO_GET_A_DRIVER, Device, DeviceLike, devices
 from acl.runtime._engine import Engine, Settings
 from acl.runtime._host import address_of, allocate_bytes, as_array
 from acl.runtime._limits import ArgumentLimitError, build_program, fitted
@@ -23,3 +24,4 @@ from acl.runtime._storage import Body, Storage, next_serial
 from acl.runtime._stream import Stream
 from acl.runtime._tensor import ClTensor, body_of
 from acl.runtime._transfer import host_view, numbers
+from acl.runtime.drivers import child_environment

@@ -60,6 +60,9 @@ class DiskCache:
         self.root = Path(os.path.abspath(os.path.expanduser(root)))
         self._folder = self.root / "programs"
 
+    def has(self, key: bytes) -> bool:
+        return os.path.exists(self._folder / f"{key.hex()}.bin")
+
     def load(self, key: bytes) -> bytes | None:
         path = self._folder / f"{key.hex()}.bin"
         try:

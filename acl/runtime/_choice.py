@@ -1,6 +1,7 @@
 """Opens the best device that works."""
 
 import os
+from functools import cache
 from typing import Any
 
 import pyopencl as cl
@@ -15,7 +16,7 @@ from acl.core import (
 )
 from acl.runtime import _process
 from acl.runtime._api import driver
-from acl.runtime._drivers import HOW_TO_GET_A_DRIVER, DeviceLike, candidates
+from acl.runtime._devices import HOW_TO_GET_A_DRIVER, DeviceLike, candidates
 from acl.runtime._engine import Engine, Settings
 
 
@@ -50,19 +51,14 @@ def _open_first(choice: DeviceLike | None, settings: Settings) -> Engine:
     raise UnsupportedTargetError(f"there is no working OpenCL device. {found}{HOW_TO_GET_A_DRIVER}")
 
 
-_sub_devices: dict[tuple[cl.Device, int], cl.Device] = {}
-
-
+@cache  # for good: a driver's threads may still read a sub-device after its last queue has finished
 def _limited(device: cl.Device, units: int | None) -> cl.Device:
     """A sub-device of so many compute units, if the driver makes them."""
     if units is None or units >= device.max_compute_units:
         return device
-    # Kept for good: PoCL's worker threads still read a sub-device after its last queue has finished.
-    if (device, units) not in _sub_devices:
-        equally: list[Any] = [cl.device_partition_property.EQUALLY, units]
-        try:
-            _sub_devices[device, units] = device.create_sub_devices(equally)[0]
-        except cl.Error:
-            logger.info("%s has no sub-devices, so max_compute_units is only a hint", device.name)
-            return device
-    return _sub_devices[device, units]
+    equally: list[Any] = [cl.device_partition_property.EQUALLY, units]
+    try:
+        return device.create_sub_devices(equally)[0]
+    except cl.Error:
+        logger.info("%s has no sub-devices, so max_compute_units is only a hint", device.name)
+        return device

@@ -1,23 +1,24 @@
 """CompileContext: builds programs for one device, and remembers them in memory and on disk."""
 
 import os
-import re
 import threading
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pyopencl as cl
 
 from acl.codegen import read_template
 from acl.core import BuildError, InvalidArgumentError, InvalidStateError, Launch, instance, logger, path
-from acl.runtime import _builtins, _process
+from acl.runtime import _process
 from acl.runtime._api import code_name, driver
+from acl.runtime._builders import Job, shared_out
 from acl.runtime._cache import DiskCache, digest
-from acl.runtime._drivers import describe
+from acl.runtime._devices import describe
 from acl.runtime._includes import INCLUDE, inline_includes
 from acl.runtime._options import BuildOptions
+from acl.runtime.drivers import quirks_of
 
 PathLike = str | os.PathLike[str]
 
@@ -43,6 +44,7 @@ class CompileContext:
         self._cache = DiskCache(None if cache_dir is None else path("cache_dir", cache_dir))
         self._owned = False
         self._compiled = 0
+        self._awaited: set[Job] = set()  # known to be missing, and not compiled yet
         self._programs: dict[str, cl.Program] = {}
         self._building: dict[str, threading.Lock] = {}
         self.set_context(context)
@@ -171,92 +173,117 @@ class CompileContext:
             )
         _process.drivers_loaded = True
         self._context, self._device, self._info = context, device, describe(device)
+        self._quirks = quirks_of(self._info.platform)
         self.clear_programs_cache()
 
     def _key(self, *parts: str | bytes) -> bytes:
         info = self._info
         return digest([info.platform, info.name, info.version, info.driver, *parts])
 
+    def _job(self, name: str, source: str | bytes, options: str, target: str = "", ours: bool = False) -> Job:
+        _process.refuse_after_fork()
+        return Job(
+            name, source, options, self._key(type(source).__name__, source, options, target), target, ours
+        )
+
     def _described_program(self, name: str, source: str | bytes, options: str) -> cl.Program:
         """If it can be, a program that describes its parameters, so that launches can check arguments."""
-        with suppress(BuildError):  # NVIDIA's compiler fails with this option on a kernel that has none
-            return self._program(name, source, f"{options} -cl-kernel-arg-info".lstrip())
-        return self._program(name, source, options)
+        with suppress(BuildError):  # a compiler may fail with this option on a kernel that has none
+            return self._program(self._job(name, source, f"{options} -cl-kernel-arg-info".lstrip()))
+        return self._program(self._job(name, source, options))
 
     def _launch_programs(self, launches: Sequence[Launch], fast_math: bool) -> list[cl.Program | BuildError]:
-        """The program of each launch, or why it does not build."""
-        found: list[cl.Program | BuildError] = []
-        for launch in launches:
-            try:
-                found.append(self._launch_program(launch, fast_math))
-            except BuildError as error:
-                found.append(error)
-        return found
+        """The program of each launch, or why it does not build. Many new ones are compiled on all cores."""
+        codes = [(each.name, each.source, each.ptx_target, each.users_own) for each in launches]
+        distinct = dict(zip(codes, launches, strict=True))
+        jobs = {code: self._launch_job(launch, fast_math) for code, launch in distinct.items()}
+        missing = [
+            job for job in jobs.values() if not (job.label in self._programs or self._cache.has(job.key))
+        ]
+        found: dict[Job, cl.Program | BuildError] = {}
+        self._awaited.update(missing)
+        try:
+            with closing(shared_out(missing, self._device, self._info)) as outcomes:
+                for job, binary in outcomes:
+                    found[job] = self._program_or_error(job, binary)
+                    self._awaited.discard(job)
+        finally:
+            self._awaited.difference_update(missing)
+        programs = {code: found.get(job) or self._program_or_error(job) for code, job in jobs.items()}
+        return [programs[code] for code in codes]
 
     def _launch_program(self, launch: Launch, fast_math: bool) -> cl.Program:
-        source, options = launch.source, "-w"  # or PoCL counts its optimiser's remarks aloud on stderr
-        lean = not launch.users_own and _builtins.suits(self._info)
+        return self._program(self._launch_job(launch, fast_math))
+
+    def _launch_job(self, launch: Launch, fast_math: bool) -> Job:
+        source, ours = launch.source, not launch.users_own
+        options = "-w"  # or a driver may count its optimiser's remarks aloud on stderr
         if fast_math:
             options += " -cl-fast-relaxed-math"
         elif self._info.rounds_division:
             options += " -cl-fp32-correctly-rounded-divide-sqrt"
         elif "#ifndef DIVIDE" in source:
-            source, lean = read_template(__package__, "rounded.cl") + source, False
-        return self._program(launch.name, source, options, launch.ptx_target or "", lean)
+            source, ours = read_template(__package__, "rounded.cl") + source, False
+        return self._job(launch.name, source, options, launch.ptx_target or "", ours)
 
-    def _program(
-        self, name: str, source: str | bytes, options: str, ptx_target: str = "", lean: bool = False
-    ) -> cl.Program:
-        _process.refuse_after_fork()
-        key = self._key(type(source).__name__, source, options, ptx_target)
-        label = f"{name}#{key.hex()[:32]}"
-        with self._building.setdefault(label, threading.Lock()):
-            program = self._programs.get(label)
-            if program is None and isinstance(source, bytes):
-                program = self._build(name, source, options, key)
-            elif program is None:
-                assert isinstance(source, str)
-                program = self._load(name, options, key) or self._compile(
-                    name, source, options, key, ptx_target, lean
-                )
-            self._programs[label] = program
-        return program
-
-    def _load(self, name: str, options: str, key: bytes) -> cl.Program | None:
-        if (binary := self._cache.load(key)) is not None:
-            try:
-                return self._build(name, binary, options, key)
-            except BuildError as error:
-                logger.info("the driver refused a cached binary, so it will be rebuilt: %s", error)
-        return None
-
-    def _compile(
-        self, name: str, source: str, options: str, key: bytes, ptx_target: str, lean: bool
-    ) -> cl.Program:
-        started = time.perf_counter()
-        program = (self._build_lean if lean else self._build)(name, source, options, key)
-        with driver(f"give the binary of {name!r}"):
-            binary = program.binaries[program.devices.index(self._device)]
-        if ptx_target:
-            binary = _retarget_ptx(binary, ptx_target)
-            program = self._build(name, binary, options, key)
-        if binary and not INCLUDE.search(source):  # the key cannot cover a header that the driver read
-            self._cache.store(key, binary)
-        self._compiled += 1
-        logger.info("compiled %s in %.2f s", name, time.perf_counter() - started)
-        return program
-
-    def _build_lean(self, name: str, source: str, options: str, key: bytes) -> cl.Program:
-        declared = _builtins.with_declarations(source, self._info)
+    def _program_or_error(self, job: Job, binary: bytes | None = None) -> cl.Program | BuildError:
         try:
-            return self._build(name, declared, f"{options} {_builtins.SKIP_HEADER}", key)
+            return self._program(job, binary)
+        except BuildError as error:
+            return error
+
+    def _program(self, job: Job, binary: bytes | None = None) -> cl.Program:
+        """`binary` is what another process has just compiled the job to."""
+        with self._building.setdefault(job.label, threading.Lock()):
+            program = self._programs.get(job.label)
+            if program is None and isinstance(job.source, bytes):
+                program = self._build(job)
+            elif program is None and (program := self._load(job, binary)) is not None:
+                self._keep(job, binary)
+                logger.info("compiled %s in another process", job.name)
+            elif program is None:
+                program = self._load(job, self._cache.load(job.key)) or self._compile(job)
+            self._programs[job.label] = program
+        return program
+
+    def _load(self, job: Job, binary: bytes | None) -> cl.Program | None:
+        try:
+            return self._build(job._replace(source=binary)) if binary else None
+        except BuildError as error:
+            logger.info("the driver refused a binary, so it will be rebuilt: %s", error)
+            return None
+
+    def _compile(self, job: Job) -> cl.Program:
+        started, program = time.perf_counter(), self._build_source(job)
+        with driver(f"give the binary of {job.name!r}"):
+            binary = program.binaries[program.devices.index(self._device)]
+        if job.ptx_target:
+            binary = self._quirks.retarget(binary, job.ptx_target)
+            program = self._build(job._replace(source=binary))
+        self._keep(job, binary)
+        logger.info("compiled %s in %.2f s", job.name, time.perf_counter() - started)
+        return program
+
+    def _keep(self, job: Job, binary: bytes | None) -> None:
+        if binary and not INCLUDE.search(
+            str(job.source)
+        ):  # the key cannot cover a header that the driver read
+            self._cache.store(job.key, binary)
+        self._compiled += 1
+
+    def _build_source(self, job: Job) -> cl.Program:
+        if not (shortcut := job.ours and self._quirks.shortcut(str(job.source), job.options, self._info)):
+            return self._build(job)
+        try:
+            return self._build(job._replace(source=shortcut[0], options=shortcut[1]))
         except BuildError as error:
             reason = error.log
-        program = self._build(name, source, options, key)
-        logger.warning("%s builds only with the driver's whole header, which is slower: %s", name, reason)
+        program = self._build(job)
+        logger.warning("%s builds only with the driver's whole header, which is slower: %s", job.name, reason)
         return program
 
-    def _build(self, name: str, code: str | bytes, options: str, key: bytes) -> cl.Program:
+    def _build(self, job: Job) -> cl.Program:
+        name, code, options, key = job[:4]
         # The bare class: pyopencl's wrapper adds options of its own and turns any log into a warning.
         bare, program = cl._cl._Program, None
         try:
@@ -277,10 +304,3 @@ class CompileContext:
             lines += [f"options: {options}"] * bool(options) + [f"source: {path}"] * bool(path)
             raise BuildError("\n".join(lines), log, options, path) from None
         return cl.Program(program)
-
-
-def _retarget_ptx(binary: bytes, target: str) -> bytes:
-    """NVIDIA's binaries are PTX text. Turn the comments that begin with `target` into code for it."""
-    ptx = binary.decode(errors="replace").replace(f"//{target} ", "")
-    ptx = re.sub(r"\.target sm_\w+", f".target {target}", ptx, count=1)
-    return ptx.encode()

@@ -59,7 +59,7 @@ class Engine:
         self.settings = settings
         self.compiler = CompileContext(context, cache_dir=settings.cache_dir)
         self.compiler._owned = True
-        # PoCL lists the parent in a context made of a sub-device; only a queue on the latter is limited.
+        # A context made of a sub-device may list its parent; only a queue on the former is limited.
         self.device = device or self.compiler.device
         info = self.compiler._info
         self.info = replace(

@@ -50,8 +50,7 @@ def build_program(engine: Engine, launch: Launch) -> cl.Program:
     """The launch's program, if the launch is within the device's limits and the kernel's own."""
     _require_fit(launch, engine.info)
     program = engine.compiler._launch_program(launch, engine.settings.fast_math)
-    # NVIDIA's driver reports 256 for every kernel, and honours reqd_work_group_size all the same.
-    if launch.work_group_size > 1 and not engine.info.sm_version:
+    if launch.work_group_size > 1 and engine.compiler._quirks.reports_work_group_limits:
         limit = DriverKernel(program, launch.name).work_group_limit(engine.compiler.device)
         if launch.work_group_size > limit:
             error = WorkGroupLimitError(

@@ -3,10 +3,10 @@
 import numpy as np
 import pyopencl as cl
 
-from acl.core import DeviceError
+from acl.core import DeviceError, Launch
 from acl.runtime._api import DriverKernel, driver, failure
 from acl.runtime._compile import CompileContext
-from acl.runtime._drivers import obstacle
+from acl.runtime._devices import obstacle
 from acl.runtime._host import HOST_ALIGNMENT, allocate_bytes
 from acl.runtime._stream import Stream
 
@@ -28,7 +28,7 @@ def probe(compiler: CompileContext, stream: Stream) -> int:
     if key not in _verdicts:
         if reason := obstacle(info):
             raise DeviceError(reason)
-        kernel = DriverKernel(compiler.build_program("probe", _SOURCE), "probe")
+        kernel = DriverKernel(compiler._launch_program(Launch("probe", _SOURCE, 1, 1, ()), False), "probe")
         with driver("run a test kernel"):
             buffer = cl.Buffer(compiler.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=_INPUT)
             _run(kernel, buffer, stream)

@@ -84,7 +84,7 @@ def abandon(owner: object) -> None:
 
 
 def drain() -> None:
-    """Wait for all queued work. PoCL crashes if the process exits while it compiles for a first launch."""
+    """Wait for all queued work. Exiting while a driver compiles for a first launch may crash it."""
     for stream in _members(streams):
         with suppress(AclError):
             stream.finish()

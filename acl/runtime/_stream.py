@@ -3,14 +3,13 @@
 import pyopencl as cl
 
 from acl.core import TuningMode
-from acl.runtime import _process, _workers
+from acl.runtime import _process
 from acl.runtime._api import driver
 from acl.runtime._status import Reading, StatusTable
 
 _MAX_READERS = 16
 # A driver may queue commands without limit, and each costs it about a kilobyte of host memory.
 _LAUNCHES_PER_MILESTONE = 1024
-_LAUNCHES_PER_PACE = 32
 _FINISHING = driver("finish the queued work")
 
 
@@ -20,10 +19,7 @@ class Stream:
     def __init__(self, queue: cl.CommandQueue) -> None:
         self.queue = queue
         self.tuning = TuningMode.NONE
-        self.credit = _LAUNCHES_PER_PACE  # whoever launches counts this down, and calls `pace` below 0
-        self._launches = 0  # since the last milestone
-        self._finished = True  # since the last call of `pace`
-        self._on_cpu = bool(queue.device.type & cl.device_type.CPU)
+        self.credit = _LAUNCHES_PER_MILESTONE  # whoever launches counts this down, and calls `pace` below 0
         self._milestone: tuple[cl.Event, Reading | None] | None = None
         self.status: StatusTable | None = None  # made for the first run that can fault
         _process.streams.add(self)
@@ -31,9 +27,6 @@ class Stream:
     def finish(self) -> None:
         if _process.forked:
             _process.refuse_after_fork()
-        self._finished = True
-        if _workers.yielding:
-            _workers.resume()
         reading = self.begin_reading()
         with _FINISHING:
             self.queue.finish()
@@ -52,18 +45,8 @@ class Stream:
             self.queue.flush()
 
     def pace(self) -> None:
-        """Make way for a long series of launches, and keep it from running too far ahead of the device."""
-        self._launches += _LAUNCHES_PER_PACE - self.credit
-        self.credit = _LAUNCHES_PER_PACE
-        if self._on_cpu and not self._finished:
-            _workers.yield_to_host()
-        self._finished = False
-        if self._launches > _LAUNCHES_PER_MILESTONE:
-            self._pass_milestone()
-
-    def _pass_milestone(self) -> None:
-        """Wait for the work that was queued before the last one. The device still has what came since."""
-        self._launches = 0
+        """Keep the host from running far ahead: wait for the work that was queued before the last call."""
+        self.credit = _LAUNCHES_PER_MILESTONE
         with driver("wait for earlier work"):
             reading = self.begin_reading()
             previous, self._milestone = self._milestone, (cl.enqueue_marker(self.queue), reading)

@@ -1,7 +1,6 @@
 """The worker processes round one device: one that measures, and one for each core that compiles."""
 
 import math
-import os
 import queue
 import secrets
 import threading
@@ -14,7 +13,7 @@ from dataclasses import replace
 from acl import configs
 from acl.core import AclError, DeviceError, Launch, logger
 from acl.kernels import generate
-from acl.runtime import digest
+from acl.runtime import digest, most_builders
 from acl.tuning._messages import Busy, Heat, Setup
 from acl.tuning._record import Board, Failure, Measurement
 from acl.tuning._worker import Worker
@@ -24,7 +23,6 @@ Sink = Callable[[list[Measurement]], None]
 _START_SECONDS = _BUILD_SECONDS = 120
 _SLOWEST_FLOPS = 2e8
 _SLOWEST_RATIO = 200  # a run that takes this many times the best one's has hung
-_MEMORY_PER_BUILDER = {True: 1 << 29, False: 2 << 30}  # by whether the device is a CPU
 
 
 class Rig:
@@ -49,9 +47,7 @@ class Rig:
         except TimeoutError:
             raise DeviceError(f"the worker process did not open the device in {_START_SECONDS} s") from None
         info = self.board.info
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        room = info.global_memory // _MEMORY_PER_BUILDER[info.is_cpu]
-        self._builders = jobs or max(1, min(cores if info.is_cpu else cores - 2, room))
+        self._builders = jobs or max(1, most_builders(info, spare_cores=0 if info.is_cpu else 2))
         self._pool = ThreadPoolExecutor(self._builders)
 
     @property

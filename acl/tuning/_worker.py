@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from acl.core import AclError, DeviceError
+from acl.runtime import child_environment
 from acl.tuning._messages import Setup
 
 # A fresh interpreter, not multiprocessing: drivers do not survive fork, and a C host has no __main__.
@@ -19,11 +20,6 @@ _PROGRAM = (
     "import sys; sys.path[:] = sys.argv[1:]; import acl; "
     "from acl.tuning._serve import serve; serve(acl.create_context)"
 )
-_DEFAULT_ENVIRONMENT = {
-    # PoCL would compile each kernel a second time at its first launch, to no gain for ours.
-    "POCL_WORK_GROUP_SPECIALIZATION": "0",
-    "OPENBLAS_NUM_THREADS": "1",
-}
 _EXIT_SECONDS = 5
 _SLICE_SECONDS = 0.25
 _STOPPED_SECONDS = 1  # a slice that takes this long was interrupted
@@ -44,7 +40,7 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
-                env=_DEFAULT_ENVIRONMENT | dict(os.environ),
+                env={"OPENBLAS_NUM_THREADS": "1"} | child_environment(tuner=True),
                 start_new_session=True,  # Ctrl-C is for the tuner, and must not look like a crash
             )
         except OSError as error:

@@ -11,7 +11,7 @@ from reference import random, wide
 
 import acl
 from acl import ops
-from acl.runtime import _drivers, _probe
+from acl.runtime import _devices, _probe
 from acl.writer import KernelWriter
 from acl.writer._kernel import Kernel
 
@@ -102,7 +102,7 @@ def test_a_device_without_64_bit_integers_is_refused_by_name(monkeypatch):
     monkeypatch.setattr(_probe, "_verdicts", {})
     monkeypatch.setattr(
         "acl.runtime._compile.describe",
-        lambda device: dataclasses.replace(_drivers.describe(device), has_int64=False),
+        lambda device: dataclasses.replace(_devices.describe(device), has_int64=False),
     )
     with pytest.raises(acl.UnsupportedTargetError, match="no 64-bit integers"):
         acl.create_context()

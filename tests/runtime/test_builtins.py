@@ -5,7 +5,6 @@ import pytest
 
 import acl
 from acl.core._recipe import Launch, Pointer, Recipe
-from acl.runtime import _builtins
 from acl.runtime._runner import Runner
 from acl.writer import KernelWriter
 
@@ -16,7 +15,7 @@ convert_uchar4_sat_rte vload3 vstore16 vload_half vload_half8 vstore_half_rte vs
 @pytest.fixture
 def pocl(tmp_path):
     with acl.create_context(cache_dir=tmp_path) as ctx:
-        if not _builtins.suits(ctx.device):
+        if not ctx.compile_context._quirks.shortcut("", "", ctx.device):
             pytest.skip("it needs PoCL on a CPU")
         yield ctx
 
@@ -32,7 +31,7 @@ def applied(ctx, function, values):
 def test_the_declarations_agree_with_the_drivers_own(pocl):
     """Beside the header, one whose result type differs from the header's is an error."""
     source = f"// {'() '.join(EACH_FORM.split())}()\nkernel void nothing(global int *x) {{}}"
-    declared = _builtins.with_declarations(source, pocl.device)
+    declared, _ = pocl.compile_context._quirks.shortcut(source, "", pocl.device)
     assert all(f" {name}(" in declared.removesuffix(source) for name in EACH_FORM.split())
     pocl.compile_context.build_program("both", declared)
     with pytest.raises(acl.BuildError):

@@ -183,8 +183,8 @@ def test_pointers_and_numbers_of_one_size_are_told_apart(ctx, program):
 def test_a_compiler_that_cannot_describe_parameters_still_builds(fresh, monkeypatch):
     compiler, build = fresh.compile_context, fresh.compile_context._build
 
-    def choking(name, code, options, key):
-        return build(name, "no OpenCL C" if "-cl-kernel-arg-info" in options else code, options, key)
+    def choking(job):
+        return build(job._replace(source="no OpenCL C") if "-cl-kernel-arg-info" in job.options else job)
 
     monkeypatch.setattr(compiler, "_build", choking)
     kernel = compiler.create_kernel("scale", "mine", SCALE, options="-DFACTOR=3 -DUNDESCRIBED")

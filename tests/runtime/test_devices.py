@@ -8,7 +8,7 @@ from runtime.support import run
 
 import acl
 from acl.core._device import lineage
-from acl.runtime import _choice, _drivers, _engine, _probe
+from acl.runtime import _choice, _devices, _engine, _probe
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def imagined(ctx, monkeypatch):
         )
         for index, (name, is_cpu, unified) in enumerate(kinds)
     ]
-    monkeypatch.setattr(_drivers, "_each_device", lambda: iter(devices))
+    monkeypatch.setattr(_devices, "_each_device", lambda: iter(devices))
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def imagined(ctx, monkeypatch):
     [(None, "Radeon Iris Xeon"), ("gpu", "Radeon Iris"), ("CPU", "Xeon"), (1, "Iris"), ("rad", "Radeon")],
 )
 def test_devices_are_tried_best_first(imagined, choice, names):
-    assert [device.name for device in _drivers.candidates(choice)] == names.split()
+    assert [device.name for device in _devices.candidates(choice)] == names.split()
 
 
 def test_a_device_is_chosen_by_index_name_or_object(ctx):

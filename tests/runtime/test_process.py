@@ -46,12 +46,29 @@ def test_exit_waits_for_a_first_launch_and_needs_no_home_or_path(tmp_path):
 @pytest.mark.parametrize("has_home", [False, True])
 def test_nvidias_cache_is_given_a_folder_only_without_a_home(tmp_path, has_home):
     script = """
-        import os
-        acl.devices()
-        print(os.environ.get("CUDA_CACHE_PATH"))
+        with acl.runtime.drivers.starting():
+            print(os.environ.get("CUDA_CACHE_PATH"))
     """
     output = run(script, HOME=tmp_path if has_home else None, CUDA_CACHE_PATH=None, ACL_CACHE_DIR=tmp_path)
     assert output.strip() == str(None if has_home else tmp_path / "nvidia")
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="needs Linux")
+def test_the_drivers_get_their_settings_and_child_processes_do_not(tmp_path):
+    script = """
+        import glob, subprocess
+        before, every_core = subprocess.check_output("env"), len(os.sched_getaffinity(0)) == os.cpu_count()
+        ctx = acl.create_context()
+        assert (product(ctx.tensor(x), ctx.tensor(x)).numpy() == x @ x).all()
+        assert subprocess.check_output("env") == before
+        if "PoCL" in ctx.device.driver:
+            assert glob.glob(os.environ["TMPDIR"] + "/acl-pocl-*/**/*.so", recursive=True)
+            pinned = [len(os.sched_getaffinity(int(each))) == 1 for each in os.listdir("/proc/self/task")]
+            assert not every_core or sum(pinned) >= os.cpu_count()
+    """
+    (tmp_path / "file").touch()
+    unset = dict.fromkeys(["POCL_AFFINITY", "POCL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME"])
+    run(script, HOME=tmp_path / "file", TMPDIR=tmp_path, **unset)
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -1,17 +1,22 @@
-"""Spares PoCL the reading of its header of built-in functions, which is up to half of a kernel's build.
+"""PoCL, the usual driver for CPUs. It is set up through the environment alone.
 
-The header is switched off by its include guard, and the source declares the built-ins that it names. Each
-name gets all its overloads, so a call resolves as it would have, and the machine code is the same.
+Reading its header of built-in functions is up to half of a kernel's build. So the header is switched off by
+its include guard, and the source declares the built-ins that it names. Each name gets all its overloads, so
+a call resolves as it would have, and the machine code is the same.
 """
 
+import os
 import re
+import shutil
+import sys
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import product
+from pathlib import Path
 
-from acl.core import DeviceInfo, pocl_version
-
-SKIP_HEADER = "-D_OPENCL_H_"
+from acl.core import POCL, DeviceInfo
+from acl.runtime._process import temporary_folder
+from acl.runtime.drivers._plain import Quirks, can_write
 
 _SIGNED = ("char", "short", "int", "long")
 _INTEGERS = (*_SIGNED, *(f"u{name}" for name in _SIGNED))
@@ -47,14 +52,57 @@ _FUNCTIONS = (
 )
 
 
-def suits(info: DeviceInfo) -> bool:
-    return info.is_cpu and pocl_version(info) >= 3
+class Pocl(Quirks):
+    platform = POCL
+    starts_slowly = True  # a tenth of a second
+    compiles_at_first_launch = True  # once more, for the launch's work-group size
+
+    def prepare(self) -> None:
+        """It looks for the linker on PATH at every build."""
+        path = os.environ.get("PATH", "")
+        if not shutil.which("ld", path=path):
+            folders = os.pathsep.join([str(Path(sys.prefix, "bin")), "/usr/local/bin", os.defpath])
+            if linker := shutil.which("ld", path=folders):
+                os.environ["PATH"] = os.pathsep.join(filter(None, [path, str(Path(linker).parent)]))
+
+    def start_environment(self) -> dict[str, str]:
+        environment = {}
+        # Pinned threads are 1.5 to 1.9 times as fast, but PoCL's pinning ignores taskset.
+        if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) == os.cpu_count():
+            environment["POCL_AFFINITY"] = "1"
+        # With nowhere to write, it lists no device. With no HOME it uses /tmp/pocl, maybe another user's.
+        home = os.environ.get("HOME")
+        root = os.environ.get("XDG_CACHE_HOME") or (os.path.join(home, ".cache") if home else "/tmp")
+        if "POCL_CACHE_DIR" not in os.environ and not can_write(Path(root, "pocl")):
+            environment["POCL_CACHE_DIR"] = temporary_folder("acl-pocl-")
+        return environment
+
+    def builder_environment(self) -> dict[str, str]:
+        """Put into the binary what nearly every first launch asks for: under 65,536 groups of one item."""
+        if os.environ.get("POCL_WORK_GROUP_SPECIALIZATION") == "0":
+            return {}
+        return {"POCL_BINARY_SPECIALIZE_WG": "1-1-1-goffs0-smallgrid"}
+
+    def tuner_environment(self) -> dict[str, str]:
+        return {"POCL_WORK_GROUP_SPECIALIZATION": "0"}  # the second compilation gains our kernels nothing
+
+    def obstacle(self, info: DeviceInfo) -> str | None:
+        if info.is_cpu and 0 < _version(info) < 7 and not shutil.which("ld", path=os.environ.get("PATH", "")):
+            return "PoCL needs the linker 'ld' on PATH; install binutils"
+        return None
+
+    def shortcut(self, source: str, options: str, info: DeviceInfo) -> tuple[str, str] | None:
+        """Without the header. That fails if the source calls a built-in that is not in `_FUNCTIONS`."""
+        if not info.is_cpu or _version(info) < 3:
+            return None
+        names, doubles = sorted(set(re.findall(r"(\w+)\s*\(", source))), "cl_khr_fp64" in info.extensions
+        declarations = [line for name in names for line in _declare(name, doubles)]
+        return "\n".join([*declarations, "#line 1", source]), f"{options} -D_OPENCL_H_"
 
 
-def with_declarations(source: str, info: DeviceInfo) -> str:
-    """The source as it builds under SKIP_HEADER, unless it calls a built-in that is not listed here."""
-    names, doubles = sorted(set(re.findall(r"(\w+)\s*\(", source))), "cl_khr_fp64" in info.extensions
-    return "\n".join([*(line for name in names for line in _declare(name, doubles)), "#line 1", source])
+def _version(info: DeviceInfo) -> int:
+    found = re.search(r"PoCL (\d+)", info.driver, re.IGNORECASE)
+    return int(found[1]) if found else 0
 
 
 @lru_cache(1024)

@@ -1,21 +1,18 @@
 """Finding drivers and their devices, and ranking them."""
 
-import os
 import re
-import shutil
 import sys
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
 from typing import TypeAlias
 
 import pyopencl as cl
 
-from acl.core import POCL, ArgumentTypeError, DeviceInfo, InvalidArgumentError, pocl_version
-from acl.runtime import _process, _workers
-from acl.runtime._cache import DiskCache
+from acl.core import ArgumentTypeError, DeviceInfo, InvalidArgumentError
+from acl.runtime import _process
+from acl.runtime.drivers import quirks_of, starting
 
 HOW_TO_GET_A_DRIVER = (
     "Install your GPU vendor's OpenCL driver, or PoCL for the CPU: 'sudo apt-get install pocl-opencl-icd' "
@@ -40,9 +37,6 @@ DeviceLike: TypeAlias = Device | cl.Device | int | str
 
 def describe(device: cl.Device) -> DeviceInfo:
     extensions = frozenset(device.extensions.split())
-    sm_version = 0
-    if "cl_nv_device_attribute_query" in extensions and "NVIDIA" in device.platform.name:
-        sm_version = 10 * device.compute_capability_major_nv + device.compute_capability_minor_nv
     return DeviceInfo(
         name=device.name.strip(),
         vendor=device.vendor.strip(),
@@ -56,7 +50,7 @@ def describe(device: cl.Device) -> DeviceInfo:
         global_memory=device.global_mem_size,
         max_allocation=device.max_mem_alloc_size,
         vector_width=device.native_vector_width_float,
-        sm_version=sm_version,
+        sm_version=quirks_of(device.platform.name).sm_version(device),
         extensions=extensions,
         max_parameter_size=device.max_parameter_size,
         address_bits=device.address_bits,
@@ -80,7 +74,7 @@ def candidates(choice: DeviceLike | None) -> Iterator[cl.Device]:
         raise ArgumentTypeError(f"device must be an index, part of a name or a device, not {choice!r}")
     wanted = "" if choice is None else str(choice).strip().lower()
 
-    # Starting PoCL takes a tenth of a second, so a discrete GPU is offered as soon as it is seen.
+    # A CPU's driver may be slow to start, so a discrete GPU is offered as soon as it is seen.
     rest, found = [], False
     for device in _each_device():
         if _fits(device, wanted):
@@ -101,9 +95,7 @@ def obstacle(info: DeviceInfo) -> str | None:
         return "it has no 64-bit integers (cles_khr_int64), in which acl's kernels work out addresses"
     if sys.maxsize < 1 << 32:
         return "this Python has 32-bit addresses, and acl needs a 64-bit one"
-    if info.is_cpu and 0 < pocl_version(info) < 7 and not shutil.which("ld", path=os.environ.get("PATH", "")):
-        return "PoCL needs the linker 'ld' on PATH; install binutils"
-    return None
+    return quirks_of(info.platform).obstacle(info)
 
 
 def _fits(device: Device, wanted: str) -> bool:
@@ -137,53 +129,20 @@ def _each_device() -> Iterator[Device]:
 
 
 @cache
-@_workers.noted()
+@starting()
 def _platforms() -> list[cl.Platform]:
-    _prepare_for_pocl()
-    _prepare_for_nvidia()
     _process.drivers_loaded = True
     try:
         listed = list(dict.fromkeys(cl.get_platforms()))  # a driver may be registered twice
     except cl.Error:
         return []
-    return sorted(listed, key=lambda platform: POCL in platform.name)
+    return sorted(listed, key=lambda platform: quirks_of(platform.name).starts_slowly)
 
 
 @cache
-@_workers.noted()
+@starting()
 def _devices_of(platform: cl.Platform) -> list[tuple[cl.Device, DeviceInfo]]:
     try:
         return [(device, describe(device)) for device in platform.get_devices()]
     except cl.Error:
         return []
-
-
-def _prepare_for_pocl() -> None:
-    """PoCL is set up through the environment alone. What the user has set is left as it is."""
-    # Pinned threads are 1.5 to 1.9 times as fast, but PoCL's pinning ignores taskset.
-    if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) == os.cpu_count():
-        os.environ.setdefault("POCL_AFFINITY", "1")
-
-    path = os.environ.get("PATH", "")
-    if not shutil.which("ld", path=path):
-        folders = os.pathsep.join([str(Path(sys.prefix, "bin")), "/usr/local/bin", os.defpath])
-        if linker := shutil.which("ld", path=folders):
-            os.environ["PATH"] = os.pathsep.join(filter(None, [path, str(Path(linker).parent)]))
-
-    # With nowhere to write, PoCL lists no device. With no HOME it uses /tmp/pocl, maybe another user's.
-    home = os.environ.get("HOME")
-    root = os.environ.get("XDG_CACHE_HOME") or (os.path.join(home, ".cache") if home else "/tmp")
-    if "POCL_CACHE_DIR" not in os.environ and not _can_write(Path(root, "pocl")):
-        os.environ["POCL_CACHE_DIR"] = _process.temporary_folder("acl-pocl-")
-
-
-def _prepare_for_nvidia() -> None:
-    """Its program binaries are PTX, which it compiles at each load unless it has a cache, under HOME."""
-    home = os.environ.get("HOME")
-    if not (home and _can_write(Path(home, ".nv"))):
-        os.environ.setdefault("CUDA_CACHE_PATH", str(DiskCache().root / "nvidia"))
-
-
-def _can_write(folder: Path) -> bool:
-    existing = next((each for each in (folder, *folder.parents) if os.path.exists(each)), folder)
-    return os.path.isdir(existing) and os.access(existing, os.W_OK | os.X_OK)
