@@ -1,6 +1,5 @@
 """CSV as people and spreadsheets save it: any common encoding, separator and way of writing a number."""
 
-import codecs
 import csv
 import io
 import re
@@ -11,18 +10,13 @@ from decimal import Decimal
 from itertools import chain, islice, product
 
 from acl.core import InvalidArgumentError
+from mlgo.fileio import decoded
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_ROWS = 100
 _END = "\ufeff"  # decoding leaves none in the text
 _COMMENT = re.compile(r"```|#(?!$|N/A$|\S+[!?]$|#+$)")  # not a heading "#", nor a spreadsheet's #REF!
 _NUMBERED = re.compile(r"#\d+\b")  # a label such as #1
-_MARKS = (  # UTF-32's little-endian mark starts with UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 @dataclass(frozen=True)
@@ -36,7 +30,9 @@ class Row:
 
 def read_rows(data: bytes, file: str, columns: Mapping[str, str], required: Collection[str]) -> Iterator[Row]:
     """The rows below the header. `columns` maps each heading, as lower-case letters, to its column's name."""
-    text = _decode(data, file)
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise InvalidArgumentError(f"{file}: this is a workbook or an archive; save the sheet as CSV")
+    text = decoded(data).replace("\ufeff", "").rstrip("\0\x1a")
     for commented, separator in product((False, True), _SEPARATORS):  # numpy.savetxt writes "# m,n,k"
         records = _records(text, separator, file)
         candidates = (each for each in records if _is_comment(each[1][0]) == commented)
@@ -82,19 +78,6 @@ def whole_number(cell: str, separator: str) -> Decimal:
         if (number := Decimal(text.replace(",", "."))) == number.to_integral_value():
             return number
     raise ValueError("is not a whole number")
-
-
-def _decode(data: bytes, file: str) -> str:
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InvalidArgumentError(f"{file}: this is a workbook or an archive; save the sheet as CSV")
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and 0 in data[:2]:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252" if encoding == "utf-8" else encoding, errors="replace")
-    return text.replace("\ufeff", "").rstrip("\0\x1a")
 
 
 def _records(text: str, separator: str, file: str) -> Iterator[tuple[int, list[str]]]:

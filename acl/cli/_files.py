@@ -3,17 +3,20 @@
 import errno
 import itertools
 import os
-import secrets
-import shutil
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterable, Mapping
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from acl.core import InvalidArgumentError
 from acl.operators import built_in_files
+from mlgo import fileio
 
 _Name = str | os.PathLike[str]
+
+
+class _Rehearsed(Exception):
+    """Abandons a write that has shown that it can begin."""
 
 
 def check_outputs(outputs: Mapping[str, str | None], inputs: Iterable[_Name | None]) -> None:
@@ -38,8 +41,8 @@ def check_outputs(outputs: Mapping[str, str | None], inputs: Iterable[_Name | No
                 f"{other} and {option} both write {path}; they must be different files"
             )
     for path in files.values():
-        with _temporary_beside(path) as temporary:
-            temporary.touch(exist_ok=False)
+        with suppress(_Rehearsed), fileio.replacing(path):
+            raise _Rehearsed
 
 
 def identity(path: _Name) -> Hashable:
@@ -61,24 +64,12 @@ def spare_name(path: str, label: str) -> str:
     return next(name for name in names if not os.path.lexists(name))
 
 
-@contextmanager
-def replacing(path: str) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` if the block succeeds.
+def replacing(path: str) -> AbstractContextManager[BinaryIO]:
+    """A file that takes the place of `path` if the block succeeds, or the device or pipe of that name.
 
     Do only the writing in the block: a process that is killed there leaves the temporary file behind.
     """
-    if is_stream(path):
-        with open(path, "wb") as file:
-            yield file
-        return
-    with _temporary_beside(path) as temporary:
-        with temporary.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
-        if os.path.exists(path):
-            shutil.copymode(path, temporary)
-        temporary.replace(os.path.realpath(path))
+    return open(path, "wb") if is_stream(path) else fileio.replacing(path)
 
 
 def is_stream(path: str) -> bool:
@@ -89,18 +80,3 @@ def is_stream(path: str) -> bool:
     if not os.path.isdir(os.path.dirname(path) or os.curdir):
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
     return os.path.exists(path) and not os.path.isfile(path)
-
-
-@contextmanager
-def _temporary_beside(path: str) -> Iterator[Path]:
-    """An unused name, whose file is removed afterwards. Errors about it name `path`."""
-    temporary = Path(os.path.realpath(path)).with_name(f".acl-{secrets.token_hex(8)}.tmp")
-    try:
-        yield temporary
-    except OSError as error:
-        if error.filename in (None, str(temporary)):
-            error.filename = path
-        raise
-    finally:
-        if os.path.lexists(temporary):
-            temporary.unlink()

@@ -108,7 +108,7 @@ def features(problem: GemmProblem) -> dict[str, Any]:
 @cache
 def built_in(target: str) -> mlgo.Heuristics:
     file = files("acl.heuristics").joinpath("trees", f"{target}.mlgo")
-    return mlgo.loads(file.read_bytes(), name=file.name) if file.is_file() else mlgo.Heuristics()
+    return mlgo.loads(file.read_text("utf-8"), name=file.name) if file.is_file() else mlgo.Heuristics()
 
 
 def built_in_files() -> list[Path]:

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 from acl import configs
 from acl.core import AclError, TuningMode, logger, warn
 from acl.kernels import GemmConfig
-from acl.runtime import Engine, write_by_rename
+from acl.runtime import Engine
+from mlgo.fileio import replacing
 
 _VERSION = 1
 _MAX_BYTES = 4096
@@ -66,7 +67,8 @@ def _remember(engine: Engine, dtype: str, query: Mapping[str, Any], tuned: Tuned
     data = {"version": _VERSION, "config": str(tuned.config), "mode": tuned.mode}
     data |= {"device": engine.info.name, "dtype": dtype, **query}
     try:
-        write_by_rename(path, json.dumps(data).encode())
+        with replacing(path, cached=True) as file:
+            file.write(json.dumps(data).encode())
     except OSError as error:
         logger.info("cannot save the result of tuning: %s", error)
         engine.unsaved_tuning[path.name] = tuned

@@ -5,7 +5,7 @@ from acl.runtime import _process as process
 from acl.runtime import _transfer as transfer
 from acl.runtime._api import driver, failure
 from acl.runtime._builders import most_builders
-from acl.runtime._cache import MAX_BYTES, DiskCache, digest, write_by_rename
+from acl.runtime._cache import MAX_BYTES, DiskCache, digest
 from acl.runtime._choice import open_engine
 from acl.runtime._compile import CompileContext, PathLike
 from acl.runtime._context import ClContext, Context, CpuContext

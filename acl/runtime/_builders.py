@@ -4,6 +4,7 @@ A builder is only ever a help: whatever it fails to build, the caller builds, an
 """
 
 import marshal
+import math
 import os
 import socket
 import subprocess
@@ -58,6 +59,8 @@ def shared_out(jobs: Collection[Job], device: cl.Device, info: DeviceInfo) -> Ge
     """Each job once, with its binary, or with None for the caller to build. Closing it ends the builders."""
     work = sum(_LEAST_WORK + len(job.source) for job in jobs)
     count = min(len(jobs), work // _WORK_PER_BUILDER)
+    if not info.is_cpu:  # a GPU takes 0.13 s to open for each, in turn, so later ones would find no work left
+        count = min(count, math.isqrt(2 * len(jobs)))
     if count < 2 or (count := min(count, most_builders(info))) < 2 or not _has_python():
         yield from ((job, None) for job in jobs)
         return

@@ -13,7 +13,6 @@ used longest ago are removed.
 import hashlib
 import os
 import re
-import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,6 +21,7 @@ from pathlib import Path
 import platformdirs
 
 from acl.core import logger
+from mlgo.fileio import replacing
 
 FORMAT_VERSION = 1
 MAX_BYTES = 256 << 20
@@ -37,21 +37,6 @@ def digest(parts: Sequence[str | bytes]) -> bytes:
         data = part.encode(errors="surrogatepass") if isinstance(part, str) else part
         state.update(len(data).to_bytes(8, "little") + data)
     return state.digest()
-
-
-def write_by_rename(path: Path, data: bytes) -> None:
-    """By way of `<stem>.<random>.tmp` beside it, which only a killed process leaves behind."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    handle, temporary = tempfile.mkstemp(".tmp", f"{path.stem}.", path.parent)
-    try:
-        with os.fdopen(handle, "wb") as file:
-            file.write(data)
-        os.chmod(temporary, 0o644)
-        os.replace(temporary, path)
-    except BaseException:
-        with suppress(OSError):
-            os.unlink(temporary)
-        raise
 
 
 class DiskCache:
@@ -101,7 +86,8 @@ class DiskCache:
     def _write(self, key: bytes, suffix: str, data: bytes) -> Path | None:
         path = self._folder / f"{key.hex()}.{suffix}"
         try:
-            write_by_rename(path, data)
+            with replacing(path, cached=True) as file:
+                file.write(data)
         except OSError as error:
             logger.info("cannot write to the cache in %s: %s", self.root, error)
             return None

@@ -13,9 +13,7 @@ from acl.core import (
     DataTypeLike,
     DeviceInfo,
     ExecutionMode,
-    IContext,
     InvalidArgumentError,
-    InvalidStateError,
     Target,
     TensorDescriptor,
     TuningMode,
@@ -25,24 +23,23 @@ from acl.core import (
     integer,
     member,
 )
-from acl.runtime import _exchange, _process, _transfer
+from acl.runtime import _exchange, _transfer
 from acl.runtime._compile import CompileContext
 from acl.runtime._engine import Engine
+from acl.runtime._owner import EngineOwner
 from acl.runtime._queue import ClQueue, adopt_queue
 from acl.runtime._storage import Body
 from acl.runtime._stream import Stream
 from acl.runtime._tensor import ClTensor
 
 
-class Context(IContext):
+class Context(EngineOwner):
     """What both kinds of context do. `acl.create_context` makes them."""
 
     def __init__(self, engine: Engine, arithmetic: Arithmetic) -> None:
-        self._resources: Engine | None = instance("engine", engine, Engine, "call acl.create_context()")
-        self._arithmetic = arithmetic
+        super().__init__(engine, arithmetic)
         self._default_queue: ref[ClQueue] | None = None
         self._settings, self._info = engine.settings, engine.info
-        super().__init__()
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._info.name!r}{', closed' * self.closed})"
@@ -167,22 +164,6 @@ class Context(IContext):
         instance("descriptor", descriptor, TensorDescriptor)
         engine = self._open_engine()
         return ClTensor(self, _exchange.import_buffer(engine, buffer, descriptor, integer("offset", offset)))
-
-    @property
-    def _engine(self) -> Engine:
-        if self._resources is None:
-            raise InvalidStateError("the context is closed")
-        return self._resources
-
-    def _open_engine(self) -> Engine:
-        _process.refuse_after_fork()
-        self._require_open()
-        return self._engine
-
-    def _release(self) -> None:
-        engine, self._resources = self._resources, None
-        if engine is not None:
-            engine.close()
 
 
 class CpuContext(Context):

@@ -23,7 +23,7 @@ from acl.core import AclError, DeviceError
 T = TypeVar("T")
 
 
-class _Drainable(Protocol):
+class Drainable(Protocol):
     def finish(self) -> None: ...
 
 
@@ -33,7 +33,7 @@ class _Launcher(Protocol):
 
 drivers_loaded = False
 forked = False
-streams: WeakSet[_Drainable] = WeakSet()
+streams: WeakSet[Drainable] = WeakSet()
 engines: WeakSet[_Launcher] = WeakSet()
 _temporary_folders: list[str] = []
 _callers: list[int] = []  # the thread of each DriverCall in progress

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyopencl as cl
 
@@ -18,27 +18,26 @@ from acl.core import (
 )
 from acl.runtime._api import driver
 from acl.runtime._engine import Engine
+from acl.runtime._owner import EngineOwner
 from acl.runtime._plan import checking
 from acl.runtime._runner import open_checks, pull, push
 from acl.runtime._stream import Stream
 from acl.runtime._tensor import ClTensor, body_of
 
-if TYPE_CHECKING:
-    from acl.runtime._context import Context
-
 
 class ClQueue(IQueue):
     """Runs work in order. Work on another queue waits for it wherever the two share a tensor."""
 
-    _context: "Context | None"
+    _context: EngineOwner | None
 
-    def __init__(self, context: "Context", stream: Stream | None) -> None:
+    def __init__(self, context: EngineOwner, stream: Stream | None) -> None:
         self._own_stream = stream  # None for the default queue, which follows its context's set_cl_ctx
         super().__init__(context, counted=stream is not None)
 
     @property
-    def context(self) -> "Context":
-        return super().context  # type: ignore[return-value]
+    def context(self) -> Any:
+        """The `acl.Context` that made it."""
+        return super().context
 
     @property
     def cl_queue(self) -> cl.CommandQueue:
@@ -184,7 +183,7 @@ def adopt_queue(engine: Engine, queue: cl.CommandQueue) -> Stream:
         return Stream(cl.CommandQueue.from_int_ptr(queue.int_ptr))
 
 
-def stream_of(queue: Any, context: "Context") -> Stream:
+def stream_of(queue: Any, context: EngineOwner) -> Stream:
     """The stream of an argument, which must be None or an open queue of `context`."""
     if tracing.get() is not None:  # whatever enqueues work comes through here
         refuse_in_trace("running an operator, a model or acl.gemm")

@@ -10,16 +10,14 @@ computed from that, so the error reaches the thread that reads a spoilt result a
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pyopencl as cl
 
 from acl.core import Array, Fault, RangeError, TensorIndexError
 from acl.runtime._api import driver
-
-if TYPE_CHECKING:
-    from acl.runtime._stream import Stream
+from acl.runtime._process import Drainable
 
 WORDS = 4096  # more than the runs that a stream lets queue up
 
@@ -39,8 +37,8 @@ class Check:
 
     __slots__ = ("earlier", "failure", "faults", "slot", "stream")
 
-    def __init__(self, stream: "Stream", slot: int, faults: Sequence[Fault], earlier: Sequence["Check"]):
-        self.stream: Stream | None = stream  # until its word has been read
+    def __init__(self, stream: Drainable, slot: int, faults: Sequence[Fault], earlier: Sequence["Check"]):
+        self.stream: Drainable | None = stream  # until its word has been read
         self.slot, self.faults, self.earlier = slot, faults, earlier
         self.failure: Failure | None = None
 

@@ -24,23 +24,22 @@ from acl.core import (
 )
 from acl.runtime import _dlpack, _exchange, _transfer
 from acl.runtime._host import address_of
+from acl.runtime._owner import EngineOwner
 from acl.runtime._runner import copier
 from acl.runtime._storage import Body
 
 if TYPE_CHECKING:
     import pyopencl.array
 
-    from acl.runtime._context import Context
-
 
 class ClTensor(TensorSyntax, ITensor):
     """An array on a context's device. Contexts make these; indexing and `T` give views of the same memory."""
 
-    _context: "Context | None"
+    _context: Any  # an `acl.Context`, until the tensor is closed
     _maps = 0
     _declared_offset = 0  # as given to create_tensor
 
-    def __init__(self, context: "Context", body: Body) -> None:
+    def __init__(self, context: EngineOwner, body: Body) -> None:
         self._descriptor = body.descriptor
         self._body = body
         self._engine = context._engine
@@ -50,8 +49,9 @@ class ClTensor(TensorSyntax, ITensor):
         return f"ClTensor({self.shape}, {self.dtype.value!r}{', closed' * self.closed})"
 
     @property
-    def context(self) -> "Context":
-        return super().context  # type: ignore[return-value]
+    def context(self) -> Any:
+        """The `acl.Context` that made it."""
+        return super().context
 
     @property
     def offset(self) -> int:
@@ -308,7 +308,7 @@ class MappedArray(np.ndarray[Any, Any]):
             tensor.unmap()
 
 
-def body_of(tensor: Any, name: str, context: "Context") -> Body:
+def body_of(tensor: Any, name: str, context: EngineOwner) -> Body:
     """The body of an argument, which must be an open tensor of `context`."""
     if type(tensor) is ClTensor and tensor._context is context:
         return tensor._body

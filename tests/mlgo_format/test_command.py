@@ -139,6 +139,6 @@ def test_deep_trees(operator):
 def test_users_text_is_printed_as_it_is(command):
     Path("[red]").write_bytes(edit("g77", ":smile:\x1b\xe9").encode("latin-1"))
     output = run(f"{command} [red]").stdout
-    assert r":smile:\x1b\udce9" in output
+    assert r":smile:\x1bé" in output
     assert command != "check" or "[red]" in output
     assert run(f"{command} [/red]", exit_code=1).stderr.startswith("[/red]: cannot read")

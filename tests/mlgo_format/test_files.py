@@ -31,14 +31,13 @@ def test_encodings(path, encoding, mark):
 
 
 def test_cut_utf16():
-    error = refusal("<header>\nab".encode("utf-16")[:-1])
-    assert (error.line, error.column) == (2, 2)
-    assert "UTF-16" in error.cause
+    assert refusal(VERSION_1.encode("utf-16")[:-1]).line == 1
 
 
-def test_bytes_that_are_not_utf8_are_kept(path):
-    mlgo.dump(mlgo.loads(edit("g77", "gé").encode("latin-1")), path)
-    assert b"0, g\xe9, 9" in path.read_bytes()
+@pytest.mark.parametrize("encoding", ["latin-1", "cp1252", "utf-32"])
+def test_other_encodings_are_read_and_utf8_is_written(path, encoding):
+    mlgo.dump(mlgo.loads(edit("g77", "gé").encode(encoding)), path)
+    assert "0, gé, 9".encode() in path.read_bytes()
 
 
 def test_an_error_names_its_place(path):

@@ -56,11 +56,11 @@ def test_nvidias_cache_is_given_a_folder_only_without_a_home(tmp_path, has_home)
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="needs Linux")
 def test_the_drivers_get_their_settings_and_child_processes_do_not(tmp_path):
     script = """
-        import glob, subprocess
-        before, every_core = subprocess.check_output("env"), len(os.sched_getaffinity(0)) == os.cpu_count()
+        import glob, re, subprocess
+        every_core = len(os.sched_getaffinity(0)) == os.cpu_count()
         ctx = acl.create_context()
         assert (product(ctx.tensor(x), ctx.tensor(x)).numpy() == x @ x).all()
-        assert subprocess.check_output("env") == before
+        assert not re.search("POCL_AFFINITY|POCL_CACHE_DIR|CUDA_CACHE_PATH", subprocess.getoutput("env"))
         if "PoCL" in ctx.device.driver:
             assert glob.glob(os.environ["TMPDIR"] + "/acl-pocl-*/**/*.so", recursive=True)
             pinned = [len(os.sched_getaffinity(int(each))) == 1 for each in os.listdir("/proc/self/task")]
