@@ -1,6 +1,8 @@
 """`acl run` and `acl tune --model`."""
 
 import json
+import threading
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,8 @@ import onnx
 import pytest
 
 import acl
+from acl.cli import _model
+from acl.core._recipe import Launch
 from tests.onnx.support import assert_agrees, model, noise
 
 X, Y, W = noise(8, 32), noise(8, 16), noise(32, 16)
@@ -119,3 +123,22 @@ def test_tune_is_given_the_products_of_a_model(run, monkeypatch):
     assert "no config ran" in run("tune --model two.onnx --dim n=8 --precision f16 -o t.mlgo", 1).stderr
     assert asked == [acl.tuning.Problem(8, 16, 32, dtype="f16", const_rhs=True)]
     assert "no matrix product" in run("tune --model one.onnx --shape x=8,32 -o t.mlgo", 1).stderr
+
+
+def test_progress_says_how_many_of_how_many(fresh, monkeypatch):
+    compiler, shown = fresh.compile_context, threading.Event()
+    launches = [
+        Launch("k", f"kernel void k(global int *x) {{}} // {uuid.uuid4()}", 1, 1, ()) for _ in range(2)
+    ]
+    build, lines = compiler._compile, []
+
+    def slow(job):
+        assert shown.wait(60)
+        return build(job)
+
+    monkeypatch.setattr(compiler, "_compile", slow)
+    monkeypatch.setattr(_model, "complain", lambda line: (lines.append(line), shown.set()))
+    with _model.showing_builds(fresh):
+        compiler._launch_programs(launches, False)
+    assert lines[0].startswith("acl: compiling kernels: 0 of 2 in")
+    assert lines[-1].startswith("acl: compiled kernels: 2 in")
