@@ -117,7 +117,7 @@ def test_files_that_no_option_names_are_guarded_too(refusal, monkeypatch):
     for path in (
         "seen.csv",
         package / "benchmark/gemm-shapes.csv",
-        package / "operators/heuristics/gpu.mlgo",
+        package / "heuristics/trees/gpu.mlgo",
     ):
         assert "both read and written" in refusal(f"bench -o {path}")
 

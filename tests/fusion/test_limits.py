@@ -12,8 +12,8 @@ from reference import random, wide
 import acl
 from acl import ops
 from acl.runtime import _devices, _probe
+from acl.runtime._api import DriverKernel
 from acl.writer import KernelWriter
-from acl.writer._kernel import Kernel
 
 
 def argument_bytes(source):
@@ -56,7 +56,7 @@ def test_a_kernel_that_cannot_be_cut_is_refused_with_both_sizes(fresh):
 @pytest.fixture
 def narrow(monkeypatch):
     """A GPU that offers work-groups of 256, whose built kernels may have only 16."""
-    monkeypatch.setattr(Kernel, "work_group_limit", lambda kernel, device: 16)
+    monkeypatch.setattr(DriverKernel, "work_group_limit", lambda kernel, device: 16)
     with acl.create_context() as context:
         shrink(context, is_cpu=False, max_work_group_size=256, sm_version=0, name="", vendor="")
         yield context

@@ -9,7 +9,6 @@ from tuning import toy
 
 import acl
 import mlgo
-from acl.tuning import _first_use
 
 A, B = (np.random.default_rng(0).integers(-3, 4, shape).astype("f4") for shape in ((24, 64), (64, 20)))
 FAST = "toy [behaviour=1, copy=0]"
@@ -35,7 +34,7 @@ def own_cache(toys, tmp_path, monkeypatch):
 def searches(own_cache, monkeypatch):
     """The modes that were searched in, by a tuner that answers at once."""
     modes = []
-    monkeypatch.setattr(_first_use, "tune_one", lambda engine, dtype, query, mode: modes.append(mode) or FAST)
+    monkeypatch.setattr("acl.tuning.tune_one", lambda engine, dtype, query, mode: modes.append(mode) or FAST)
     return modes
 
 
