@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from acl.codegen._kernel_writer import KernelWriter
 from acl.codegen._values import Operand, Sampler, Vector
-from acl.codegen._variables import VariableTable, grouped
-from acl.core import FLOATS, DataType, Fault, is_multiple
-
+from acl.codegen._variables import grouped
+from acl.core import Fault, is_multiple
 
 
 class TemplateWriter(KernelWriter):

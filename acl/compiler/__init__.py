@@ -2,4 +2,4 @@
 
 from acl.compiler._compile import Compiled, compile_graph
 from acl.compiler._limits import ArgumentLimitError, WorkGroupLimitError, fitted, require_fit
-from acl.compiler._steps import Options, Step
+from acl.compiler._steps import DeviceFacts, Options, Step

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from acl.compiler._grouping import Grouping, group, in_place_inputs
-from acl.compiler._steps import CutNeededError, Lowering, Options, Step, DeviceFacts
+from acl.compiler._steps import CutNeededError, DeviceFacts, Lowering, Options, Step
 from acl.core import (
     Assumptions,
     DataType,

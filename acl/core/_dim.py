@@ -47,7 +47,7 @@ def _binary(function: Callable[[Any, Any], Any], reflected: bool = False) -> Any
 
     def method(self: "Dim", other: Any) -> Any:
         if type(other) is not Dim and type(other) is not int:
-            if not hasattr(other, "__index__") or getattr(other, "shape", ()):
+            if not hasattr(other, "__index__") or getattr(other, "ndim", 0) != 0:
                 if not isinstance(other, float):
                     return NotImplemented
                 return function(other, int(self)) if reflected else function(int(self), other)

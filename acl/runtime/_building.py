@@ -27,8 +27,7 @@ def build_programs(engine: Engine, launches: Sequence[Launch]) -> list[cl.Progra
 
 
 def _too_large(engine: Engine, launch: Launch, program: cl.Program) -> AclError | None:
-    # NVIDIA's driver reports 256 for every kernel, and honours reqd_work_group_size all the same.
-    if launch.work_group_size == 1 or engine.info.sm_version:
+    if launch.work_group_size == 1 or not engine.compiler._quirks.reports_work_group_limits:
         return None
     limit = DriverKernel(program, launch.name).work_group_limit(engine.compiler.device)
     if launch.work_group_size <= limit:

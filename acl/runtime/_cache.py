@@ -13,7 +13,6 @@ used longest ago are removed.
 import hashlib
 import os
 import re
-import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,6 +21,7 @@ from pathlib import Path
 import platformdirs
 
 from acl.core import logger
+from mlgo.fileio import replacing
 
 FORMAT_VERSION = 1
 MAX_BYTES = 256 << 20
@@ -39,26 +39,14 @@ def digest(parts: Sequence[str | bytes]) -> bytes:
     return state.digest()
 
 
-def write_by_rename(path: Path, data: bytes) -> None:
-    """By way of `<stem>.<random>.tmp` beside it, which only a killed process leaves behind."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    handle, temporary = tempfile.mkstemp(".tmp", f"{path.stem}.", path.parent)
-    try:
-        with os.fdopen(handle, "wb") as file:
-            file.write(data)
-        os.chmod(temporary, 0o644)
-        os.replace(temporary, path)
-    except BaseException:
-        with suppress(OSError):
-            os.unlink(temporary)
-        raise
-
-
 class DiskCache:
     def __init__(self, root: str | os.PathLike[str] | None = None) -> None:
         root = root or os.environ.get("ACL_CACHE_DIR") or platformdirs.user_cache_dir("acl")
         self.root = Path(os.path.abspath(os.path.expanduser(root)))
         self._folder = self.root / "programs"
+
+    def has(self, key: bytes) -> bool:
+        return os.path.exists(self._folder / f"{key.hex()}.bin")
 
     def load(self, key: bytes) -> bytes | None:
         path = self._folder / f"{key.hex()}.bin"
@@ -98,7 +86,8 @@ class DiskCache:
     def _write(self, key: bytes, suffix: str, data: bytes) -> Path | None:
         path = self._folder / f"{key.hex()}.{suffix}"
         try:
-            write_by_rename(path, data)
+            with replacing(path, cached=True) as file:
+                file.write(data)
         except OSError as error:
             logger.info("cannot write to the cache in %s: %s", self.root, error)
             return None

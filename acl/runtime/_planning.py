@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from acl.compiler import Compiled, Options, WorkGroupLimitError, compile_graph
+from acl.compiler import Compiled, DeviceFacts, Options, WorkGroupLimitError, compile_graph
 from acl.core import BuildError, Layout, Sizes, warn
 from acl.graph import Graph
 from acl.heuristics import Chooser

@@ -23,7 +23,7 @@ from acl.core import AclError, DeviceError
 T = TypeVar("T")
 
 
-class _Drainable(Protocol):
+class Drainable(Protocol):
     def finish(self) -> None: ...
 
 
@@ -33,7 +33,7 @@ class _Launcher(Protocol):
 
 drivers_loaded = False
 forked = False
-streams: WeakSet[_Drainable] = WeakSet()
+streams: WeakSet[Drainable] = WeakSet()
 engines: WeakSet[_Launcher] = WeakSet()
 _temporary_folders: list[str] = []
 _callers: list[int] = []  # the thread of each DriverCall in progress
@@ -84,7 +84,7 @@ def abandon(owner: object) -> None:
 
 
 def drain() -> None:
-    """Wait for all queued work. PoCL crashes if the process exits while it compiles for a first launch."""
+    """Wait for all queued work. Exiting while a driver compiles for a first launch may crash it."""
     for stream in _members(streams):
         with suppress(AclError):
             stream.finish()

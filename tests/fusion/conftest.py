@@ -63,6 +63,6 @@ def traces(monkeypatch):
     """The fused functions that are traced during the test, once for each time."""
     seen, trace = [], _traces.Trace
     monkeypatch.setattr(
-        _traces, "Trace", lambda function, call: seen.append(function) or trace(function, call)
+        _traces, "Trace", lambda function, *rest: seen.append(function) or trace(function, *rest)
     )
     return seen

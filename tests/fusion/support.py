@@ -4,7 +4,6 @@ The functions under test take the library first: `acl.ops`, or the oracle.
 """
 
 from functools import partial
-from unittest import mock
 
 import numpy as np
 from fusion import oracle
@@ -12,9 +11,12 @@ from reference import FLOATS, wide
 
 import acl
 from acl import ops
-from acl.compiler._grouping import group
-from acl.compiler._steps import Lowering
+from acl.compiler._compile import compile_graph
+from acl.compiler._steps import DeviceFacts, Options
+from acl.core._recipe import Layout
 from acl.fusion import GpuWorkloadContext
+from acl.graph._nodes import Graph
+from acl.heuristics._selection import Chooser
 
 BOUNDS = {"float32": 2e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
 
@@ -67,12 +69,15 @@ def steps_of(ctx, function, *shapes, dtype="float32"):
     """A step for each kernel, with its source, for inputs of these shapes or descriptors."""
     given = infos(ctx, *shapes, dtype=dtype)
     results = listed(function(ops, *given))
-    grouping = group(
+    graph = Graph(
         {f"input {i}": each._node for i, each in enumerate(given)},
-        {f"output {i}": (y._node, acl.TensorDescriptor(y.shape, y.dtype)) for i, y in enumerate(results)},
+        {f"output {i}": y._node for i, y in enumerate(results)},
     )
-    with mock.patch("acl.fusion._steps.build_program"):
-        return Lowering(ctx._engine, grouping).steps({})
+    layouts = {name: Layout(acl.TensorDescriptor(y.shape, y.dtype)) for name, y in graph.outputs.items()}
+    device = ctx._engine.info
+    facts = DeviceFacts(device, Chooser(device, ctx.ip_target, ctx.mlgo))
+    compiled = compile_graph(graph, facts, Options(), layouts)
+    return compiled.constant_steps + compiled.steps
 
 
 def body_of(source):

@@ -19,7 +19,7 @@ from pathlib import Path
 import acl
 import mlgo
 from acl import tuning
-from acl.operators import _tuned
+from acl.runtime import _tuned
 from acl.runtime._cache import DiskCache, digest
 
 ODD = [

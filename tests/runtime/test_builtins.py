@@ -5,8 +5,7 @@ import pytest
 
 import acl
 from acl.core._recipe import Launch, Pointer, Recipe
-from acl.runtime import _builtins
-from acl.runtime._runner import Runner
+from acl.runtime._runner import RecipeRunner
 from acl.writer import KernelWriter
 
 EACH_FORM = """get_global_id barrier exp pow fmin fma isnan abs mul_hi any min clamp select convert_int
@@ -16,7 +15,7 @@ convert_uchar4_sat_rte vload3 vstore16 vload_half vload_half8 vstore_half_rte vs
 @pytest.fixture
 def pocl(tmp_path):
     with acl.create_context(cache_dir=tmp_path) as ctx:
-        if not _builtins.suits(ctx.device):
+        if not ctx.compile_context._quirks.shortcut("", "", ctx.device):
             pytest.skip("it needs PoCL on a CPU")
         yield ctx
 
@@ -25,14 +24,14 @@ def applied(ctx, function, values):
     source = f"kernel void apply(global float *x)\n{{ x += get_global_id(0); *x = {function}(*x); }}"
     recipe = Recipe((Launch("apply", source, len(values), 1, (Pointer("x"),)),))
     x = ctx.tensor(np.array(values, np.float32))
-    Runner(ctx._engine, [], ["x"], lambda layouts, device: recipe).run(ctx._engine.stream, [x._body])
+    RecipeRunner(ctx._engine, [], ["x"], lambda layouts, device: recipe).run(ctx._engine.stream, [x._body])
     return x.numpy()
 
 
 def test_the_declarations_agree_with_the_drivers_own(pocl):
     """Beside the header, one whose result type differs from the header's is an error."""
     source = f"// {'() '.join(EACH_FORM.split())}()\nkernel void nothing(global int *x) {{}}"
-    declared = _builtins.with_declarations(source, pocl.device)
+    declared, _ = pocl.compile_context._quirks.shortcut(source, "", pocl.device)
     assert all(f" {name}(" in declared.removesuffix(source) for name in EACH_FORM.split())
     pocl.compile_context.build_program("both", declared)
     with pytest.raises(acl.BuildError):

@@ -79,7 +79,7 @@ TOYS = {
 def install(setitem=dict.__setitem__):
     """Add the toys, make the slow one the built-in choice, and leave one toy to a search of all families."""
     import mlgo
-    from acl.operators import _selection
+    from acl.heuristics import _selection
 
     for name, family in (FAMILIES | TOYS).items():
         setitem(FAMILIES, name, family)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
-from acl.codegen import Operand, Sampler, TemplateWriter, Vector, register_type, splat, write_formula
+from acl.codegen import Operand, Sampler, TemplateWriter, Vector, register_type, write_formula
 from acl.core import FLOATS, DataType, DeviceInfo, Fault, common_factor, element_strides
 from acl.graph import (
     Elementwise,

@@ -1,14 +1,25 @@
 """Resizing, one axis at a time: each result is a weighted sum of a few gathered elements."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
-from acl.core import Array, InvalidArgumentError
+from acl.core import Array, InvalidArgumentError, is_fixed, present
 from acl.onnx._allowance import counted, require_room
-from acl.onnx._operators._registry import FLOAT, Flag, Ints, Known, Site, distinct_axes, ints, operator
-from acl.onnx._value import positions, TO_NCHW, Value, apply, from_nhwc
+from acl.onnx._operators._registry import (
+    FLOAT,
+    Extents,
+    Flag,
+    Ints,
+    Known,
+    Site,
+    distinct_axes,
+    ints,
+    operator,
+)
+from acl.onnx._value import TO_NCHW, Value, apply, from_nhwc, positions
 
 _TIE = 1e-6  # a place this near to halfway counts as halfway
 _TABLE_BYTES = {"nearest": 32, "linear": 80, "cubic": 224}  # for each place, while they are worked out
@@ -40,7 +51,9 @@ def resize(
     chosen = distinct_axes(axes or range(x.ndim), x.ndim)
     if sizes is not None and sizes.size:
         targets: Sequence[int | None] = (wanted := ints(sizes))
-        factors = [present(target) / present(x.shape[axis]) for axis, target in zip(chosen, wanted, strict=True)]
+        factors = [
+            present(target) / present(x.shape[axis]) for axis, target in zip(chosen, wanted, strict=True)
+        ]
     elif scales is not None and scales.size:
         if not scales.min() > 0:
             raise InvalidArgumentError(f"its scales are {scales.tolist()}; expected each above 0")
@@ -52,7 +65,12 @@ def resize(
         if factor == 1 and is_whole:
             continue
         # Enlarged by a whole factor, every pixel is treated alike, so the tables of one serve a side of any length.
-        repeats = is_whole and not is_fixed(x.shape[axis]) and not exclude_outside and coordinate_transformation_mode != "align_corners"
+        repeats = (
+            is_whole
+            and not is_fixed(x.shape[axis])
+            and not exclude_outside
+            and coordinate_transformation_mode != "align_corners"
+        )
         extent = 1 if repeats else int(x.shape[axis])
         # In float32, as in shape inference: 0.7 is stored as a little less, but 0.7 of 10 must be 7.
         target = float(np.float32(factor * extent)) if size is None or repeats else float(size)
@@ -73,7 +91,8 @@ def resize(
         spread = (-1, *[1] * (x.ndim - 1 - axis))
         tables = (x.known(counted(each.astype(np.float32))) for each in weights)
         first, *rest = (
-            _take(x, axis, tap, repeats) * table.broadcast_to((x.shape[axis] if repeats else 1, table.size)).reshape(spread)
+            _take(x, axis, tap, repeats)
+            * table.broadcast_to((x.shape[axis] if repeats else 1, table.size)).reshape(spread)
             for tap, table in zip(taps, tables, strict=True)
         )
         x = sum(rest, first)
@@ -119,7 +138,9 @@ def _take(x: Value, axis: int, places: Array, repeats: bool) -> Value:
         return from_nhwc(_take(x.nhwc, TO_NCHW[axis], places, repeats))
     extent = x.shape[axis]
     if repeats:
-        indices = apply("clamp", positions(x, (extent, 1), 0) + x.known(places, np.int64), 0, extent - 1).reshape((-1,))
+        indices = apply(
+            "clamp", positions(x, (extent, 1), 0) + x.known(places, np.int64), 0, extent - 1
+        ).reshape((-1,))
     else:
         indices = x.known(counted(np.clip(places, 0, int(extent) - 1).astype(np.int32)))
     return apply("gather", x, indices, axis)
