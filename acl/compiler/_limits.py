@@ -31,8 +31,8 @@ def fitted(device: DeviceInfo, build: Callable[[DeviceInfo], T]) -> T:
             device = replace(device, max_work_group_size=error.limit)
 
 
-def require_fit(launch: Launch, device: DeviceInfo, unbuildable: Mapping[str, AclError]) -> None:
-    if (error := unbuildable.get(launch.source)) is not None:
+def require_fit(launch: Launch, device: DeviceInfo, unbuildable: Mapping[object, AclError]) -> None:
+    if (error := unbuildable.get(launch.program)) is not None:
         raise copy.copy(error)
     if launch.argument_bytes > device.max_parameter_size:
         raise ArgumentLimitError(

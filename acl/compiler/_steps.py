@@ -65,7 +65,7 @@ class DeviceFacts:
 
     device: DeviceInfo
     chooser: Chooser
-    unbuildable: Mapping[str, AclError] = field(default_factory=dict)  # by source
+    unbuildable: Mapping[object, AclError] = field(default_factory=dict)  # by `Launch.program`
     failed_trials: Mapping[tuple[str, DataType], str | None] = field(
         default_factory=dict
     )  # by family and type

@@ -74,6 +74,11 @@ class Launch:
     users_own: bool = False  # from the kernel writer, so it may hold any OpenCL C
 
     @property
+    def program(self) -> object:
+        """Equal for launches that a device takes or refuses alike."""
+        return self.source, self.work_group_size
+
+    @property
     def argument_bytes(self) -> int:
         """With the padding that aligns each, which drivers count against their limit."""
         total = 0

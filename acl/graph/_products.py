@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from acl.core import (
     FLOATS,
+    AclError,
     ArgumentTypeError,
     InvalidArgumentError,
     TensorDescriptor,
@@ -56,6 +57,9 @@ class ProductShape:
     def result(self) -> tuple[int, ...]:
         return (*self.batch, *[self.m] * (not self.left_is_vector), *[self.n] * (not self.right_is_vector))
 
+    def require_extents(self, error: type[AclError]) -> None:
+        require_extents(math.prod(self.batch) * self.m, self.n, self.k, error=error)
+
     def left_strides(self, a: TensorDescriptor) -> tuple[int, ...]:
         return element_strides(broadcast(a, (*self.batch, self.m, self.k)))
 
@@ -75,14 +79,14 @@ class ProductShape:
 def product(a: Node, b: Node) -> Node:
     """a @ b, with NumPy's rules for batches and vectors."""
     shape = ProductShape.of(*(TensorDescriptor(x.shape, x.dtype) for x in (a, b)))
-    require_extents(math.prod(shape.batch) * shape.m, shape.n, shape.k)
+    shape.require_extents(UnsupportedConfigError)
     a = reshaped(a, (1, shape.k)) if shape.left_is_vector else a
     b = reshaped(b, (shape.k, 1)) if shape.right_is_vector else b
     return reshaped(Product((*shape.batch, shape.m, shape.n), a.dtype, (a, b)), shape.result)
 
 
-def require_extents(*extents: int) -> None:
+def require_extents(*extents: int, error: type[AclError] = UnsupportedConfigError) -> None:
     if any(each > MAX_EXTENT for each in extents):
-        raise UnsupportedConfigError(
+        raise error(
             f"the rows of all batches, the columns and the inner size are each limited to {MAX_EXTENT:,}"
         )

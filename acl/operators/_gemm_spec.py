@@ -42,7 +42,9 @@ class GemmSpec:
         self.inputs = {name: each for name, each in given.items() if name not in unread}
         self.is_fixed = all(each.is_fixed for each in given.values())
         with Signature({name: each for name, each in given.items() if name != "out"}).at_largest():
-            result = ProductShape.of(a, b).result
+            shape = ProductShape.of(a, b)
+            shape.require_extents(InvalidArgumentError)
+            result = shape.result
             for name, dtypes in (("c", {a.dtype}), ("bias", {a.dtype, DataType.FLOAT32})):
                 if name in given:
                     _check_addend(name, given[name], result, dtypes)

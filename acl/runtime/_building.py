@@ -20,7 +20,7 @@ def build_programs(engine: Engine, launches: Sequence[Launch]) -> list[cl.Progra
         ) is None:
             programs.append(program)
         else:
-            errors.append(engine.unbuildable.setdefault(launch.source, error))
+            errors.append(engine.unbuildable.setdefault(launch.program, error))
     if errors:
         raise copy.copy(errors[0])
     return programs  # type: ignore[return-value]

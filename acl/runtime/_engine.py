@@ -78,7 +78,7 @@ class Engine:
         self.imported_buffers: WeakValueDictionary[int, Storage] = WeakValueDictionary()
         self.shape_observers = list(settings.shape_observers)
         self.unsaved_tuning: dict[str, Any] = {}  # where the cache folder cannot be written
-        self.unbuildable: dict[str, AclError] = {}  # by source
+        self.unbuildable: dict[object, AclError] = {}  # by `Launch.program`
         self.trials: dict[tuple[str, DataType], str | None] = {}  # why a family failed its trial in a type
         self._services: dict[Callable[[Engine], Any], Any] = {}
         _process.engines.add(self)

@@ -43,7 +43,7 @@ def plan_graph(
             build_programs(engine, launches)
         engine.trials |= {each: judge(engine, *each) for each in untried}
         failed = (engine.trials[each] and each not in target.failed_trials for each in compiled.trials)
-        if not any(failed) and not any(launch.source in engine.unbuildable for launch in compiled.launches):
+        if not any(failed) and not any(launch.program in engine.unbuildable for launch in compiled.launches):
             break
     for note in compiled.notes:
         warn(note)

@@ -8,7 +8,8 @@ from reference import Guarded, random, wide
 
 import acl
 from acl import ops
-from acl.fusion import ClWorkloadRuntime, GpuWorkloadContext, GpuWorkloadSketch, _constants
+from acl.fusion import ClWorkloadRuntime, GpuWorkloadContext, GpuWorkloadSketch
+from acl.runtime import _constants
 
 X, W = random((16, 16)), random((16, 16), seed=1)
 

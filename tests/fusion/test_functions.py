@@ -142,7 +142,7 @@ def test_everything_is_freed_without_the_cycle_collector(create_quick):
         x, w = ctx.tensor(X), acl.constant(ctx.tensor(X))
         function = acl.fuse(lambda x: ops.softmax(x @ (w * 2)))
         function(-x)
-        program = weakref.ref(function.compile(x)._traced.program)
+        program = weakref.ref(function.compile(x)._program)
         del function
         assert program() is None
         return weakref.ref(ctx), weakref.ref(ctx._engine), weakref.ref(w._body.storage)

@@ -171,7 +171,7 @@ def test_state_that_cannot_be_watched_is_read_at_each_call(x, monkeypatch):
 
 def test_a_function_that_is_traced_at_each_call_is_planned_once(x, capsys):
     fused = acl.fuse(lambda x: print("called") or x * 2)
-    assert fused.compile(x)._traced.program is fused.compile(x)._traced.program
+    assert fused.compile(x)._program is fused.compile(x)._program
     assert capsys.readouterr().out == "called\n" * 2
 
 

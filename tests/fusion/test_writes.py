@@ -177,15 +177,80 @@ def test_work_that_a_trace_cannot_hold_is_refused(quick):
     assert_array_equal(a.numpy(), 1)
 
 
-def test_a_sketch_writes_its_own_values_but_not_the_users_tensors(ctx):
+def test_a_sketch_writes_the_users_tensors_in_program_order(ctx):
     workload = GpuWorkloadContext(ctx)
     sketch, x = GpuWorkloadSketch(workload), workload.create_tensor_info(acl.TensorDescriptor((3, 4), "f32"))
-    with pytest.raises(acl.InvalidArgumentError, match="cannot write tensor 1 in place"):
-        x += 1
+    position = workload.create_tensor_info(acl.TensorDescriptor((), "int32"))
     y = x * 2
     row = y[0]
     y += 1
-    out = ctx.tensor(X[0])
-    result = sketch.output(row)
-    ClWorkloadRuntime(sketch)({x: ctx.tensor(X), result: out})
-    assert_array_equal(out.numpy(), X[0] * 2 + 1)
+    x[position] = row
+    x[:, 1:] += x[:, :-1]
+    result = sketch.output(x.sum(0))
+    runtime, tensor, out = ClWorkloadRuntime(sketch), ctx.tensor(X), ctx.tensor(X[0])
+    runtime({x: tensor, position: ctx.tensor(np.int32(2)), result: out})
+    expected = X.copy()
+    expected[2] = X[0] * 2 + 1
+    expected[:, 1:] += expected[:, :-1]
+    assert_array_equal(tensor.numpy(), expected)
+    assert_array_equal(out.numpy(), expected.sum(0))
+
+    later = GpuWorkloadSketch(workload)
+    result = later.output(x.sum(0))
+    ClWorkloadRuntime(later)({x: (tensor := ctx.tensor(X)), result: out})
+    assert_array_equal(tensor.numpy(), X)
+    assert_array_equal(out.numpy(), X.sum(0))
+    with pytest.raises(acl.InvalidArgumentError, match="one after the other"):
+        ops.relu.create_op(sketch, x)
+
+
+KEYS = [
+    lambda i: i,
+    lambda i: (slice(None), i),
+    lambda i: (..., i),
+    lambda i: (1, i, slice(1, None, 2)),
+    lambda i: (0, slice(None), i),
+    lambda i: (None, slice(None, None, -1), i),
+]
+
+
+@pytest.mark.parametrize("key", KEYS)
+@pytest.mark.parametrize("indices", [2, [3, -1, 0], [[1, 2], [1, -3]]])
+def test_a_tensor_of_positions_reads_and_writes_as_in_numpy(either, key, indices):
+    def update(x, i, value):
+        before = x[key(i)] * 1
+        x[key(i)] = value
+        return before
+
+    x, i = np.arange(4 * 4 * 16, dtype=np.float32).reshape(4, 4, 16), np.array(indices)
+    value = -np.arange(x[key(i)].size, dtype=np.float32).reshape(x[key(i)].shape)
+    expected = x.copy()
+    before = update(expected, i, value)
+    for function in (update, acl.fuse(update)):
+        tensor = either.tensor(x)
+        read = function(tensor, either.tensor(i), either.tensor(value))
+        assert_array_equal(tensor.numpy(), expected)
+        assert_array_equal(read.numpy(), before)
+
+
+def test_a_position_out_of_range_is_an_error_and_writes_nothing(either):
+    @acl.fuse
+    def step(x, cache, position):
+        cache[position] = x
+
+    whole = either.tensor(np.zeros((6, 4), np.float32))
+    step(either.tensor(X[0]), whole[1:4], either.tensor(np.int64([3])))
+    with pytest.raises(IndexError, match="length 3"):
+        whole.numpy()
+    step(either.tensor(X[0]), whole[1:4], either.tensor(np.int64([-1])))
+    assert_array_equal(whole.numpy(), np.arange(6)[:, None] // 3 * (np.arange(6)[:, None] < 4) * X[0])
+
+
+def test_a_write_touches_only_its_part_and_takes_the_kernel_that_computes_it(quick):
+    def step(x, w, cache):
+        cache[5:8] = ops.relu(x @ w)
+
+    cache = acl.TensorDescriptor((1 << 20, 4), "float32")
+    x, w = quick.tensor(X), quick.tensor(X.T @ X)
+    compiled = acl.fuse(step).compile(x, w, quick.create_tensor(cache, allocate=False))
+    assert (len(compiled.kernels), compiled.scratch_bytes) == (1, 0)

@@ -63,7 +63,7 @@ def test_fast_start_serves_every_shape_with_one_config(ctx):
 def test_fast_math_reaches_the_compiler_only_when_asked_for(enabled):
     with acl.create_context(enable_fast_math=enabled) as ctx:
         op, a = square_gemm(ctx), ctx.tensor(square())
-        options = op._open_plan().programs[0].get_build_info(ctx.cl_dev, cl.program_build_info.OPTIONS)
+        options = op._shown.plan.programs[0].get_build_info(ctx.cl_dev, cl.program_build_info.OPTIONS)
         assert ("-cl-fast-relaxed-math" in options) == enabled
         assert_equal(op(a, a), square() @ square())
 

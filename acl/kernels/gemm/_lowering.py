@@ -1,17 +1,15 @@
 """From a product's layouts to the problem that kernel families solve."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 
 from acl.codegen import Operand
 from acl.core import (
-    InvalidArgumentError,
     Layout,
     merge_axes,
     round_up,
 )
-from acl.graph import MAX_EXTENT, ProductShape
+from acl.graph import ProductShape
 from acl.kernels.gemm._problem import GemmProblem
 
 
@@ -30,10 +28,6 @@ def lower(shape: ProductShape, layouts: Mapping[str, Layout], constant_rhs: bool
     if not extents or right[-1]:  # no axis is left that can serve as m
         extents, right, others = (*extents, 1), (*right, 0), [(*each, 0) for each in others]
     batch, m, n, k = extents[:-1], extents[-1], shape.n, shape.k
-    if any(each > MAX_EXTENT for each in (m, n, k, math.prod(batch))):
-        raise InvalidArgumentError(
-            f"rows, columns, inner size and batches are each limited to {MAX_EXTENT:,}"
-        )
 
     merged = {name: (*walk, strides[name][-1]) for name, walk in zip(strides, others, strict=True)}
     merged["a"] = as_matrix(merged["a"], m, k)
