@@ -2,7 +2,7 @@
 
 from acl.codegen._access import INLINE
 from acl.codegen._activation import write_activation
-from acl.codegen._arithmetic import falling_exp2, wide_divide
+from acl.codegen._arithmetic import add_lanes, falling_exp2, wide_divide
 from acl.codegen._formulas import expression, identity, keep_lanes, splat, write_formula
 from acl.codegen._prefetch import fetch_line
 from acl.codegen._sums import LONGEST_RUN, RunningSum

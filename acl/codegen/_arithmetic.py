@@ -16,6 +16,13 @@ float{n} exp2_falling{n}(const float{n} x)
     return x < -126.0f ? (float{n})0 : p * as_float{n}((whole + 127u) << 23);
 }}"""
 _EXP2_TERMS = (0.00133908668, 0.00961805694, 0.0555035695, 0.240226507, 0.693147182, 1.0)
+_ADD_LANES = """\
+{inline}
+float add_lanes{n}(const float{n} x)
+{{
+    const float4 four = {four};
+    return four.x + four.y + (four.z + four.w);
+}}"""
 
 
 def falling_exp2(writer: SourceWriter, width: int) -> str:
@@ -23,6 +30,12 @@ def falling_exp2(writer: SourceWriter, width: int) -> str:
     n = str(width) if width > 1 else ""
     terms = "\n".join(f"    p = fma(p, part, (float{n}){term}f);" for term in _EXP2_TERMS)
     return writer.helper(f"exp2_falling{n}", _EXP2.format(inline=INLINE, n=n, terms=terms))
+
+
+def add_lanes(writer: SourceWriter, width: int) -> str:
+    """The name of a function that sums the lanes of a vector of 4, 8 or 16 floats."""
+    four = {4: "x", 8: "x.lo + x.hi", 16: "x.lo.lo + x.lo.hi + (x.hi.lo + x.hi.hi)"}[width]
+    return writer.helper(f"add_lanes{width}", _ADD_LANES.format(inline=INLINE, n=width, four=four))
 
 
 def wide_divide(

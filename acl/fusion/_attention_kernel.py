@@ -1,7 +1,7 @@
 """The kernel of a group that is one attention."""
 
-from acl.core import DeviceInfo, Launch
-from acl.graph import Attention, memory_of
+from acl.core import DeviceInfo, Fault, Launch
+from acl.graph import BAD_KEY_LENGTH, Attention, memory_of
 from acl.kernels import (
     AttentionProblem,
     MmaConfig,
@@ -18,21 +18,26 @@ def attention_launch(node: Attention, tensors: Tensors, engine: Engine, device: 
     memories = [memory_of(each, tensors.homes) for each in node.inputs]
     q, k, v, *mask = (tensors.operand(memory) for memory in memories if memory is not None)
     may_skip = mask.pop() if node.is_checked else None
+    length = mask.pop() if node.has_length else None
     keys, size = node.inputs[1].shape[-2:]
     problem = AttentionProblem(
         batch=node.shape[:-2],
+        sharing=node.shape[-3] // node.inputs[1].shape[-3] if len(node.shape) > 2 else 1,
         queries=node.shape[-2],
         keys=keys,
         size=size,
         value_size=node.shape[-1],
         scale=node.scale,
         causal=node.causal,
+        queries_are_last=node.queries_are_last,
         rule=node.rule,
         fill=node.fill,
         q=q,
         k=k,
         v=v,
         mask=mask[0] if mask else None,
+        length=length,
+        bad_length=Fault("range", f"{node.label}: {BAD_KEY_LENGTH}"),
         may_skip=may_skip,
         out=tensors.operand(tensors.homes[node], written=True),
     )

@@ -50,7 +50,7 @@ from acl.graph._nodes import (
     unviewed,
 )
 from acl.graph._products import MAX_EXTENT, ProductShape, check_addend
-from acl.graph._rule import MAX_HEAD_SIZE, Rule
+from acl.graph._rule import BAD_KEY_LENGTH, MAX_HEAD_SIZE, Rule
 from acl.graph._views import (
     Broadcast,
     Chain,

@@ -139,11 +139,15 @@ class Product(Node):
 class Attention(Node):
     """The inputs are q, k, v and perhaps a mask, all with the batch axes of the result.
 
+    k and v may have fewer heads (axis -3), each serving a run of those of q.
+    With `has_length`, the next input, of shape (*batch, 1), holds the number of keys that count.
     With `is_checked`, a last one of shape (1,) says whether the keys that `causal` hides may be skipped.
     """
 
     scale: float
     causal: bool
+    queries_are_last: bool  # `causal` lines the last query up with the last key, not the first with the first
+    has_length: bool
     rule: Rule
     fill: float  # the score of a key that a bool mask hides
     is_checked: bool

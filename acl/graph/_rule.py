@@ -14,3 +14,4 @@ class Rule(Enum):
 
 
 MAX_HEAD_SIZE = 512
+BAD_KEY_LENGTH = "key_length is negative, or greater than the number of keys"

@@ -3,24 +3,38 @@
 import math
 from functools import partial, reduce
 
-from acl.core import FLOATS, ArgumentTypeError, InvalidArgumentError, UnsupportedConfigError, flag, real
+from acl.core import (
+    FLOATS,
+    ArgumentTypeError,
+    InvalidArgumentError,
+    UnsupportedConfigError,
+    flag,
+    integer,
+    real,
+)
 from acl.fusion import Operation
 from acl.graph import (
+    BAD_KEY_LENGTH,
     BOOL,
     F32,
     MAX_EXTENT,
     MAX_HEAD_SIZE,
     Attention,
+    Node,
     Rule,
+    Shape,
+    Slice,
     Tensor,
     apply,
     converted,
     floating,
     full,
     joint_shape,
+    required,
     reshaped,
     spread,
     tensor,
+    viewed,
 )
 from acl.ops import _reductions
 from acl.ops._comparisons import compare
@@ -35,6 +49,7 @@ def attention(
     k: Tensor,
     v: Tensor,
     mask: Tensor | None = None,
+    key_length: Tensor | int | None = None,
     *,
     causal: bool = False,
     scale: float | None = None,
@@ -43,8 +58,14 @@ def attention(
 
     A float mask is added to the scores, and a bool mask keeps those where it is true. With `causal`, query
     i sees keys 0 to i. A query that sees no key gives zeros. `scale` is 1 / sqrt(size) unless given.
+
+    k and v may have fewer heads (axis -3) than q. Each then serves a run of neighbouring heads of q.
+
+    Only the first `key_length` keys and values are read. It is an int or an integer tensor, whose axes line
+    up with the first batch axes: (batch,) suits (batch, heads, tokens, size). The queries then stand at the
+    last of those keys, so with `causal`, query i sees keys 0 to i + key_length - queries.
     """
-    return _attention(q, k, v, mask, causal=causal, scale=scale, rule=Rule.ZERO_IF_EMPTY)
+    return _attention(q, k, v, mask, key_length, causal=causal, scale=scale, rule=Rule.ZERO_IF_EMPTY)
 
 
 def _attention(
@@ -52,6 +73,7 @@ def _attention(
     k: Tensor,
     v: Tensor,
     mask: Tensor | None,
+    key_length: Tensor | int | None = None,
     *,
     scale: float | None,
     rule: Rule,
@@ -64,7 +86,7 @@ def _attention(
         raise InvalidArgumentError(
             "expected (..., queries, size), (..., keys, size) and (..., keys, value size)"
         )
-    batch = joint_shape(*(x.shape[:-2] for x in (q, k, v)))
+    batch, key_batch = _batches(q, k, v)
     (queries, size), (keys, value_size) = q.shape[-2:], v.shape[-2:]
     if (
         not 0 < size <= MAX_HEAD_SIZE
@@ -74,16 +96,27 @@ def _attention(
         raise UnsupportedConfigError(
             f"sizes are 1 to {MAX_HEAD_SIZE}, and tokens and batches at most {MAX_EXTENT:,}"
         )
-    inputs = [spread(x, (*batch, *x.shape[-2:])) for x in (q, k, v)]
+    inputs = [spread(q, (*batch, queries, size)), *(spread(x, (*key_batch, *x.shape[-2:])) for x in (k, v))]
     if mask is not None:
         if tensor("mask", mask).dtype not in (*FLOATS, BOOL):
             raise ArgumentTypeError(f"mask must be bool or floating, not {mask.dtype}")
         inputs.append(spread(mask, (*batch, queries, keys)))
     shape, factor = (*batch, queries, value_size), size**-0.5 if scale is None else real("scale", scale)
+    if isinstance(key_length, Node):
+        inputs.append(_lengths(key_length, batch))
+        if not keys:
+            failed = spread(reshaped(compare("not_equal", inputs[-1], 0), (*batch, 1, 1)), shape)
+            return required(full(shape, 0, q.dtype), failed, BAD_KEY_LENGTH)
+    elif key_length is not None:
+        if not 0 <= (length := integer("key_length", key_length)) <= keys:
+            raise InvalidArgumentError(f"key_length is {length}; expected 0 to {keys}, the number of keys")
+        inputs[1:], keys = map(partial(_first, length), inputs[1:], (-2, -2, -1)), length
     if not keys:
         return full(shape, 0, q.dtype)
-    causal = flag("causal", causal)
-    is_checked = causal and rule is Rule.ZERO_IF_MASKED and keys >= _LEAST_CHECKED_KEYS
+    queries_are_last = key_length is not None
+    causal = flag("causal", causal) and not (queries_are_last and queries == 1)
+    most_hidden = queries if queries_are_last else keys
+    is_checked = causal and rule is Rule.ZERO_IF_MASKED and most_hidden >= _LEAST_CHECKED_KEYS
     if is_checked:
         inputs.append(_all_finite(q, k, v))
     return Attention(
@@ -92,10 +125,41 @@ def _attention(
         tuple(inputs),
         scale=factor,
         causal=causal,
+        queries_are_last=queries_are_last,
+        has_length=isinstance(key_length, Node),
         rule=rule,
         fill=fill,
         is_checked=is_checked,
     )
+
+
+def _batches(q: Tensor, k: Tensor, v: Tensor) -> tuple[Shape, Shape]:
+    """The batch axes of the result, and those of the keys and values."""
+    asking, shared = q.shape[:-2], joint_shape(k.shape[:-2], v.shape[:-2])
+    if not (asking and shared and 1 < shared[-1] < asking[-1]):
+        return (batch := joint_shape(asking, shared)), batch
+    if asking[-1] % shared[-1]:
+        raise InvalidArgumentError(f"{shared[-1]} heads of keys do not divide {asking[-1]} heads of queries")
+    outer = joint_shape(asking[:-1], shared[:-1])
+    return (*outer, asking[-1]), (*outer, shared[-1])
+
+
+def _lengths(given: Tensor, batch: Shape) -> Tensor:
+    """One for each batch item, in the shape (*batch, 1)."""
+    if given.dtype in (*FLOATS, BOOL):
+        raise ArgumentTypeError(f"key_length must hold integers, not {given.dtype}")
+    shape = () if given.size == 1 else given.shape
+    if len(shape) > len(batch) or any(own not in (1, each) for own, each in zip(shape, batch, strict=False)):
+        raise InvalidArgumentError(
+            f"key_length has the shape {shape}; expected one element, or the first axes of the batch {batch}"
+        )
+    return spread(reshaped(given, (*shape, *[1] * (len(batch) + 1 - len(shape)))), (*batch, 1))
+
+
+def _first(count: int, x: Tensor, axis: int) -> Tensor:
+    shape = list(x.shape)
+    shape[axis] = count
+    return viewed(x, Slice(x.shape, tuple(shape), (0,) * len(shape), (1,) * len(shape)))
 
 
 def _all_finite(*tensors: Tensor) -> Tensor:

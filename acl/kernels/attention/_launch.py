@@ -1,26 +1,28 @@
-"""The launch of either attention kernel."""
+"""The launch of each attention kernel."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from acl.codegen import (
     Operand,
     Sampler,
     SourceWriter,
     Vector,
+    add_lanes,
     expand,
     falling_exp2,
     read_template,
     register_type,
     within,
 )
-from acl.core import FLOATS, FULL_ALIGNMENT, DataType, DeviceInfo, Launch, ceil_div, round_up
+from acl.core import FLOATS, FULL_ALIGNMENT, DataType, DeviceInfo, Fault, Launch, ceil_div, round_up
 from acl.graph import Rule
 from acl.kernels.elementwise import cpu_vector_width
 
 # Smaller heads would be mostly padding, which is not worth rounding the weights to 16 bits for.
 _MMA_SIZES = range(16, 129)
 _MOST_KEYS_IN_ONE_SUM = 1 << 14
+_FEW_QUERIES = 4  # with more, a CPU is faster with a query in each lane, even if some lanes idle
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,18 +30,22 @@ class AttentionProblem:
     """Operands have a stride for each batch axis, then for their two own. No extent is 0."""
 
     batch: tuple[int, ...]
+    sharing: int  # neighbours along the last batch axis that have one k and v
     queries: int
     keys: int
     size: int
     value_size: int
     scale: float
     causal: bool
+    queries_are_last: bool  # `causal` lines the last query up with the last key, not the first with the first
     rule: Rule
     fill: float  # the score of a key that a bool mask hides
     q: Operand
     k: Operand
     v: Operand
     mask: Operand | None
+    length: Operand | None  # for each batch item, how many of its keys count
+    bad_length: Fault
     may_skip: Operand | None  # one bool; if it is false, the keys that `causal` hides are met all the same
     out: Operand
 
@@ -61,9 +67,16 @@ class _Writer(SourceWriter):
         self.variables.scalar("keys", "int", problem.keys)
         self.variables.scalar("scale", "float", problem.scale)
         self.batch = self.unravel("batch", problem.batch, "batch")
+        self.key_batch = self.batch
+        if problem.sharing > 1:
+            sharing = self.variables.scalar("sharing", "int", problem.sharing)
+            self.line(f"const int key_head = {self.batch[-1]} / {sharing};")
+            self.key_batch = (*self.batch[:-1], "key_head")
         self.tags: dict[str, str | int] = {
             "batch_coordinates": self.fragment(),
+            "length": self._length(),
             "causal": problem.causal,
+            "far_sums": read_template(__package__, "far_sums.cl").rstrip(),
             "long": problem.keys > _MOST_KEYS_IN_ONE_SUM,
             "rule": expand(read_template(__package__, "rule.cl"), {"rule": problem.rule.name}).rstrip(),
         }
@@ -73,18 +86,31 @@ class _Writer(SourceWriter):
             self.line(f"const bool may_skip = {int(problem.rule is Rule.ZERO_IF_EMPTY)};")
         self.tags["may_skip"] = self.fragment()
 
+    def _length(self) -> str:
+        if self.problem.length is None:
+            self.line("const int length = keys;")
+        else:
+            self.load("given_length", self.problem.length, Sampler((*self.batch, "0")))
+            self.line("const bool is_bad = (ulong)given_length > (ulong)keys;  // as a negative one is too")
+            self.flag(self.problem.bad_length, "is_bad")
+            self.line("const int length = is_bad ? 0 : (int)given_length;")
+        self.line(f"const int ahead = {'length - queries' if self.problem.queries_are_last else 0};")
+        return self.fragment()
+
     def read(self, operand: Operand, at: Sampler) -> str:
         self.load("loaded", operand, at)
         return self.fragment()
 
-    def apply_mask(self, at: Sampler) -> str:
+    def apply_mask(self, at: Sampler, score: str = "score", name: str = "given") -> str:
         if (mask := self.problem.mask) is not None:
-            given, floats = self.load("given", mask, at).name, register_type(DataType.FLOAT32, at.width)
+            # How the lines of a mask are aligned changes with the number of keys, and the source must not.
+            self.load(name, replace(mask, alignment=mask.dtype.itemsize), at)
+            floats = register_type(DataType.FLOAT32, at.width)
             if mask.dtype in FLOATS:
-                self.line(f"score += {given};")
+                self.line(f"{score} += {name};")
             else:
                 fill = self.variables.scalar("fill", "float", self.problem.fill)
-                self.line(f"score = convert_{floats}({given}) != 0.0f ? score : ({floats}){fill};")
+                self.line(f"{score} = convert_{floats}({name}) != 0.0f ? {score} : ({floats}){fill};")
         return self.fragment()
 
     def finish(self, name: str, work_groups: int, work_group_size: int, at: Sampler) -> Launch:
@@ -95,6 +121,33 @@ class _Writer(SourceWriter):
 
 
 def portable_launch(problem: AttentionProblem, device: DeviceInfo) -> Launch:
+    is_few = device.is_cpu and problem.queries <= _FEW_QUERIES
+    return (_few_queries_launch if is_few else _many_queries_launch)(problem, device)
+
+
+def _few_queries_launch(problem: AttentionProblem, device: DeviceInfo) -> Launch:
+    writer, width = _Writer(problem), cpu_vector_width(device)
+
+    def along(batch: tuple[str, ...], line: str, size: int) -> Sampler:
+        return Sampler((*batch, line, "depth"), width, limit=str(size) if size % width else None)
+
+    writer.tags |= {
+        "width": width,
+        "exp": _cpu_exp(writer, width),
+        "add_lanes": add_lanes(writer, width),
+        "size": problem.size,
+        "value_size": problem.value_size,
+        "floats": register_type(DataType.FLOAT32, width),
+        "load_query": writer.read(problem.q, along(writer.batch, "query", problem.size)),
+        "load_key": writer.read(problem.k, along(writer.key_batch, "key", problem.size)),
+        "load_value": writer.read(problem.v, along(writer.key_batch, "key", problem.value_size)),
+        "mask": writer.apply_mask(Sampler((*writer.batch, "query", "key"))),
+    }
+    items = math.prod(problem.batch) * problem.queries
+    return writer.finish("attention_few", items, 1, along(writer.batch, "query", problem.value_size))
+
+
+def _many_queries_launch(problem: AttentionProblem, device: DeviceInfo) -> Launch:
     writer, batches = _Writer(problem), math.prod(problem.batch)
     width, group = (
         (cpu_vector_width(device, 2), 1) if device.is_cpu else (1, min(64, device.max_work_group_size))
@@ -110,7 +163,7 @@ def portable_launch(problem: AttentionProblem, device: DeviceInfo) -> Launch:
     def across_queries(second: str) -> Sampler:
         return within(Sampler((*writer.batch, "query", second), width, -2), "queries")
 
-    along_key = Sampler((*writer.batch, "key", "depth"), run)
+    along_key = Sampler((*writer.key_batch, "key", "depth"), run)
     writer.variables.scalar("batches", "int", batches)
     writer.tags |= {
         "width": width,
@@ -141,26 +194,27 @@ def _cpu_exp(writer: SourceWriter, width: int) -> str:
 def tensor_core_launch(problem: AttentionProblem) -> Launch:
     writer, kind = _Writer(problem), FLOATS[problem.q.dtype]
 
-    def chunk(operand: Operand, lines: str, size: int) -> str:
-        address = writer.variables.address(operand, (*writer.batch, "line", "depth"))
+    def chunk(operand: Operand, batch: tuple[str, ...], lines: str, size: int) -> str:
+        address = writer.variables.address(operand, (*batch, "line", "depth"))
         return f"{address}, line < {lines} ? {size} - depth : 0"
 
-    def pair(second: str, limit: str, extent: int) -> Sampler:
-        return within(
-            Sampler((*writer.batch, "query", second), 2, guards=("query < queries",)), limit, extent
-        )
+    def mask(lane: str, key: str) -> str:
+        """Places past the edges are clamped, which needs no branch. Their scores are not used."""
+        at = Sampler((*writer.batch, "min(query, queries - 1)", f"min({key}, length - 1)"))
+        return writer.apply_mask(at, f"score.{lane}", f"given_{lane}")
 
     writer.tags |= {
         "size": round_up(problem.size, 16),
         "value_size": round_up(problem.value_size, 16),
         "type": kind,
         "ptx": expand(read_template("acl.kernels.gemm.mma", "ptx.cl"), {"type": kind}),
-        "query_chunk": chunk(problem.q, "queries", problem.size),
-        "key_chunk": chunk(problem.k, "keys", problem.size),
-        "value_chunk": chunk(problem.v, "keys", problem.value_size),
-        "mask": writer.apply_mask(pair("key", "keys", problem.keys)),
+        "query_chunk": chunk(problem.q, writer.batch, "queries", problem.size),
+        "key_chunk": chunk(problem.k, writer.key_batch, "length", problem.size),
+        "value_chunk": chunk(problem.v, writer.key_batch, "length", problem.value_size),
+        "mask": f"{mask('x', 'key')}\n{mask('y', 'key + 1')}".strip(),
     }
     groups = math.prod(problem.batch) * ceil_div(problem.queries, 64)
+    pair = Sampler((*writer.batch, "query", "depth"), 2, guards=("query < queries",))
     return writer.finish(
-        "attention_mma", groups, 128, pair("depth", str(problem.value_size), problem.value_size)
+        "attention_mma", groups, 128, within(pair, str(problem.value_size), problem.value_size)
     )

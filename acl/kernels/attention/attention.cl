@@ -5,8 +5,9 @@
 // (`total`) and the weighted sum of the values (`sums`). The last two shrink whenever `top` grows.
 //
 // SIZE, VALUE_SIZE   the elements of a key and of a value, read RUN at a time
-// CAUSAL             a query sees no key that comes after its own place
+// CAUSAL             query i sees keys 0 to i + `ahead`
 // LONG               there are too many keys for one f32 sum, so it is moved to a far one now and then
+// Only the first `length` keys are read.
 
 #define WIDTH {{width}}
 #define RUN {{run}}
@@ -24,12 +25,7 @@ typedef union { {{run_floats}} all; float at[RUN]; } run;
 
 {{helpers}}
 
-// Shrinks `far` and moves `near` into it. What rounding would lose stays in `near`.
-#define MOVE(near, far, shrink) {                                    \
-    const floats before = far * shrink;                              \
-    far = before + near;                                             \
-    near = fabs(far) < INFINITY ? near - (far - before) : (floats)0; \
-}
+{{far_sums}}
 
 kernel __attribute__((reqd_work_group_size({{work_group_size}}, 1, 1)))
 void attention(
@@ -39,6 +35,9 @@ void attention(
     const int batch = get_global_id(0) / pieces, query = get_global_id(0) % pieces * WIDTH;
     if (batch >= batches) return;
     {{batch_coordinates}}
+    {{clear_fault}}
+    {{length}}
+    {{report_fault}}
 
     floats asked[SIZE], sums[VALUE_SIZE], top = -INFINITY, total = 0, sees = 0;
     for (int depth = 0; depth < SIZE; depth++) {
@@ -52,7 +51,7 @@ void attention(
 #endif
 
     {{may_skip}}
-    const int end = CAUSAL && may_skip ? min(keys, query + WIDTH) : keys;
+    const int end = CAUSAL && may_skip ? min(length, query + ahead + WIDTH) : length;
     for (int first = 0; first < end; first += KEYS) {
         floats scores[KEYS];
         #pragma unroll
@@ -74,7 +73,7 @@ void attention(
             const int key = min(first + j, end - 1);
             floats score = RULE == ZERO_IF_MASKED ? (floats)0 : scores[j];
             {{mask}}
-            if (CAUSAL) score = {{lanes}} < (floats)(key - query) ? (floats)-INFINITY : score;
+            if (CAUSAL) score = {{lanes}} < (floats)(key - query - ahead) ? (floats)-INFINITY : score;
             if (RULE == ZERO_IF_MASKED) {
                 sees = score == -INFINITY ? sees : (floats)1;
                 score += scores[j];

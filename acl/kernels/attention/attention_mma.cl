@@ -10,6 +10,7 @@
 //
 // SIZE and VALUE_SIZE are rounded up to 16. Every line of q, k and v must be dense and start on 16 bytes.
 // With LONG, there are too many keys for one f32 sum, so it is moved to a far one every NEAR_KEYS.
+// Only the first `length` keys are read. With CAUSAL, query i sees keys 0 to i + `ahead`.
 
 #define SIZE {{size}}
 #define VALUE_SIZE {{value_size}}
@@ -73,6 +74,9 @@ void attention_mma(
     const int batch = get_group_id(0) / pieces, first_query = (pieces - 1 - get_group_id(0) % pieces) * 64;
     const int own_query = first_query + item / 32 * 16 + lane / 4;
     {{batch_coordinates}}
+    {{clear_fault}}
+    {{length}}
+    {{report_fault}}
 
     FETCH(value_block, VALUE_PITCH, SIZE, first_query, {{query_chunk}})
     FETCH(key_block, KEY_PITCH, SIZE, 0, {{key_chunk}})
@@ -87,7 +91,7 @@ void attention_mma(
     float far_sums[VALUE_SIZE / 8][4] = {0}, far_top[2] = {-INFINITY, -INFINITY}, far_total[2] = {0, 0};
 #endif
     {{may_skip}}
-    const int end = CAUSAL && may_skip ? min(keys, first_query + 64) : keys;
+    const int end = CAUSAL && may_skip ? min(length, first_query + ahead + 64) : length;
     for (int first = 0; first < end; first += 64) {
         await_block();
         FETCH(value_block, VALUE_PITCH, VALUE_SIZE, first, {{value_chunk}})
@@ -102,7 +106,7 @@ void attention_mma(
 
         #pragma unroll
         for (int h = 0; h < 2; h++) {
-            const int query = own_query + 8 * h, seen = CAUSAL ? min(keys, query + 1) : keys;
+            const int query = own_query + 8 * h, seen = CAUSAL ? min(length, query + ahead + 1) : length;
             const float old_top = top[h];
             #pragma unroll
             for (int j = 0; j < 8; j++) {
@@ -113,7 +117,7 @@ void attention_mma(
                 score = (float2)(key < seen ? score.x : -INFINITY, key + 1 < seen ? score.y : -INFINITY);
                 if (RULE == ZERO_IF_MASKED) {
                     if (score.x != -INFINITY || score.y != -INFINITY) sees[h] = 1;
-                    score += (float2)(key < keys ? product.x : 0, key + 1 < keys ? product.y : 0);
+                    score += (float2)(key < length ? product.x : 0, key + 1 < length ? product.y : 0);
                 }
                 scores[j][2 * h] = score.x;
                 scores[j][2 * h + 1] = score.y;

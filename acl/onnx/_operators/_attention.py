@@ -132,14 +132,15 @@ def attention(
     q, k, v = _by_head(query, q_num_heads), _by_head(key, kv_num_heads), _by_head(value, kv_num_heads)
     offset = 0 if past_key is None else past_key.shape[2]
     k, v = (x if past is None else concat([past, x], 2) for past, x in ((past_key, k), (past_value, v)))
-    (batch, heads, queries, _), (shared, keys) = q.shape, k.shape[1:3]
+    queries, keys = q.shape[2], k.shape[2]
     if mask is not None and mask.shape[-1] < keys:
         widths = [*[(0, 0)] * (mask.ndim - 1), (0, keys - mask.shape[-1])]
         mask = pad(mask, widths, -math.inf if mask.is_float else False)
 
-    causal = bool(is_causal) and not offset  # the kernel's own counts from the first key
+    # The kernel lines the queries up with the first keys, or given their number, with the last.
+    causal = bool(is_causal) and (not offset or offset + queries == keys)
     bounds = {"greater_equal": -left_window_size} if left_window_size >= 0 else {}
-    if (is_causal and offset) or (not is_causal and right_window_size >= 0):
+    if (is_causal and not causal) or (not is_causal and right_window_size >= 0):
         bounds["less_equal"] = 0 if is_causal else right_window_size
     for comparison, bound in bounds.items():
         seen = each(
@@ -148,15 +149,10 @@ def attention(
         mask = seen if mask is None else each("where", seen, mask, -math.inf if mask.is_float else False)
 
     operands = [x.operand(site.product_type(q, k, v)) for x in (q, k, v)]
-    if shared != heads:  # an axis for the heads that share a key
-        operands = [x.reshape((batch, shared, x.shape[1] // shared, *x.shape[2:])) for x in operands]
-        if mask is not None:
-            mask = mask.broadcast_to((batch, heads, queries, keys)).reshape(
-                (batch, shared, heads // shared, queries, keys)
-            )
     tensors = [None if x is None else x.tensor for x in (*operands, mask)]
-    y = Value(attention_by_rule(*tensors, causal=causal, scale=scale, rule=Rule.ZERO_IF_MASKED), q.builder)
-    return [_like(query, y.reshape((batch, heads, queries, v.shape[3]))), k, v]
+    length = keys if causal and offset else None
+    y = attention_by_rule(*tensors, length, causal=causal, scale=scale, rule=Rule.ZERO_IF_MASKED)
+    return [_like(query, Value(y, q.builder)), k, v]
 
 
 @operator("RotaryEmbedding", FLOAT)

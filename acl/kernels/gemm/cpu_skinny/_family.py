@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 
-from acl.codegen import fetch_line
+from acl.codegen import add_lanes, fetch_line
 from acl.core import POCL, DataType, DeviceInfo, ceil_div, power_of_two, round_up
 from acl.kernels.elementwise import cpu_vector_width
 from acl.kernels.gemm._builder import GemmBuilder
@@ -82,6 +82,7 @@ class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
             "load_right_inside": writer.load_right(width, "n", inside=True),
             "fetch_next": f"{fetch_line(writer)}({ahead}, 1);" if config.prefetch and not transposed else "",
             "epilogue": writer.epilogue(width),
+            "add_lanes": add_lanes(writer, width),
             "joins": joins,
             "add_parts": writer.add_parts(split, width) if joins else "",
         }

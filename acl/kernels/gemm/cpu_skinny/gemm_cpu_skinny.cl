@@ -22,18 +22,6 @@ typedef float{{width}} floats;
 
 {{helpers}}
 
-INLINE float add_lanes(const floats x)
-{
-#if WIDTH == 16
-    const float4 four = x.lo.lo + x.lo.hi + (x.hi.lo + x.hi.hi);
-#elif WIDTH == 8
-    const float4 four = x.lo + x.hi;
-#else
-    const float4 four = x;
-#endif
-    return four.x + four.y + (four.z + four.w);
-}
-
 INLINE void accumulate(local floats *sums, float factors[M0][STREAMS], const floats *lines)
 {
     #pragma unroll
@@ -87,7 +75,7 @@ __attribute__((noinline)) void run_task(
         for (int i = 0; i < M0; i++) {
             #pragma unroll
             for (int j = 0; j < STREAMS; j++)
-                if (done + j < columns) ((local float *)sums[i])[done + j] = add_lanes(sum[i][j]);
+                if (done + j < columns) ((local float *)sums[i])[done + j] = {{add_lanes}}(sum[i][j]);
         }
     }
 #else
