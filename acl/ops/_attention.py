@@ -2,6 +2,7 @@
 
 import math
 from functools import partial, reduce
+from itertools import zip_longest
 
 from acl.core import (
     FLOATS,
@@ -20,14 +21,19 @@ from acl.graph import (
     MAX_EXTENT,
     MAX_HEAD_SIZE,
     Attention,
+    Broadcast,
+    Elementwise,
     Node,
+    Reshape,
     Rule,
     Shape,
     Slice,
     Tensor,
+    Viewed,
     apply,
     converted,
     floating,
+    formula,
     full,
     joint_shape,
     required,
@@ -87,6 +93,9 @@ def _attention(
             "expected (..., queries, size), (..., keys, size) and (..., keys, value size)"
         )
     batch, key_batch = _batches(q, k, v)
+    lone_k, lone_v = _unrepeated(k), _unrepeated(v)
+    if lone_k is not k and lone_v is not v and lone_k.shape[-3] == lone_v.shape[-3]:
+        k, v, key_batch = lone_k, lone_v, (*key_batch[:-1], lone_k.shape[-3])
     (queries, size), (keys, value_size) = q.shape[-2:], v.shape[-2:]
     if (
         not 0 < size <= MAX_HEAD_SIZE
@@ -142,6 +151,22 @@ def _batches(q: Tensor, k: Tensor, v: Tensor) -> tuple[Shape, Shape]:
         raise InvalidArgumentError(f"{shared[-1]} heads of keys do not divide {asking[-1]} heads of queries")
     outer = joint_shape(asking[:-1], shared[:-1])
     return (*outer, asking[-1]), (*outer, shared[-1])
+
+
+def _unrepeated(x: Tensor) -> Tensor:
+    """If x only repeats each head of another tensor, by a broadcast and a reshape, that tensor."""
+    if isinstance(x, Elementwise) and x.formula == "copy":
+        inner = _unrepeated(x.inputs[0])
+        return x if inner is x.inputs[0] else formula("copy", x.dtype, inner)
+    match x:
+        case Viewed(view=Reshape(), inputs=(Viewed(view=Broadcast(source, shape), inputs=(inner,)),)):
+            pairs = enumerate(zip_longest(source[::-1], shape[::-1], fillvalue=1))
+            grown = [-1 - place for place, (before, after) in pairs if before != after]
+            if len(grown) == 1 and len(x.shape) > 2 and x.size:
+                (repeats, *rest), (*outer, heads, keys, size) = shape[grown[0] :], x.shape
+                if math.prod(rest) == keys * size and heads % repeats == 0:
+                    return reshaped(inner, (*outer, heads // repeats, keys, size))
+    return x
 
 
 def _lengths(given: Tensor, batch: Shape) -> Tensor:

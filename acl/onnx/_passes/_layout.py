@@ -7,6 +7,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from acl.core import Array
 from acl.onnx._allowance import affords, counted
 from acl.onnx._graph import ModelGraph
 from acl.onnx._tensors import aligned
@@ -16,7 +17,10 @@ _LEAST_BYTES = 4096
 
 def lay_out_weights(graph: ModelGraph) -> None:
     filters = {node.inputs[1]: node.attributes.get("group", 1) for node in graph.nodes if node.kind == "Conv"}
-    aliases: defaultdict[tuple[int, tuple[int, ...]], list[str]] = defaultdict(list)  # tied weights stay one
+    held = {_place(array) for array in graph.constants.values()}
+    aliases: defaultdict[object, list[tuple[str, tuple[int, ...]]]] = defaultdict(
+        list
+    )  # tied weights stay one
     for name, array in graph.constants.items():
         order = tuple(range(array.ndim))
         if name in filters and array.ndim > 2:
@@ -24,8 +28,17 @@ def lay_out_weights(graph: ModelGraph) -> None:
             order = (*order[1:], 0) if depthwise else (0, *order[2:], 1)
         elif array.nbytes < _LEAST_BYTES or 0 in array.strides:
             continue
-        aliases[id(array), order].append(name)
-    for (_, order), names in aliases.items():
-        if affords(graph.constants[names[0]].nbytes):
-            array = counted(aligned(graph.constants[names[0]].transpose(order)))
-            graph.constants |= dict.fromkeys(names, array.transpose(np.argsort(order)))
+        elif array.ndim == 2 and array.T.flags.c_contiguous and _place(array.T) in held:
+            order = (1, 0)  # such as the output layer that is a table of embeddings, transposed
+        aliases[_place(array.transpose(order))].append((name, order))
+    for uses in aliases.values():
+        first, order = uses[0]
+        if affords(graph.constants[first].nbytes):
+            array = counted(aligned(graph.constants[first].transpose(order)))
+            views = {each: array.transpose(np.argsort(each)) for _, each in uses}
+            graph.constants |= {name: views[each] for name, each in uses}
+
+
+def _place(array: Array) -> object:
+    """Equal for views that see the same memory in the same way."""
+    return array.ctypes.data, array.shape, array.strides, array.dtype
