@@ -31,7 +31,8 @@ class CpuSkinnyConfig(GemmConfig):
     """m0 rows by at most block_n columns to a task, reading `streams` lines of the right matrix at once.
 
     m0 = 0 means the power of two that covers m, as far as registers allow; its rows then share block_n.
-    `prefetch` asks for the next lines meanwhile, which helps some CPUs and slows others.
+    Where a task reads only a piece of each line, `prefetch` asks for the next lines meanwhile, which helps
+    some CPUs and slows others.
     """
 
     family = "cpu-skinny"
@@ -72,15 +73,17 @@ class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
 
         writer = GemmWriter(problem, split)
         writer.integers(task_columns=columns)
-        ahead = writer.address(problem.b, "(depth + STREAMS)", "column")
+        ahead = writer.address(problem.b, "(depth + 1)", "column")
+        fetches = config.prefetch and not transposed and columns < problem.n
         tags: dict[str, str | int] = {
             **vars(config),
             "width": width,
             "right_transposed": transposed,
             "load_left": writer.load_left(width if transposed else 1, "k"),
+            "load_left_inside": writer.load_left(width, "k", inside=True) if transposed else "",
             "load_right": writer.load_right(width, "k" if transposed else "n"),
-            "load_right_inside": writer.load_right(width, "n", inside=True),
-            "fetch_next": f"{fetch_line(writer)}({ahead}, 1);" if config.prefetch and not transposed else "",
+            "load_right_inside": writer.load_right(width, "k" if transposed else "n", inside=True),
+            "fetch_next": f"{fetch_line(writer)}({ahead}, 1);" if fetches else "",
             "epilogue": writer.epilogue(width),
             "add_lanes": add_lanes(writer, width),
             "joins": joins,

@@ -6,6 +6,9 @@
 //     ------------------->  scaled and added to    | | | |   the rows of left, WIDTH of k at a
 //     [ sums, kept in L1 ]  the sums               v v v v   time; lanes are added at the end
 //
+// The lines that are read together lie far apart, and each is followed by its neighbour in memory. So the
+// hardware's prefetcher sees STREAMS long runs, rather than many short ones that it must notice anew.
+//
 // A task (a work-group of one item) computes M0 rows by task_columns columns, over one part of k.
 // task_columns is a multiple of WIDTH, the floats in a SIMD register, and at most BLOCK_N.
 // part_depth is a multiple of STREAMS, or with RIGHT_TRANSPOSED of WIDTH.
@@ -49,12 +52,31 @@ __attribute__((noinline)) void run_task(
         for (int v = 0; v < vectors; v++) sums[i][v] = 0;
 
 #if RIGHT_TRANSPOSED
-    for (int done = 0; done < columns; done += STREAMS) {
+    const int apart = (columns - 1) / STREAMS + 1;
+    for (int done = 0; done < apart; done++) {
         floats sum[M0][STREAMS];
         #pragma unroll
         for (int i = 0; i < M0 * STREAMS; i++) sum[i / STREAMS][i % STREAMS] = 0;
 
-        for (int depth = start; depth < end; depth += WIDTH) {
+        // Whole vectors need no checks, and rows past the last repeat it.
+        int depth = start;
+        for (; depth <= end - WIDTH; depth += WIDTH) {
+            floats rows[M0];
+            #pragma unroll
+            for (int i = 0; i < M0; i++) {
+                const int row = min(first_row + i, m - 1);
+                {{load_left_inside}}
+                rows[i] = left;
+            }
+            #pragma unroll
+            for (int j = 0; j < STREAMS; j++) {
+                const int column = first_column + min(done + j * apart, columns - 1);
+                {{load_right_inside}}
+                #pragma unroll
+                for (int i = 0; i < M0; i++) sum[i][j] = fma(rows[i], right, sum[i][j]);
+            }
+        }
+        if (depth < end) {
             floats rows[M0];
             #pragma unroll
             for (int i = 0; i < M0; i++) {
@@ -64,7 +86,7 @@ __attribute__((noinline)) void run_task(
             }
             #pragma unroll
             for (int j = 0; j < STREAMS; j++) {
-                const int column = first_column + done + j;
+                const int column = first_column + min(done + j * apart, columns - 1);
                 {{load_right}}
                 #pragma unroll
                 for (int i = 0; i < M0; i++) sum[i][j] = fma(rows[i], right, sum[i][j]);
@@ -75,28 +97,31 @@ __attribute__((noinline)) void run_task(
         for (int i = 0; i < M0; i++) {
             #pragma unroll
             for (int j = 0; j < STREAMS; j++)
-                if (done + j < columns) ((local float *)sums[i])[done + j] = {{add_lanes}}(sum[i][j]);
+                if (done + j * apart < columns)
+                    ((local float *)sums[i])[done + j * apart] = {{add_lanes}}(sum[i][j]);
         }
     }
 #else
-    for (int first_depth = start; first_depth < end; first_depth += STREAMS) {
+    const int steps = (end - start) / STREAMS;  // the few rows left over make a last step, side by side
+    for (int step = 0; step * STREAMS < end - start; step++) {
+        const int first_depth = start + (step < steps ? step : step * STREAMS), apart = step < steps ? steps : 1;
         float factors[M0][STREAMS];
         #pragma unroll
         for (int i = 0; i < M0 * STREAMS; i++) {
-            const int row = first_row + i / STREAMS, depth = first_depth + i % STREAMS;
+            const int row = first_row + i / STREAMS, depth = first_depth + i % STREAMS * apart;
             {{load_left}}
             factors[i / STREAMS][i % STREAMS] = left;
         }
 
         // Whole vectors of whole steps need no checks. Each line's successor may be fetched meanwhile,
         // for hardware that takes a while to notice every new line.
-        const int whole = first_depth + STREAMS <= k ? columns / WIDTH : 0;
+        const int whole = step < steps ? columns / WIDTH : 0;
         #pragma unroll 2
         for (int v = 0; v < whole; v++) {
             floats lines[STREAMS];
             #pragma unroll
             for (int j = 0; j < STREAMS; j++) {
-                const int depth = first_depth + j, column = first_column + v * WIDTH;
+                const int depth = first_depth + j * apart, column = first_column + v * WIDTH;
                 {{load_right_inside}}
                 lines[j] = right;
                 {{fetch_next}}
@@ -107,7 +132,7 @@ __attribute__((noinline)) void run_task(
             floats lines[STREAMS];
             #pragma unroll
             for (int j = 0; j < STREAMS; j++) {
-                const int depth = first_depth + j, column = first_column + v * WIDTH;
+                const int depth = first_depth + j * apart, column = first_column + v * WIDTH;
                 {{load_right}}
                 lines[j] = right;
             }
