@@ -16,9 +16,9 @@ from acl.runtime import Engine
 
 def attention_launch(node: Attention, tensors: Tensors, engine: Engine, device: DeviceInfo) -> Launch:
     memories = [memory_of(each, tensors.homes) for each in node.inputs]
-    q, k, v, *mask = (tensors.operand(memory) for memory in memories if memory is not None)
-    may_skip = mask.pop() if node.is_checked else None
-    length = mask.pop() if node.has_length else None
+    q, k, v, *masks = (tensors.operand(memory) for memory in memories if memory is not None)
+    may_skip = masks.pop() if node.is_checked else None
+    length = masks.pop() if node.has_length else None
     keys, size = node.inputs[1].shape[-2:]
     problem = AttentionProblem(
         batch=node.shape[:-2],
@@ -35,7 +35,7 @@ def attention_launch(node: Attention, tensors: Tensors, engine: Engine, device: 
         q=q,
         k=k,
         v=v,
-        mask=mask[0] if mask else None,
+        masks=tuple(masks),
         length=length,
         bad_length=Fault("range", f"{node.label}: {BAD_KEY_LENGTH}"),
         may_skip=may_skip,

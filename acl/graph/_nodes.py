@@ -137,7 +137,7 @@ class Product(Node):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Attention(Node):
-    """The inputs are q, k, v and perhaps a mask, all with the batch axes of the result.
+    """The inputs are q, k, v and any masks, in order, all with the batch axes of the result.
 
     k and v may have fewer heads (axis -3), each serving a run of those of q.
     With `has_length`, the next input, of shape (*batch, 1), holds the number of keys that count.

@@ -85,7 +85,9 @@ def _attention(
     rule: Rule,
     causal: bool = False,
     fill: float = -math.inf,
+    added: Tensor | None = None,
 ) -> Tensor:
+    """Scores that a bool mask hides become `fill`. `added` is a second mask, applied after the first."""
     if len({floating(name, x).dtype for name, x in (("q", q), ("k", k), ("v", v))}) > 1:
         raise ArgumentTypeError("q, k and v must have one type; convert with astype()")
     if min(len(x.shape) for x in (q, k, v)) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
@@ -106,10 +108,11 @@ def _attention(
             f"sizes are 1 to {MAX_HEAD_SIZE}, and tokens and batches at most {MAX_EXTENT:,}"
         )
     inputs = [spread(q, (*batch, queries, size)), *(spread(x, (*key_batch, *x.shape[-2:])) for x in (k, v))]
-    if mask is not None:
-        if tensor("mask", mask).dtype not in (*FLOATS, BOOL):
-            raise ArgumentTypeError(f"mask must be bool or floating, not {mask.dtype}")
-        inputs.append(spread(mask, (*batch, queries, keys)))
+    for each in mask, added:
+        if each is not None:
+            if tensor("mask", each).dtype not in (*FLOATS, BOOL):
+                raise ArgumentTypeError(f"mask must be bool or floating, not {each.dtype}")
+            inputs.append(spread(each, (*batch, queries, keys)))
     shape, factor = (*batch, queries, value_size), size**-0.5 if scale is None else real("scale", scale)
     if isinstance(key_length, Node):
         inputs.append(_lengths(key_length, batch))
@@ -119,7 +122,7 @@ def _attention(
     elif key_length is not None:
         if not 0 <= (length := integer("key_length", key_length)) <= keys:
             raise InvalidArgumentError(f"key_length is {length}; expected 0 to {keys}, the number of keys")
-        inputs[1:], keys = map(partial(_first, length), inputs[1:], (-2, -2, -1)), length
+        inputs[1:], keys = map(partial(_first, length), inputs[1:], (-2, -2, -1, -1)), length
     if not keys:
         return full(shape, 0, q.dtype)
     queries_are_last = key_length is not None

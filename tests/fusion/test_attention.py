@@ -52,26 +52,29 @@ def test_as_written_for_other_gpus(ctx):
         assert_close(result.numpy(), expected(*arrays, causal=True, scale=0.7))
 
 
-def test_a_query_that_sees_no_key_gives_zeros(ctx):
-    arrays, mask = operands(3, 5, 24, 128, "float16"), np.ones((3, 5), bool)
+@pytest.mark.parametrize("queries", [3, 9])
+def test_a_query_that_sees_no_key_gives_zeros(ctx, queries):
+    arrays, mask = operands(queries, 5, 24, 128, "float16"), np.ones((queries, 5), bool)
     mask[1] = False
     result = ops.attention(*map(ctx.tensor, (*arrays, mask))).numpy()
     assert not result[:, :, 1].any()
     assert_close(result[:, :, ::2], expected(*arrays)[:, :, ::2])
 
 
-def test_an_infinite_last_value_stays_infinite(ctx):
-    q, k, v = operands(3, 5, 24, 128, "float16")
+@pytest.mark.parametrize("queries", [3, 9])
+def test_an_infinite_last_value_stays_infinite(ctx, queries):
+    q, k, v = operands(queries, 5, 24, 128, "float16")
     v[..., -1, 0] = np.inf
-    result = ops.attention(*map(ctx.tensor, (q, k, v, np.ones((3, 5), bool)))).numpy()
+    result = ops.attention(*map(ctx.tensor, (q, k, v, np.ones((queries, 5), bool)))).numpy()
     assert np.isposinf(result[..., 0]).all()
     assert_close(result[..., 1:], expected(q, k, v[..., 1:]))
 
 
-def test_ten_million_keys(ctx):
+@pytest.mark.parametrize("factors", [(0, 1, -3, 200), (0, 1, -3, 200, 0.01)], ids=["few queries", "more"])
+def test_ten_million_keys(ctx, factors):
     """The scores are level, creep up, fall, and leap. Equal terms are the worst for a running sum."""
     ramp = np.linspace(0, 1, 10_000_001, dtype=np.float32)
-    q = np.float32([[0], [1], [-3], [200]])
+    q = np.float32(factors)[:, None]
     k, v = ramp[:, None], np.stack([np.full_like(ramp, 0.7), ramp], 1)
     result = ops.attention(*map(ctx.tensor, (q, k, v))).numpy()
     np.testing.assert_allclose(result, expected(q, k, v), rtol=1e-5)

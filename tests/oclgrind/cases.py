@@ -143,6 +143,13 @@ def attention(ctx):
         q, k, v, mask = (random(shape, dtype, seed) for seed, shape in enumerate(shapes))
         scores = np.where(np.tri(7, 19) >= causal, wide(q) @ wide(k).mT / size**0.5 + mask, -np.inf)
         check(ctx, lambda *t, c=causal: ops.attention(*t, causal=c), softmax(scores, -1) @ v, q, k, v, mask)
+    for queries, length in ((2, 19), (2, 11), (7, 19)):
+        shapes = [(4, queries, 9), (2, 19, 9), (2, 19, 5), (19,)]
+        q, k, v, mask = (random(shape, "float32", seed) for seed, shape in enumerate(shapes))
+        seen = np.tri(queries, 19, length - queries, bool)
+        scores = np.where(seen, wide(q) @ wide(k).repeat(2, 0).mT / 3 + mask, -np.inf)
+        wanted = softmax(scores, -1) @ v.repeat(2, 0)
+        check(ctx, lambda *t: ops.attention(*t, causal=True), wanted, q, k, v, mask, np.array([length]))
 
 
 def windows(x, stride, fill=0.0):

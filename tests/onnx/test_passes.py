@@ -136,6 +136,10 @@ def test_layer_norm(check, square, axis, found):
         ("a = Mul(q, half) b = Mul(k, root) p = MatMul(a, b) s = Add(mask, p)", -1, True),
         ("p = MatMul(q, k) b = Add(p, bias) s = Add(b, mask)", -1, True),
         ("p = MatMul(q, k) h = Less(mask, half) s = Where(h, least, p)", -1, True),
+        ("p = MatMul(q, k) h = Less(mask, half) s = Where(h, p, least)", -1, True),
+        ("p = MatMul(q, k) z = Size(q) f = Cast<to=1>(z) d = Div(p, f) s = Cast<to=1>(d)", -1, True),
+        ("p = MatMul(q, k) s = Mul(p, mask)", -1, False),
+        ("p = MatMul(q, k) a = Exp(mask) s = Div(p, a)", -1, False),
         ("s = MatMul(q, k)", 2, False),
     ],
 )
@@ -179,6 +183,14 @@ def test_layers_that_share_their_weights_still_do(check):
     weights = {id(each): each for each in rewritten(source, passes.optimise).constants.values()}
     assert sorted(each.shape for each in weights.values() if each.ndim == 2) == [(32, 32), (32, 64)]
     check(source, x=noise(6, 32))
+
+
+def test_a_table_that_is_also_used_transposed_is_kept_once(check):
+    text = "(int64[3] x) => (float[3,80] y) { e = Gather(w, x) t = Transpose(w) y = MatMul(e, t) }"
+    source = model(text, w=noise(80, 32))
+    constants = rewritten(source, passes.lay_out_weights).constants
+    assert np.shares_memory(constants["w"], constants["t"])
+    check(source, x=np.array([0, 79, 5]))
 
 
 def test_filters_are_stored_channels_last():

@@ -43,7 +43,7 @@ class AttentionProblem:
     q: Operand
     k: Operand
     v: Operand
-    mask: Operand | None
+    masks: tuple[Operand, ...]
     length: Operand | None  # for each batch item, how many of its keys count
     bad_length: Fault
     may_skip: Operand | None  # one bool; if it is false, the keys that `causal` hides are met all the same
@@ -101,10 +101,10 @@ class _Writer(SourceWriter):
         self.load("loaded", operand, at)
         return self.fragment()
 
-    def apply_mask(self, at: Sampler, score: str = "score", name: str = "given") -> str:
-        if (mask := self.problem.mask) is not None:
+    def apply_mask(self, at: Sampler, score: str = "score", prefix: str = "given") -> str:
+        for place, mask in enumerate(self.problem.masks):
             # How the lines of a mask are aligned changes with the number of keys, and the source must not.
-            self.load(name, replace(mask, alignment=mask.dtype.itemsize), at)
+            name = self.load(f"{prefix}{place}", replace(mask, alignment=mask.dtype.itemsize), at).name
             floats = register_type(DataType.FLOAT32, at.width)
             if mask.dtype in FLOATS:
                 self.line(f"{score} += {name};")
@@ -179,7 +179,7 @@ def _many_queries_launch(problem: AttentionProblem, device: DeviceInfo) -> Launc
         "load_key": writer.read(problem.k, along_key),
         "load_value": writer.read(problem.v, along_key),
     }
-    same_for_all = problem.mask is not None and problem.mask.strides[-2] == 0
+    same_for_all = all(mask.strides[-2] == 0 for mask in problem.masks)
     writer.tags["mask"] = writer.apply_mask(
         Sampler((*writer.batch, "0", "key"), width, -2) if same_for_all else across_queries("key")
     )

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from acl.core import InvalidArgumentError
-from acl.graph import MAX_HEAD_SIZE, Rule
+from acl.graph import MAX_HEAD_SIZE, Rule, joint_shape
 from acl.onnx._graph import ModelGraph, ModelNode
 from acl.onnx._operators._normalization import softmax
 from acl.onnx._operators._products import matmul
@@ -22,42 +22,54 @@ def attend(
     value: Value,
     query_scale: Value | None,
     key_scale: Value | None,
-    mask: Value | None,
-    bias: Value | None,
+    factor: Value | None,
+    divisor: Value | None,
     hidden: Value | None,
+    kept: Value | None,
+    bias: Value | None,
+    mask: Value | None,
     /,
     *,
     site: Site,
-    scale: float,
     fill: float,
     guarded: bool,
     axis: int | None = None,
 ) -> Value:
     """The passes know no shapes, so those that the fused operator does not take are spelled out again."""
-    operands = [query, transposed_key]
-    for place, factor in enumerate((query_scale, key_scale)):
-        if factor is not None and _can_move(factor, operands[place]):
-            scale *= float(factor.array.item())
-        elif factor is not None:
-            operands[place] *= factor
+    operands, scale = [query, transposed_key], 1.0
+    for place, each_scale in enumerate((query_scale, key_scale)):
+        if each_scale is not None and _can_move(each_scale, operands[place]):
+            scale *= float(each_scale.array.item())
+        elif each_scale is not None:
+            operands[place] *= each_scale
     query, transposed_key = operands
+    if factor is not None and _can_move(factor, query):
+        scale, factor = scale * float(factor.array.item()), None
+    if divisor is not None and _can_move(divisor, query):
+        scale, divisor = scale / float(divisor.array.item()), None
     if hidden is not None:
-        mask = each("logical_not", hidden)
-    elif mask is not None and bias is not None:
+        kept = each("logical_not", hidden)
+    if mask is not None and bias is not None:
         mask = mask.stored_as("float32") + bias
     last = (1 if site.opset < 13 else -1) if axis is None else axis
-    if last in (-1, query.ndim - 1) and _is_regular(query, transposed_key, value, mask):
+    is_plain = factor is None and divisor is None and last in (-1, query.ndim - 1)
+    if is_plain and _is_regular(query, transposed_key, value, kept, mask):
         dtype = site.product_type(query, transposed_key, value)
         fused = [x.operand(dtype) for x in (query, transposed_key.swap_last(), value)]
-        tensors = [None if x is None else x.tensor for x in (*fused, mask)]
-        options = {"scale": scale, "fill": fill, "rule": Rule.ZERO_IF_NAN if guarded else Rule.PLAIN}
+        *tensors, added = (None if x is None else x.tensor for x in (*fused, kept, mask))
+        rule = Rule.ZERO_IF_NAN if guarded else Rule.PLAIN
+        options = {"added": added, "scale": scale, "fill": fill, "rule": rule}
         assert query.builder is not None
         if attention_by_rule.is_supported_op(query.builder.sketch.context, *tensors, **options):
             return Value(attention_by_rule(*tensors, **options), query.builder)
     scores = matmul(query, transposed_key, site=site) * scale
-    if hidden is not None:
-        scores = each("where", hidden, hidden.known(fill, np.float32), scores)
-    elif mask is not None:
+    if factor is not None:
+        scores *= factor
+    if divisor is not None:
+        scores /= divisor
+    if kept is not None:
+        scores = each("where", kept, scores, kept.known(fill, np.float32))
+    if mask is not None:
         scores += mask
     weights = softmax(scores, site=site, axis=axis)
     return matmul(
@@ -75,12 +87,13 @@ def _can_move(factor: Value, operand: Value) -> bool:
     return is_number and is_moderate(float(factor.array.item()))
 
 
-def _is_regular(query: Value, transposed_key: Value, value: Value, mask: Value | None) -> bool:
+def _is_regular(query: Value, transposed_key: Value, value: Value, *masks: Value | None) -> bool:
     scores = (*query.shape[:-1], *transposed_key.shape[-1:])
+    shapes = [mask.shape for mask in masks if mask is not None]
     return (
         query.ndim > 2
         and query.shape[:-2] == transposed_key.shape[:-2] == value.shape[:-2]
-        and (mask is None or np.broadcast_shapes(mask.shape, scores) == scores)
+        and joint_shape(scores, *shapes) == scores
     )
 
 

@@ -130,6 +130,27 @@ CASE(a_diamond_with_two_outputs_is_one_kernel)
     OK(AclDestroyOperator(op));
 }
 
+CASE(attention_reads_only_as_many_keys_as_a_tensor_says)
+{
+    float q[] = {0}, k[] = {1, 2, 3}, v[] = {2, 4, 100}, y[1];
+    int32_t count[] = {2};
+    OK(AclCreateSketch(&sketch, ctx));
+    int32_t query = input(FLOATS(1, 1), 0), key = input(FLOATS(1, 3), 0), value = input(FLOATS(1, 3), 0);
+    int32_t length = input(SHAPE(AclInt32, 1), 0);
+    int32_t result = output(apply("attention", IDS(query, key, value, 0, length), "causal=true"), NULL);
+    AclOperator op = compiled();
+
+    AclTensor tensors[] = {packed(result, FLOATS(1, 1), NULL), packed(query, FLOATS(1, 1), q),
+                           packed(key, FLOATS(1, 3), k), packed(value, FLOATS(1, 3), v),
+                           packed(length, SHAPE(AclInt32, 1), count)};
+    OK(AclRunOperator(op, queue, pack));
+    read_tensor(tensors[0], y);
+    CHECK(y[0] == 3);
+    for (int i = 0; i < COUNT(tensors); i++)
+        OK(AclDestroyTensor(tensors[i]));
+    OK(AclDestroyOperator(op));
+}
+
 CASE(a_bad_operator_is_refused_when_it_is_added)
 {
     int32_t id = 77, number = 0;
