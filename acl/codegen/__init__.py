@@ -1,7 +1,7 @@
 """OpenCL C as text: the writer, the table of formulas, and templates."""
 
 from acl.codegen._access import INLINE
-from acl.codegen._arithmetic import falling_exp2, wide_divide
+from acl.codegen._arithmetic import add_lanes, falling_exp2, wide_divide
 from acl.codegen._formulas import expression, identity, keep_lanes
 from acl.codegen._functions import write_formula
 from acl.codegen._kernel import Kernel, KernelArgument

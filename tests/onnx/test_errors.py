@@ -74,7 +74,10 @@ def test_wrong_outputs_and_options(load, ctx, fresh):
         (lambda: session.run(["s"], feed), "no output 's'; expected one of 'z'"),
         (lambda: session.run("z", feed), "must be a list"),
         (lambda: session.run(None, {"x": X, "y": fresh.tensor(X)}), "context"),
-        (lambda: session.run_on_device(None, feed, out=[ctx.tensor(X[:2])]), r"'z' is .*\(2, 4\).*expected"),
+        (
+            lambda: session.run_on_device(None, feed, out=[ctx.tensor(X[:2])]),
+            r"'z' is .*\(2, 4\).*configured for",
+        ),
         (lambda: session.run_on_device(None, feed, out=[]), "list of 1 tensors"),
         (lambda: session.compile({"x": (3, 4)}), "'y' is missing"),
         (lambda: load(adding(), precision="int8"), "expected 'f32' or 'f16'"),

@@ -95,7 +95,7 @@ def test_the_limit_holds_for_every_way_of_making_a_constant(load, small_limit, m
     constants = {"n": [N], "part": [1 << 15], "none": [0, N], "filters": [N, 1, 1, 1], "ones": [1] * 4}
     constants |= {"pair": [0, 1], "two": [1.0, 2], "one": [1], "at": [0], "zero": 0, "unit": 1}
     source = adding(f"long = ConstantOfShape(n) piece = ConstantOfShape(part) {LARGE[name]}", **constants)
-    monkeypatch.setattr("acl.onnx._plan.Program", stop)
+    monkeypatch.setattr("acl.runtime._program.plan_graph", stop)
     tracemalloc.start()
     try:
         with pytest.raises((acl.AclError, PlannedError), match=r"the limit is|planned"):

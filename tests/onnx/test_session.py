@@ -128,7 +128,7 @@ def test_plans_are_bounded_and_share_their_weights(load, ctx, tmp_path):
     mlgo.dump(mlgo.Heuristics((tree,)), tmp_path / "one.mlgo")
     with acl.create_context(kernel_config_file=tmp_path / "one.mlgo") as fresh:
         session = load(LAYER, context=fresh, max_plans=3)
-        for rows in range(20, 30):
+        for rows in (1, 3, 9, 20, 21, 29, 4, 30):
             assert_agrees(session.run(None, {"x": noise(rows, 256)}), layer(noise(rows, 256)))
         assert session.plan_count == 3
         staged = 3 * 32 * (256 + 512 + 256) * 4

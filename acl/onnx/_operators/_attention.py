@@ -22,42 +22,54 @@ def attend(
     value: Value,
     query_scale: Value | None,
     key_scale: Value | None,
-    mask: Value | None,
-    bias: Value | None,
+    factor: Value | None,
+    divisor: Value | None,
     hidden: Value | None,
+    kept: Value | None,
+    bias: Value | None,
+    mask: Value | None,
     /,
     *,
     site: Site,
-    scale: float,
     fill: float,
     guarded: bool,
     axis: int | None = None,
 ) -> Value:
     """The passes know no shapes, so those that the fused operator does not take are spelled out again."""
-    operands = [query, transposed_key]
-    for place, factor in enumerate((query_scale, key_scale)):
-        if factor is not None and _can_move(factor, operands[place]):
-            scale *= float(factor.array.item())
-        elif factor is not None:
-            operands[place] *= factor
+    operands, scale = [query, transposed_key], 1.0
+    for place, each_scale in enumerate((query_scale, key_scale)):
+        if each_scale is not None and _can_move(each_scale, operands[place]):
+            scale *= float(each_scale.array.item())
+        elif each_scale is not None:
+            operands[place] *= each_scale
     query, transposed_key = operands
+    if factor is not None and _can_move(factor, query):
+        scale, factor = scale * float(factor.array.item()), None
+    if divisor is not None and _can_move(divisor, query):
+        scale, divisor = scale / float(divisor.array.item()), None
     if hidden is not None:
-        mask = each("logical_not", hidden)
-    elif mask is not None and bias is not None:
+        kept = each("logical_not", hidden)
+    if mask is not None and bias is not None:
         mask = mask.stored_as("float32") + bias
     last = (1 if site.opset < 13 else -1) if axis is None else axis
-    if last in (-1, query.ndim - 1) and _is_regular(query, transposed_key, value, mask):
+    is_plain = factor is None and divisor is None and last in (-1, query.ndim - 1)
+    if is_plain and _is_regular(query, transposed_key, value, kept, mask):
         dtype = site.product_type(query, transposed_key, value)
         fused = [x.operand(dtype) for x in (query, transposed_key.swap_last(), value)]
-        tensors = [None if x is None else x.tensor for x in (*fused, mask)]
-        options = {"scale": scale, "fill": fill, "rule": Rule.ZERO_IF_NAN if guarded else Rule.PLAIN}
+        *tensors, added = (None if x is None else x.tensor for x in (*fused, kept, mask))
+        rule = Rule.ZERO_IF_NAN if guarded else Rule.PLAIN
+        options = {"added": added, "scale": scale, "fill": fill, "rule": rule}
         assert query.builder is not None
         if attention_by_rule.is_supported_op(query.builder.sketch.context, *tensors, **options):
             return Value(attention_by_rule(*tensors, **options), query.builder)
     scores = matmul(query, transposed_key, site=site) * scale
-    if hidden is not None:
-        scores = each("where", hidden, hidden.known(fill, np.float32), scores)
-    elif mask is not None:
+    if factor is not None:
+        scores *= factor
+    if divisor is not None:
+        scores /= divisor
+    if kept is not None:
+        scores = each("where", kept, scores, kept.known(fill, np.float32))
+    if mask is not None:
         scores += mask
     weights = softmax(scores, site=site, axis=axis)
     return matmul(
@@ -75,12 +87,13 @@ def _can_move(factor: Value, operand: Value) -> bool:
     return is_number and is_moderate(float(factor.array.item()))
 
 
-def _is_regular(query: Value, transposed_key: Value, value: Value, mask: Value | None) -> bool:
+def _is_regular(query: Value, transposed_key: Value, value: Value, *masks: Value | None) -> bool:
     scores = (*query.shape[:-1], *transposed_key.shape[-1:])
+    shapes = [mask.shape for mask in masks if mask is not None]
     return (
         query.ndim > 2
         and query.shape[:-2] == transposed_key.shape[:-2] == value.shape[:-2]
-        and (mask is None or broadcast_shapes(mask.shape, scores) == scores)
+        and broadcast_shapes(scores, *shapes) == scores
     )
 
 
@@ -132,29 +145,25 @@ def attention(
     q, k, v = _by_head(query, q_num_heads), _by_head(key, kv_num_heads), _by_head(value, kv_num_heads)
     offset = 0 if past_key is None else past_key.shape[2]
     k, v = (x if past is None else concat([past, x], 2) for past, x in ((past_key, k), (past_value, v)))
-    (batch, heads, queries, _), (shared, keys) = q.shape, k.shape[1:3]
+    queries, keys = q.shape[2], k.shape[2]
     if mask is not None and mask.shape[-1] < keys:
         widths = [*[(0, 0)] * (mask.ndim - 1), (0, keys - mask.shape[-1])]
         mask = pad(mask, widths, -math.inf if mask.is_float else False)
 
-    causal = bool(is_causal) and not offset  # the kernel's own counts from the first key
+    # The kernel lines the queries up with the first keys, or given their number, with the last.
+    causal = bool(is_causal) and (not offset or offset + queries == keys)
     bounds = {"greater_equal": -left_window_size} if left_window_size >= 0 else {}
-    if (is_causal and offset) or (not is_causal and right_window_size >= 0):
+    if (is_causal and not causal) or (not is_causal and right_window_size >= 0):
         bounds["less_equal"] = 0 if is_causal else right_window_size
     for comparison, bound in bounds.items():
         seen = each(comparison, positions(q, (keys,), 0), positions(q, (queries, 1), 0) + (offset + bound))
         mask = seen if mask is None else each("where", seen, mask, -math.inf if mask.is_float else False)
 
     operands = [x.operand(site.product_type(q, k, v)) for x in (q, k, v)]
-    if shared != heads:  # an axis for the heads that share a key
-        operands = [x.reshape((batch, shared, x.shape[1] // shared, *x.shape[2:])) for x in operands]
-        if mask is not None:
-            mask = mask.broadcast_to((batch, heads, queries, keys)).reshape(
-                (batch, shared, heads // shared, queries, keys)
-            )
     tensors = [None if x is None else x.tensor for x in (*operands, mask)]
-    y = Value(attention_by_rule(*tensors, causal=causal, scale=scale, rule=Rule.ZERO_IF_MASKED), q.builder)
-    return [_like(query, y.reshape((batch, heads, queries, v.shape[3]))), k, v]
+    length = keys if causal and offset else None
+    y = attention_by_rule(*tensors, length, causal=causal, scale=scale, rule=Rule.ZERO_IF_MASKED)
+    return [_like(query, Value(y, q.builder)), k, v]
 
 
 @operator("RotaryEmbedding", FLOAT)
