@@ -24,6 +24,7 @@ class TensorDescriptor:
     dtype: DataType = field(compare=False)
     strides: tuple[int, ...] = field(compare=False)
     _steps: tuple[int, ...] = field(compare=False)
+    _range: tuple[int, int] | None = field(compare=False)  # for `byte_range` to keep
     _key: str  # every run hashes and compares this, which is quickest for a string
 
     def __init__(self, shape: int | Sequence[int], dtype: DataTypeLike, strides: Sequence[int] | None = None):
@@ -50,6 +51,7 @@ class TensorDescriptor:
         assign(self, "dtype", dtype)
         assign(self, "strides", strides)
         assign(self, "_steps", steps)
+        assign(self, "_range", None)
         if is_fixed(*shape, *steps):
             assign(self, "_key", f"{shape}{dtype.value}{steps}")
         else:  # equal Dims are one object, which this keeps alive
@@ -102,10 +104,11 @@ def element_strides(descriptor: TensorDescriptor) -> tuple[int, ...]:
 
 def byte_range(descriptor: TensorDescriptor) -> tuple[int, int]:
     """The first byte that the tensor touches and the one past its last, counted from element 0."""
-    if 0 in descriptor.shape:
-        return 0, 0
-    reaches = [(n - 1) * step for n, step in zip(descriptor.shape, descriptor.strides, strict=True)]
-    return sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0) + descriptor.dtype.itemsize
+    if (found := descriptor._range) is None:
+        reaches = [(n - 1) * step for n, step in zip(descriptor.shape, descriptor.strides, strict=True)]
+        found = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0) + descriptor.dtype.itemsize
+        object.__setattr__(descriptor, "_range", found := (0, 0) if 0 in descriptor.shape else found)
+    return found
 
 
 def may_overlap_itself(descriptor: TensorDescriptor) -> bool:

@@ -292,9 +292,9 @@ class Assumptions:
                 self.steps[key[0]] = math.lcm(self.steps.get(key[0], 1), needed)
 
     def require(self, size: Any, relation: Relation) -> None:
-        """Add a condition. One on a multiple of one symbol becomes its range."""
+        """Add a condition. One on a single symbol, perhaps divided by a number, becomes its range."""
         (key, factor), *others = ((key, each) for key, each in size._terms.items() if key)
-        if not others and len(key) == 1 and key[0].kind == "symbol":
+        if not others and len(key) == 1 and (key[0].kind == "symbol" or _is_scaled(key[0])):
             (low, high), shift = self._atom_bounds(key[0]), size._terms.get((), 0)
             below, above = -shift // factor, -(shift // factor)  # the root, rounded each way
             if relation == "== 0":
@@ -306,10 +306,15 @@ class Assumptions:
         self.conditions[size, relation] = None
         return None
 
-    def narrow(self, symbol: Atom, low: int, high: int) -> None:
-        old = self._atom_bounds(symbol)
-        if (new := (max(low, old[0]), min(high, old[1]))) != old:
-            self.ranges[symbol], self._bounds = new, {}
+    def narrow(self, atom: Atom, low: int, high: int) -> None:
+        old = self._atom_bounds(atom)
+        if _is_scaled(atom):
+            inner, step = atom.operands
+            for size in (inner - low * step, high * step + step - 1 - inner):
+                if self.bounds(size)[0] < 0:
+                    self.require(size, ">= 0")
+        elif (new := (max(low, old[0]), min(high, old[1]))) != old:
+            self.ranges[atom], self._bounds = new, {}
 
     def _value(self, atom: Atom) -> int:
         if atom not in self._values:
@@ -338,6 +343,10 @@ class Assumptions:
 
 
 _DECLARED = Assumptions()
+
+
+def _is_scaled(atom: Atom) -> bool:
+    return atom.kind == "//" and not isinstance(atom.operands[1], Dim) and len(atoms_in(atom.operands)) == 1
 
 
 def current() -> Assumptions:

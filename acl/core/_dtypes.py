@@ -1,6 +1,7 @@
 """Element types."""
 
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,7 +33,7 @@ class DataType(StrEnum):
         """Bytes in one element."""
         return _ITEM_SIZES[self]
 
-    @property
+    @cached_property
     def numpy(self) -> np.dtype[Any]:
         """The NumPy type."""
         if self is DataType.BFLOAT16:

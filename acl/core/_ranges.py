@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from acl.core._descriptor import TensorDescriptor
-from acl.core._dim import Assumptions, Sizes, atoms_in, formula_of, operation_of
+from acl.core._dim import Assumptions, Dim, Sizes, atoms_in, formula_of, operation_of
 from acl.core._recent import Recent
 
 T = TypeVar("T")
@@ -32,22 +32,24 @@ def evaluator(sizes: Sequence[int]) -> Callable[[Sizes], tuple[int, ...]]:
 
 def at_sizes(value: T, sizes: Sizes) -> T:
     """With each Dim in it replaced by its value. It looks into tuples, descriptors and dataclasses."""
-    known = Assumptions(sizes)
+    if not sizes:
+        return value
+    known, descriptors = Assumptions(sizes), dict[str, TensorDescriptor]()
 
     def fixed(each: Any) -> Any:
         if isinstance(each, TensorDescriptor):
-            return (
-                each
-                if each.is_fixed
-                else TensorDescriptor(fixed(each.shape), each.dtype, fixed(each.strides))
-            )
+            if not each.is_fixed and each._key not in descriptors:  # a model's tensors are mostly alike
+                descriptors[each._key] = TensorDescriptor(fixed(each.shape), each.dtype, fixed(each.strides))
+            return descriptors.get(each._key, each)
+        if isinstance(each, int | Dim):
+            return known.value(each)
         if isinstance(each, tuple):
             return tuple(map(fixed, each))
         if is_dataclass(each) and not isinstance(each, type):
             return replace(each, **{part.name: fixed(getattr(each, part.name)) for part in fields(each)})
-        return known.value(each)
+        return each
 
-    return fixed(value) if sizes else value
+    return fixed(value)  # type: ignore[no-any-return]
 
 
 class Range:

@@ -154,7 +154,7 @@ class Traced:
             bodies.append(body := body_of(each, "out", context))
             layout = body.descriptor
             if layout._key != wanted._key and (layout.shape, layout.dtype) != (wanted.shape, wanted.dtype):
-                raise InvalidArgumentError(f"out is {layout}, but the results are {shapes.outputs}")
+                raise InvalidArgumentError(f"out is {layout}, but the results are {list(shapes.outputs)}")
         return outs, bodies
 
     def run(self, context: Context, inputs: list[Body], given: Keyed | None, queue: Any) -> Any:

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from acl.core import Array, Recent, TensorDescriptor, round_up
+from acl.core import FULL_ALIGNMENT, Array, Recent, TensorDescriptor, byte_range, power_of_two, round_up
 from acl.runtime import (
     Body,
     Engine,
     Failure,
     Program,
     Shapes,
+    Storage,
+    address_of,
     as_array,
-    host_view,
+    block_over,
     pinned_bytes,
     transfer,
     with_headroom,
@@ -21,7 +23,8 @@ from acl.runtime import (
 
 _SMALL_BYTES, _ALIGNMENT = 1 << 16, 256
 _MOST_PINNED_BYTES = 1 << 20  # past this, an H100's driver downloads just as fast into ordinary memory
-_MOST_IN_ARENA, _LAYOUTS = 32 << 20, 16
+_WORTH_SHARING = 1 << 17  # a copy of so many bytes takes as long as making a buffer over them
+_MOST_IN_ARENA, _LAYOUTS = 8 << 20, 16
 
 
 class _Arena:
@@ -47,7 +50,8 @@ class Staging:
     """Buffers for a session's inputs and outputs.
 
     A copy to or from the device costs as much as a launch. So small inputs share one buffer, and small
-    outputs another with the status word. On a discrete device, those two pass through pinned memory.
+    outputs another with the status word. On a discrete device, those two pass through pinned memory. A device
+    that shares the host's memory works in the large arrays themselves.
     """
 
     def __init__(self, engine: Engine) -> None:
@@ -73,17 +77,19 @@ class Staging:
                 if isinstance(value, Body):
                     body = value
                 elif body is None or view is None:
-                    transfer.write(engine, body := engine.body(layout), value)
+                    if (body := self._sharing(value, layout)) is None:
+                        transfer.write(engine, body := engine.body(layout), value)
                 else:
                     view[...] = value
                 bodies.append(body)
-            outputs = [
-                body or engine.body(layout) for body, layout in zip(made.bodies, made.tensors, strict=True)
-            ]
+            results, outputs = [], []
+            for body, layout in zip(made.bodies, made.tensors, strict=True):
+                results.append(result := np.empty(layout.shape, layout.dtype.numpy))
+                outputs.append(body or self._sharing(result, layout) or engine.body(layout))
             gathered.storage.check = None
             with sent.storage.uploading(stream, given.used if sent.storage.host is None else given.used[:0]):
                 faults = program.run(stream, bodies + outputs, gathered.storage).faults
-                results = self._results(made, outputs)
+                self._fetch(made, outputs, results)
             for body in outputs:
                 body.storage.verify()  # that no input was spoilt
             if code := int.from_bytes(made.used[:4], "little"):
@@ -91,43 +97,51 @@ class Staging:
             self._is_clear = True
             return results
 
-    def _results(self, made: _Packed, outputs: Sequence[Body]) -> list[Array]:
+    def _sharing(self, array: Array, layout: TensorDescriptor) -> Body | None:
+        engine, alignment = self._engine, max(self._engine.shared_alignment, FULL_ALIGNMENT)
+        if not engine.shared_alignment or not array.flags.c_contiguous or address_of(array) % alignment:
+            return None
+        engine.pool.check(array.nbytes)
+        return Body(layout, Storage(block_over(engine.context, array.reshape(-1).view(np.uint8))))
+
+    def _fetch(self, made: _Packed, outputs: Sequence[Body], results: Sequence[Array]) -> None:
         stream, gathered = self._engine.stream, self._arenas[1].storage
+        apart = [
+            (body, result)
+            for body, result in zip(outputs, results, strict=True)
+            if body.storage is not gathered and not body.storage.exposed
+        ]
+        copying = gathered.download(stream, made.used, 0, wait=not apart) if gathered.host is None else None
         if gathered.host is not None:
             stream.finish()
-            return [
-                (host_view(body) if view is None else view).copy()
-                for body, view in zip(outputs, made.views, strict=True)
-            ]
-        copying = gathered.download(stream, made.used, 0, wait=all(made.bodies))
-        large = {
-            body: np.empty(body.descriptor.shape, body.descriptor.dtype.numpy)
-            for body in outputs
-            if body.storage is not gathered
-        }
-        for body, result in large.items():
+        for body, result in apart:
             body.storage.download(stream, result.reshape(-1).view(np.uint8), 0)
         del copying
-        return [
-            large[body] if view is None else view.copy()
-            for body, view in zip(outputs, made.views, strict=True)
-        ]
+        for view, result in zip(made.views, results, strict=True):
+            if view is not None:
+                result[...] = view
 
     def _lay_out(self, key: object, shapes: Shapes) -> tuple[_Packed, _Packed]:
         is_shared = self._arenas[0].storage.host is not None
-        sides = (
-            (shapes.inputs, _MOST_PINNED_BYTES if is_shared else _SMALL_BYTES),
-            (shapes.outputs, _MOST_PINNED_BYTES),
+        sides = zip(
+            (shapes.inputs, shapes.outputs),
+            (_WORTH_SHARING,) * 2 if is_shared else (_SMALL_BYTES, _MOST_PINNED_BYTES),
+            strict=True,
         )
         packed = []
         for side, (tensors, most) in enumerate(sides):
             offsets, end = list[int | None](), _ALIGNMENT * side  # the status word comes first
-            for size in [each.nbytes for each in tensors]:
+            for size in [byte_range(each)[1] for each in tensors]:
                 fits = not size or (size <= most and end < _MOST_IN_ARENA)
                 offsets.append(end if fits else None)
-                end += round_up(size, _ALIGNMENT) * fits
+                end += _slot(size, is_shared and bool(shapes.sizes)) * fits
             if end > self._arenas[side].host.size:
                 self._arenas[side] = _Arena(self._engine, with_headroom(self._engine, end))
                 self._layouts, self._is_clear = Recent(_LAYOUTS), False
             packed.append(_Packed(self._arenas[side], tensors, offsets, end))
         return self._layouts.put(key, (packed[0], packed[1]))
+
+
+def _slot(size: int, may_grow: bool) -> int:
+    """Gaps cost nothing where nothing is copied, and let a tensor grow a little before those after it move."""
+    return round_up(size, max(_ALIGNMENT, power_of_two(size or 1) // 8 * may_grow))

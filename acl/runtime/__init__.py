@@ -16,6 +16,7 @@ from acl.runtime._host import address_of, allocate_bytes, as_array
 from acl.runtime._options import BuildOptions
 from acl.runtime._pinned import pinned_bytes
 from acl.runtime._plan import Binding, with_headroom
+from acl.runtime._pool import block_over
 from acl.runtime._process import ending_with_python
 from acl.runtime._program import MAX_PLANS, Program, Shapes, plan_ahead
 from acl.runtime._queue import ClQueue, stream_of

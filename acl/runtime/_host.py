@@ -82,6 +82,6 @@ def allocate_bytes(size: int, allocator: Allocator | None, least_alignment: int 
 
 def as_array(memory: Array, descriptor: TensorDescriptor, offset: int) -> Array:
     """The tensor whose element 0 is `offset` bytes into `memory`."""
-    if descriptor.size == 0:
+    if 0 in descriptor.shape:
         return np.empty(descriptor.shape, descriptor.dtype.numpy)
     return np.ndarray(descriptor.shape, descriptor.dtype.numpy, memory, offset, descriptor.strides)

@@ -85,7 +85,7 @@ class Binding:
 
         self._names, places = plan.tensors, {name: index for index, name in enumerate(plan.tensors)}
         self._places: list[object] = [None] * len(places)
-        self._offsets = [0] * len(places)
+        self._blocks, self._offsets = [-1] * len(places), [0] * len(places)
         self._pointer_uses: list[list[Callable[[bytes], int]]] = [[] for _ in places]
         self._offset_uses: list[list[_OffsetUse]] = [[] for _ in places]
         self._scratch_uses: list[tuple[DriverKernel, int]] = []
@@ -160,10 +160,13 @@ class Binding:
             if body.place == places[position]:
                 continue
             self._stale |= self._watchers[position]
-            places[position] = None  # in case a call below fails
-            for setter in self._pointer_uses[position]:
-                if code := setter(body.storage.block.argument):
-                    raise failure(f"pass {self._names[position]} to a kernel", code)
+            places[position], block = None, body.storage.block  # in case a call below fails
+            if block.serial != self._blocks[position]:
+                self._blocks[position] = -1
+                for setter in self._pointer_uses[position]:
+                    if code := setter(block.argument):
+                        raise failure(f"pass {self._names[position]} to a kernel", code)
+                self._blocks[position] = block.serial
             if (offset := body.offset) != self._offsets[position]:
                 self._offsets[position] = -1
                 for use in self._offset_uses[position]:

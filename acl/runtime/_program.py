@@ -9,7 +9,6 @@ from acl.core import (
     FULL_ALIGNMENT,
     Assumptions,
     Atom,
-    DataType,
     InvalidArgumentError,
     Layout,
     Ranged,
@@ -40,8 +39,8 @@ class Shapes(NamedTuple):
 
     sizes: Sizes
     work: Work
-    inputs: list[TensorDescriptor]
-    outputs: list[TensorDescriptor]
+    inputs: tuple[TensorDescriptor, ...]
+    outputs: tuple[TensorDescriptor, ...]
 
 
 class Program(Runner):
@@ -77,41 +76,30 @@ class Program(Runner):
         return self._shapes.get(shapes) or self._shapes.put(shapes, self.at(self.signature.sizes(shapes)))
 
     def at(self, sizes: Sizes) -> Shapes:
-        if (work := self._works.get(None, sizes)) is None:
-            known, fixed = self.signature.assumed(sizes)
-            with known.opened():
-                work = self._define(fixed)
-            work = replace(work, graph=replace(work.graph, known=work.graph.known or known))
-            self._works.put(None, work.graph.known or known, work)
-        shapes = [
-            (node.shape, node.dtype, self._strides.get(name)) for name, node in work.graph.outputs.items()
-        ]
-        made: dict[object, TensorDescriptor] = {}  # a model's inputs and outputs are mostly alike
-        values = Assumptions(sizes).value
-
-        def fixed_as(
-            shape: Sequence[int], dtype: DataType, declared: TensorDescriptor | None
-        ) -> TensorDescriptor:
-            if (
-                declared is not None
-                and declared.shape is not shape
-                and at_sizes(declared.shape, sizes) != at_sizes(shape, sizes)
-            ):
-                raise InvalidArgumentError(
-                    f"an output is declared as {declared}, but its shape is {at_sizes(shape, sizes)}"
-                )
-            if declared is not None and declared.is_fixed:
-                return declared
-            if (key := (tuple(map(id, shape)), dtype, declared)) not in made:
-                made[key] = TensorDescriptor(
-                    [*map(values, shape)], dtype, [*map(values, declared.strides)] if declared else None
-                )
-            return made[key]
-
-        inputs = [fixed_as(each.shape, each.dtype, each) for each in self.signature.tensors.values()]
-        found = Shapes(sizes, work, inputs, [fixed_as(*each) for each in shapes])
+        work = self._works.get(None, sizes) or self._new_work(sizes)
+        inputs, outputs = at_sizes(
+            (tuple(self.signature.tensors.values()), tuple(work.outputs.values())), sizes
+        )
+        found = Shapes(sizes, work, inputs, outputs)
         self._fixed = None if sizes else found
         return found
+
+    def _new_work(self, sizes: Sizes) -> Work:
+        known, fixed = self.signature.assumed(sizes)
+        with known.opened():
+            work = self._define(fixed)
+        with Assumptions(sizes, work.graph.known or known).opened() as known:
+            outputs = {
+                name: TensorDescriptor(node.shape, node.dtype) for name, node in work.graph.outputs.items()
+            }
+            for name, declared in self._strides.items():
+                if (layout := with_fixed(declared, fixed)).shape != outputs[name].shape:
+                    shape = at_sizes(outputs[name].shape, sizes)
+                    raise InvalidArgumentError(f"{name} is declared as {declared}, but its shape is {shape}")
+                outputs[name] = layout
+        return self._works.put(
+            None, known, replace(work, graph=replace(work.graph, known=known), outputs=outputs)
+        )
 
     def plan(self, sizes: Sizes) -> Variant:
         """For aligned tensors of these sizes."""
@@ -162,24 +150,23 @@ class Program(Runner):
     def _compile(self, shapes: Shapes, unusual: Mapping[str, tuple[int, tuple[int, ...] | None]]) -> Variant:
         graph, work = shapes.work.graph, shapes.work
         with Assumptions(shapes.sizes, graph.known).opened() as known:
-            fixed = self.signature.assumed(shapes.sizes)[1]
             layouts = {
                 name: Layout(graph.inputs[name].descriptor, unusual[name][0])
                 for name in unusual
                 if name in graph.inputs
             }
-            for name, node in graph.outputs.items():
+            for name, usual in work.outputs.items():
                 alignment, strides = unusual.get(name, (FULL_ALIGNMENT, None))
-                if (declared := self._strides.get(name)) is not None:
-                    strides = with_fixed(declared, fixed).strides
-                layouts[name] = Layout(TensorDescriptor(node.shape, node.dtype, strides), alignment)
+                layouts[name] = Layout(
+                    TensorDescriptor(usual.shape, usual.dtype, strides) if strides else usual, alignment
+                )
             for name in (*graph.outputs, *graph.writes):
                 require_distinct_elements(
                     name, (layouts[name] if name in graph.outputs else graph.inputs[name]).descriptor
                 )
         options = work.options
-        if options.keeps_config and unusual and (usual := self.variants.get({}, shapes.sizes)):
-            options = replace(options, config=next((each.config for each in usual.compiled.choices), None))
+        if options.keeps_config and unusual and (aligned := self.variants.get({}, shapes.sizes)):
+            options = replace(options, config=next((each.config for each in aligned.compiled.choices), None))
         compiled = plan_graph(self.engine, replace(graph, known=known), options, layouts, shapes.sizes)
         variant = Variant(self.engine, work, list(self.signature.tensors), compiled)
         self._forget_jobs()  # which would keep dropped variants alive

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from acl.compiler import Compiled, Options
-from acl.core import Sizes, TuningMode
+from acl.core import Sizes, TensorDescriptor, TuningMode
 from acl.graph import Graph
 from acl.runtime._constants import Held, as_held, evaluate
 from acl.runtime._engine import Engine
@@ -23,6 +23,7 @@ class Work:
     graph: Graph
     options: Options = Options()  # noqa: RUF009 (frozen)
     held: Mapping[str, Held] = field(default_factory=dict)
+    outputs: Mapping[str, TensorDescriptor] = field(default_factory=dict)  # a program fills this in
 
 
 class Variant:

@@ -166,7 +166,8 @@ class _RowKernel:
             width = FULL_ALIGNMENT // max(2, widest_item(self.group))
         positions = ceil_div(self.length, width) if along_row else self.length
         if device.is_cpu:
-            kept = _CPU_KEPT * (passes > 1 and positions <= _CPU_KEPT)
+            fits = passes > 1 and present(positions) <= _CPU_KEPT and typical(positions)
+            kept = _CPU_KEPT if fits and bounds(positions)[1] <= _CPU_KEPT else 0
             return _Geometry(along_row, width, 1, 1, positions, kept)
 
         # Four steps to a work item keep enough loads in flight; fewer, if the device would not be full.

@@ -3,14 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
-
-from acl.core import FULL_ALIGNMENT, DataType, InvalidArgumentError, UnsupportedConfigError
+from acl.core import FULL_ALIGNMENT, DataType, InvalidArgumentError, UnsupportedConfigError, ceil_div
 from acl.kernels import cpu_vector_width
-from acl.onnx._allowance import affords, counted
 from acl.onnx._graph import ModelGraph, ModelNode
 from acl.onnx._operators._registry import FLOAT, NUMBER, Flag, Ints, Site, operator
-from acl.onnx._value import TO_NHWC, Value, apply, from_nhwc, pad, reduce, to_nhwc
+from acl.onnx._value import TO_NHWC, Value, apply, from_nhwc, pad, positions, reduce, to_nhwc
 
 AutoPad: TypeAlias = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 
@@ -77,11 +74,11 @@ def _unfold_rows(images: Value, weight: Value, window: _Window) -> tuple[Value, 
     """The same convolution, with the pixels of each row of the window side by side as channels."""
     padded = pad(images, [(0, 0), (0, 0), window.pads[1], (0, 0)])
     width, apart = window.taps[1], window.dilations[1]
-    count = len(range(0, padded.shape[2] - (width - 1) * apart, window.strides[1]))
-    if not count or not affords(20 * count * width):
+    count = ceil_div(padded.shape[2] - (width - 1) * apart, window.strides[1])
+    if count <= 0:
         return images, weight, window
-    places = np.arange(count)[:, None] * window.strides[1] + np.arange(width) * apart
-    rows = apply("gather", padded, images.known(counted(places.astype(np.int32))), 2)
+    places = positions(images, (count, 1), 0) * window.strides[1] + positions(images, (width,), 0) * apart
+    rows = apply("gather", padded, places.stored_as("int32"), 2)
     (taps, _), (stride, _), (dilation, _) = window.taps, window.strides, window.dilations
     column = _Window((taps, 1), (stride, 1), (dilation, 1), (window.pads[0], (0, 0)))
     depth = width * images.shape[3]
