@@ -100,7 +100,7 @@ def compile_graph(
 
 
 def _assume_aligned_rows(graph: Graph, known: Assumptions) -> None:
-    """Kernels are faster on whole vectors. If large tensors have such rows now, other lengths get another recipe."""
+    """Kernels are faster on whole vectors. If large tensors have such rows, assume that they stay so."""
     for node in ancestry([*graph.outputs.values(), *graph.writes.values()]):
         if not isinstance(node, Input | Viewed):
             for each in (node, *node.inputs[: isinstance(node, Product | Reduce)]):

@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class ArgumentLimitError(Exception):
-    """A kernel has more bytes of arguments than the device takes. That needs a smaller group, not another config."""
+    """A kernel has more arguments than the device takes. That needs a smaller group, not another config."""
 
 
 class WorkGroupLimitError(UnsupportedConfigError):

@@ -61,7 +61,7 @@ class Step:
 
 @dataclass(frozen=True)
 class DeviceFacts:
-    """What the compiler knows of a device. The runtime adds to the last two as it builds and tries kernels."""
+    """What the compiler knows of a device. The runtime adds to the last two as it tries kernels."""
 
     device: DeviceInfo
     chooser: Chooser

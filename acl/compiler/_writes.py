@@ -10,7 +10,7 @@ from acl.graph import Elementwise, Graph, Group, Memory, Node, Viewed, Write, an
 class Writes:
     """Gives homes to a graph's writes. One is made in place unless a later node needs the old contents.
 
-    `stores` are the nodes that fill a written tensor, and `elided` the copies of old contents that are not made.
+    `stores` are the nodes that fill a written tensor. `elided` are copies of old contents that are not made.
     """
 
     def __init__(self, graph: Graph, homes: dict[Node, Memory], new_buffer: Callable[[Node], Memory]) -> None:

@@ -34,7 +34,7 @@ class Arithmetic(Protocol):
         """What that function of x and y would leave in x."""
 
     def assign(self, x: Any, views: Sequence[tuple[str, tuple[Any, ...]]], key: Any, value: Any) -> Any:
-        """What x would be after `part[key] = value`, where those functions and their arguments view the part."""
+        """What x would be after `part[key] = value`, where `views` lead from x to the part."""
 
     def scatter(self, x: Any, key: Any, value: Any) -> None:
         """`x[key] = value`, on real tensors, for a key with a tensor in it."""

@@ -13,7 +13,7 @@ _making = threading.Lock()
 
 
 class Atom:
-    """What polynomials are made of: a symbol, or an operation that is no polynomial. Equal ones are one object.
+    """A factor of a term: a symbol, or an operation that is no polynomial. Equal ones are one object.
 
     A symbol's operands are its name and bounds. Those of the others are integers and Dims.
     """
@@ -78,7 +78,7 @@ def rank(monomial: Monomial) -> tuple[int, list[int]]:
 
 
 def extremes(terms: Terms, bounds: Callable[[Atom], tuple[int, int]]) -> tuple[int, int]:
-    """Bounds of the polynomial. Counting each atom from its least value shows that a * b - a is not below 0."""
+    """Its bounds. Counting each atom from its least value shows that a * b - a is not below 0."""
     shifted: Terms = {}
     for monomial, factor in terms.items():
         term: Terms = {(): factor}

@@ -77,7 +77,7 @@ RELATIONS: dict[str, Callable[[int], bool]] = {"== 0": (0).__eq__, "!= 0": (0)._
 
 
 class Ranged(Generic[T]):
-    """A cache whose entries each hold for a key and a range of sizes. It keeps the `limit` that were used last."""
+    """A cache whose entries each hold for a key and a range of sizes. It keeps the latest `limit`."""
 
     def __init__(self, limit: int) -> None:
         self._entries: Recent[Range, tuple[object, T]] = Recent(limit)

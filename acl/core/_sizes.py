@@ -1,4 +1,4 @@
-"""Arithmetic on sizes, which may be Dims. None of it narrows the assumptions about them, unless it says so."""
+"""Arithmetic on sizes, which may be Dims. None of it narrows the assumptions, unless it says so."""
 
 import math
 from collections.abc import Sequence

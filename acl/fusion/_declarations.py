@@ -39,7 +39,7 @@ class Declaration:
 
 
 def declaration_for(declared: Sequence[Declaration], call: Call) -> tuple[Declaration, Sizes] | None:
-    """The latest that serves the call. If the user declared some that would but for their bounds, that is an error."""
+    """The latest that serves the call. A call that is only past a user's bounds is an error."""
     refusal = None
     for each in reversed(declared):
         if each.fits(call):
@@ -53,7 +53,7 @@ def declaration_for(declared: Sequence[Declaration], call: Call) -> tuple[Declar
 
 
 class SizeHistory:
-    """The layouts of earlier calls that differ only in sizes. Extents that always move together share a Dim."""
+    """Earlier calls that differ only in sizes. Extents that always move together share a Dim."""
 
     def __init__(self, limit: int) -> None:
         self._calls: Recent[object, list[tuple[TensorDescriptor, ...]]] = Recent(limit)

@@ -30,7 +30,7 @@ from acl.fusion._surroundings import Wrapper
 from acl.fusion._traces import Traces
 from acl.fusion._workload import TensorInfo
 from acl.operators import Operator, filled
-from acl.runtime import Body, ClTensor, Context, Engine, Stream, Variant, plan_ahead
+from acl.runtime import Body, ClTensor, Context, Engine, Program, Stream, Variant, plan_ahead
 
 MAX_SIGNATURES = 128
 _MOST_DECLARED = 16
@@ -214,9 +214,17 @@ class CompiledFunction(Operator):
         return explain(self._program, variant, variant.compiled.known.sizes)
 
     def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None:
+        program, inputs = self._program_for(slots)
+        program.run(stream, inputs + filled(slots, self._outputs))
+
+    def _outputs_for(self, slots: Mapping[int, Body]) -> dict[int, TensorDescriptor]:
+        program, inputs = self._program_for(slots)
+        return dict(zip((slot for _, slot in self._outputs), program.shapes(inputs).outputs, strict=True))
+
+    def _program_for(self, slots: Mapping[int, Body]) -> tuple[Program, list[Body]]:
         call = self._call.with_tensors(self.context, filled(slots, self._inputs))
         traced, inputs = self._traces.get(self._function, call, self._declared)
-        traced.program.run(stream, inputs + filled(slots, self._outputs))
+        return traced.program, inputs
 
     def _release(self) -> None:
         self._function = self._traces = self._call = None  # type: ignore[assignment]

@@ -17,8 +17,8 @@ from acl.fusion._provisional import remade, sources
 from acl.fusion._sketch import GpuWorkloadSketch
 from acl.fusion._workload import MemoryType, TensorInfo
 from acl.graph import Graph, Input
-from acl.operators import Operator, filled, open_context
-from acl.runtime import Body, ClQueue, ClTensor, Context, Program, Stream, Work, body_of, stream_of
+from acl.operators import Operator, open_context
+from acl.runtime import ClQueue, ClTensor, Context, Program, Work, body_of, stream_of
 
 
 @dataclass(frozen=True)
@@ -113,9 +113,6 @@ class ClWorkloadRuntime(Operator):
         """Each kernel, with its operators, its config and its time on tensors of zeros."""
         variant = self._variant()
         return explain(self._program, variant, variant.compiled.known.sizes)
-
-    def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None:
-        self._program.run(stream, filled(slots, self._slots))
 
     def _release(self) -> None:
         self._auxiliary = self._workload = None  # type: ignore[assignment]

@@ -71,7 +71,7 @@ class Traces:
     def get(
         self, function: Any, call: Call, declared: Declaration | None = None
     ) -> tuple[Traced, list[Body]]:
-        """The compiled function, and its inputs for this call, which is held to `declared` if that is given."""
+        """The compiled function and its inputs for this call, which must fit `declared` if that is given."""
         key, roots = call.key, (function, *call.objects)
         # An id only says which entry to try first. Any object that looks the same may use it.
         place = (key, *map(id, call.objects)) if call.objects else key
@@ -109,7 +109,7 @@ class Traces:
         return entry, trace.bodies
 
     def _undeclared(self, function: Any, call: Call, place: object) -> tuple[_Entry, list[Body]]:
-        """Sizes that keep changing become Dims, so long as the function then does just what it does with numbers."""
+        """Sizes that keep changing become Dims, if the function then does what it does with numbers."""
         history = None if function._is_ours else self._sizes
         guess = history and declaration_for(history.guesses(call), call)
         found = guess and _serving(self._general.all(*guess), (function, *call.objects), call)

@@ -99,7 +99,7 @@ class GpuWorkloadContext:
         return info
 
     def _begin_sketch(self) -> dict["TensorInfo", Node]:
-        """Where writes to the user's tensors go from now on. Those of earlier sketches are not seen in this one."""
+        """Where writes to the user's tensors go from now on. Those of earlier sketches are not seen."""
         for info in self._writes or ():
             info._filled = info._declared
         self._writes = {}

@@ -214,7 +214,7 @@ class Write(Node):
 
 @dataclass(frozen=True)
 class Graph:
-    """`writes` has the last value of each input that is written. It holds for the sizes that `known` allows."""
+    """`writes` has the last value of each written input. It holds for the sizes that `known` allows."""
 
     inputs: Mapping[str, Input]
     outputs: Mapping[str, Node]

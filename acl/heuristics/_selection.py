@@ -48,7 +48,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Chooser:
-    """`trees` are those of the user's `file`, looked up under `ip_target`. `recall` gives what tuning found."""
+    """`trees` are the user's `file`, looked up under `ip_target`. `recall` gives what tuning found."""
 
     device: DeviceInfo
     ip_target: str
@@ -67,7 +67,7 @@ class Chooser:
     ) -> tuple[Choice, T]:
         """The first config that the device can run, with what `build` made of it.
 
-        `stated` is m and the batch count as the user gave them, which upstream's kinds of tree are asked about.
+        `stated` is m and the batch count as the user gave them. Upstream's kinds of tree are asked those.
         """
         dtype, asked = FLOATS[problem.dtype], features(problem)
 

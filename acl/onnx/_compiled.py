@@ -1,16 +1,16 @@
 """ModelOperator."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from acl.core import TensorDescriptor
-from acl.operators import Operator, filled
-from acl.runtime import Body, Context, Program, Stream
+from acl.operators import Operator
+from acl.runtime import Context, Program
 
 
 class ModelOperator(Operator):
     """A model for some shapes, from `Session.compile`. It goes on working after its session is closed.
 
-    In a pack, the inputs take the slots from 0 in the model's order, and the outputs follow. Inputs are dense.
+    In a pack, dense inputs take the slots from 0 in the model's order, and the outputs follow.
     """
 
     def __init__(
@@ -38,6 +38,3 @@ class ModelOperator(Operator):
     def output_descriptors(self) -> dict[int, TensorDescriptor]:
         """By slot."""
         return dict(enumerate(self._outputs, self._first_output))
-
-    def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None:
-        self._program.run(stream, filled(slots, self._slots))

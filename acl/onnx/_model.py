@@ -112,7 +112,7 @@ class Model:
                 )
 
     def general_shapes(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, tuple[int | str, ...]]:
-        """With a name for each free extent. Those that the model gives one name share it, if they are equal."""
+        """With a name for each free extent. Equal ones that the model gives one name share it."""
         names: dict[object, str] = {}
 
         def general(extent: int, declared: int | str | None, place: object) -> int | str:

@@ -50,8 +50,8 @@ _SHAPES_REMEMBERED = 64
 class Session(Child[Context]):
     """An ONNX model on a device, called like onnxruntime's InferenceSession. It is safe in several threads.
 
-    `model` is a path, bytes or a ModelProto. Its symbolic extents are bound at each run. A plan holds for a range
-    of them, and the latest `max_plans` are kept. Without a `context`, the session makes its own.
+    `model` is a path, bytes or a ModelProto. Its symbolic extents are bound at each run. A plan holds for
+    a range of them, and the latest `max_plans` are kept. Without a `context`, the session makes its own.
     With `precision="f16"`, the nodes that `keep_f32` names, perhaps with wildcards, still run in f32.
     """
 
@@ -251,7 +251,8 @@ class Session(Child[Context]):
             for name, array in known.items():
                 if array.size > MOST_PLANNED_ELEMENTS:
                     raise InvalidArgumentError(
-                        f"the input {name!r} decides a shape, so is limited to {MOST_PLANNED_ELEMENTS} elements"
+                        f"the input {name!r} decides a shape, so is limited to "
+                        f"{MOST_PLANNED_ELEMENTS} elements"
                     )
             inputs = {
                 name: TensorDescriptor(as_dims(shape), model.inputs[name].dtype)

@@ -43,7 +43,7 @@ def has_dims(arguments: Sequence[Any]) -> bool:
 
 
 def fold(name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Array | None:
-    """As the function of that name in acl.ops, if its result is known and whole. That has objects, or bools."""
+    """As the function of that name in acl.ops, if its result is known and whole: objects, or bools."""
     operands = [each for each in leaves(arguments) if isinstance(each, np.ndarray | float)]
     if not all(np.size(each) <= _MOST and _is_whole(np.asarray(each)) for each in operands):
         return None

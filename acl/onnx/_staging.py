@@ -143,5 +143,5 @@ class Staging:
 
 
 def _slot(size: int, may_grow: bool) -> int:
-    """Gaps cost nothing where nothing is copied, and let a tensor grow a little before those after it move."""
+    """Gaps cost nothing where nothing is copied, and let a tensor grow a little before others move."""
     return round_up(size, max(_ALIGNMENT, power_of_two(size or 1) // 8 * may_grow))

@@ -3,8 +3,8 @@
 Work on known values is folded. Images that a convolution or a pool has moved to NHWC stay there, behind
 ONNX's NCHW shape, through all the work that does not care.
 
-A known array may hold Dims, as the result of Shape does. Arithmetic on a few of those is folded too. All other
-work on them goes to the device, so that the plan holds for other sizes.
+A known array may hold Dims, as the result of Shape does. Arithmetic on a few of those is folded too. All
+other work on them goes to the device, so that the plan holds for other sizes.
 """
 
 import math

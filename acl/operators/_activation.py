@@ -20,16 +20,13 @@ from acl.graph import ActivationFunction, Graph, input_node, labelled
 from acl.operators._operator import (
     Operator,
     descriptor_argument,
-    filled,
     new_body,
     open_context,
 )
-from acl.runtime import Body, ClQueue, ClTensor, Program, Stream, Work, body_of, stream_of
+from acl.runtime import ClQueue, ClTensor, Program, Work, body_of, stream_of
 
 KindLike: TypeAlias = ActivationKind | str | int
 ActivationLike: TypeAlias = KindLike | tuple[KindLike, float] | tuple[KindLike, float, float]
-
-_WANTED = (("src", int(Slot.SRC)), ("out", int(Slot.DST)))
 
 
 class Activation(Operator):
@@ -37,6 +34,8 @@ class Activation(Operator):
 
     `out` may be `src` itself. Without an `out` descriptor the output may have any strides.
     """
+
+    _slots = (("src", int(Slot.SRC)), ("out", int(Slot.DST)))
 
     def __init__(
         self,
@@ -72,9 +71,6 @@ class Activation(Operator):
         )
         self._program.run(stream_of(queue, context), (source, result))
         return ClTensor(context, result) if out is None else out
-
-    def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None:
-        self._program.run(stream, filled(slots, _WANTED))
 
 
 def check_activation(src: TensorDescriptor, out: TensorDescriptor | None) -> TensorDescriptor:

@@ -22,7 +22,7 @@ from acl.heuristics import ConfigSource
 from acl.kernels import FAMILIES, GemmConfig
 from acl.operators._activation import ActivationLike, activation_function
 from acl.operators._gemm_spec import GemmSpec
-from acl.operators._operator import Operator, descriptor_argument, filled, new_body, open_context
+from acl.operators._operator import Operator, descriptor_argument, new_body, open_context
 from acl.runtime import (
     Body,
     ClQueue,
@@ -75,7 +75,7 @@ class Gemm(Operator):
         self._spec, self._held = spec, dict[str, Held]()
         self._packed: object = None  # which tensor
         self._preparing = threading.Lock()
-        self._wanted = [(name, int(_SLOTS[name])) for name in (*spec.inputs, "out")]
+        self._slots = [(name, int(_SLOTS[name])) for name in (*spec.inputs, "out")]
         self._configure(spec.program(context._engine, self._held))
         super().__init__(context)
 
@@ -120,7 +120,7 @@ class Gemm(Operator):
             self._require_packed(stream, None if b is None else body_of(b, "b", context))
         else:
             bodies.append(body_of(b, "b", context))
-        if c is not None or bias is not None or len(self._wanted) > len(bodies) + 1:
+        if c is not None or bias is not None or len(self._slots) > len(bodies) + 1:
             for name, tensor in (("c", c), ("bias", bias)):
                 if name in spec.inputs:
                     bodies.append(body_of(tensor, name, context))
@@ -131,7 +131,7 @@ class Gemm(Operator):
     def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None:
         if self._spec.constant_rhs:
             self._require_packed(stream, slots.get(Slot.B))
-        self._program.run(stream, filled(slots, self._wanted))
+        super()._run_slots(stream, slots)
 
     def _require_packed(self, stream: Stream, b: Body | None) -> None:
         if self._packed is None:

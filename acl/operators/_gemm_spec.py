@@ -20,7 +20,7 @@ from acl.runtime import Body, Engine, Held, Program, Work
 
 
 class GemmSpec:
-    """`inputs` are those that each run is given: a, then b, c and bias as far as they are read and not held."""
+    """`inputs` are what each run is given: a, then b, c and bias if they are read and not held."""
 
     def __init__(
         self,

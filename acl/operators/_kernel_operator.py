@@ -89,6 +89,9 @@ class KernelOperator(Operator):
         if (latest := self._runner._last) is not None:
             self._latest = latest[2].plan.recipe
 
+    def _outputs_for(self, slots: Mapping[int, Body]) -> dict[int, TensorDescriptor]:
+        raise UnsupportedConfigError(f"{self._kernel.name} writes tensors of any shape, which you choose")
+
     def _recipe(self) -> Recipe:
         self.context  # noqa: B018 (raises if closed)
         return self._latest

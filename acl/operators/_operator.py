@@ -1,6 +1,5 @@
 """What operators share: packs, outputs, and the description of their kernels."""
 
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +15,7 @@ from acl.core import (
     TensorPack,
     at_sizes,
     instance,
+    require_layout,
 )
 from acl.runtime import Body, Context, Program, Stream, Variant, plan_ahead, stream_of
 
@@ -34,6 +34,7 @@ class Operator(IOperator):
     _context: Context | None
     _program: Program
     _shown: Variant  # the one that `kernels` describes
+    _slots: Sequence[tuple[str, int]]  # the name and slot of each tensor of the program
 
     @property
     def context(self) -> Context:
@@ -61,8 +62,20 @@ class Operator(IOperator):
             instance("pack", pack, TensorPack)._require_owner("the pack", context)
         self._run_slots(stream_of(queue, context), pack._slots)
 
-    @abstractmethod
-    def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None: ...
+    def output_descriptors_for(self, pack: TensorPack) -> dict[int, TensorDescriptor]:
+        """By slot, what a run on the pack's inputs would write. These have no Dims."""
+        instance("pack", pack, TensorPack)._require_owner("the pack", self.context)
+        return self._outputs_for(pack._slots)
+
+    def _outputs_for(self, slots: Mapping[int, Body]) -> dict[int, TensorDescriptor]:
+        count = len(self._program.signature.tensors)
+        shapes = self._program.shapes(inputs := filled(slots, self._slots[:count]))
+        for (name, _), body, wanted in zip(self._slots, inputs, shapes.inputs, strict=False):
+            require_layout(name, body.descriptor, wanted)
+        return {slot: each for (_, slot), each in zip(self._slots[count:], shapes.outputs, strict=True)}
+
+    def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None:
+        self._program.run(stream, filled(slots, self._slots))
 
     def _recipe(self) -> Recipe:
         compiled = self._variant().compiled

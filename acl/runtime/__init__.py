@@ -25,7 +25,7 @@ from acl.runtime._status import Failure
 from acl.runtime._storage import Body, Storage, next_serial
 from acl.runtime._stream import Stream
 from acl.runtime._tensor import ClTensor, body_of
-from acl.runtime._transfer import host_view, numbers
+from acl.runtime._transfer import numbers
 from acl.runtime._tuned import tuned_files
 from acl.runtime._variant import Variant, Work
 from acl.runtime.drivers import child_environment

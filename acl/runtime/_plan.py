@@ -243,7 +243,7 @@ class Binding:
 
 
 class _OffsetUse:
-    """An `Offset` argument: the sum of where a tensor starts in its buffer, and where a view starts in that."""
+    """An `Offset` argument: where a tensor starts in its buffer, plus where a view starts in that."""
 
     __slots__ = ("_index", "_itemsize", "_kernel", "_tensor", "_view")
 

@@ -1,7 +1,7 @@
 """From a graph to a plan: the compiler's recipe, with its programs built and tried.
 
-The compiler never calls a driver. If a kernel does not build, or its family fails a trial, that becomes a fact
-about the device and the graph is compiled again.
+The compiler never calls a driver. If a kernel does not build, or its family fails a trial, that becomes a
+fact about the device and the graph is compiled again.
 """
 
 from collections.abc import Mapping

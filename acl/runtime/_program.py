@@ -46,8 +46,8 @@ class Shapes(NamedTuple):
 class Program(Runner):
     """Runs on any tensors that fit `signature`, whose names are those of the graph's inputs.
 
-    `define` makes the work under open assumptions, given the symbols to take as fixed. It is called again only
-    for sizes that break those. An output may have any strides, unless `strides` has its descriptor.
+    `define` makes the work under open assumptions, given the symbols to take as fixed. It is called again
+    only for sizes that break those. An output may have any strides, unless `strides` has its descriptor.
     """
 
     def __init__(

@@ -171,7 +171,7 @@ def _bound(job: Job, stream: Stream) -> Binding:
 
 
 def _aliased(job: Job, bodies: Sequence[Body]) -> set[int]:
-    """Counted from the end, the outputs that would overwrite an input while it is needed. No two may overlap."""
+    """Counted from the end, the outputs that would overwrite a needed input. No two may overlap."""
     spans, inputs, names = [], len(bodies) - job.written, job.plan.tensors
     for position in range(inputs, len(bodies)):
         if (body := bodies[position]).low < body.high:

@@ -29,7 +29,7 @@ def trial_launches(engine: Engine, family: str, dtype: DataType) -> tuple[Launch
 
 
 def judge(engine: Engine, family: str, dtype: DataType) -> str | None:
-    """Why the family failed, if it did. A pass is remembered on disk, under the kernel's source and the driver."""
+    """Why the family failed, if it did. A pass is remembered on disk, for this source and driver."""
     recipe = _recipe(engine, family, dtype)
     if engine.compiler._cache.load(key := _key(engine, recipe)) == _PASSED:
         return None

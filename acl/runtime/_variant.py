@@ -68,7 +68,7 @@ class Variant:
         return resident
 
     def prepared(self, stream: Stream, inputs: Sequence[Body]) -> list[Body]:
-        """The results of the work on constants among the inputs. They are kept until one of those is freed."""
+        """The results of the work on constant inputs. They are kept until one of those is freed."""
         places, versions = list[object](), []
         for place, _ in self._sources:
             body = inputs[place]

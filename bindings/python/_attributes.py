@@ -4,6 +4,9 @@ import re
 from typing import Any
 
 from acl import InvalidArgumentError
+from acl.core import mapped
+
+from ._dims import from_c
 
 MAX_BYTES = 4096
 
@@ -49,7 +52,9 @@ def to_numpy_order(operator: str, arguments: dict[str, Any], rank: int) -> None:
         arguments["axes"] = list(range(len(starts) if isinstance(starts, list) else 1))
     for name, value in arguments.items():
         if name in ("axis", "axes"):
-            arguments[name] = value = _axes(value, rank)
+            arguments[name] = value = numpy_axes(value, rank)
+        if name in ("shape", "size"):
+            arguments[name] = value = mapped(value, lambda n: from_c(n) if isinstance(n, int) else n)
         if isinstance(value, list) and (
             name in _BY_DIMENSION
             or (operator, name) == ("transpose", "axes")
@@ -58,10 +63,10 @@ def to_numpy_order(operator: str, arguments: dict[str, Any], rank: int) -> None:
             arguments[name] = value[::-1]
 
 
-def _axes(value: Any, rank: int) -> Any:
+def numpy_axes(value: Any, rank: int) -> Any:
     """What is no axis is left for the operator to refuse."""
     if isinstance(value, list):
-        return [_axes(each, rank) for each in value]
+        return [numpy_axes(each, rank) for each in value]
     if not isinstance(value, int):
         return value
     if not -rank <= value < rank:

@@ -4,8 +4,9 @@ import sys
 from collections.abc import Sequence
 
 from acl import ActivationKind, DataType, InvalidArgumentError, OutOfMemoryError, TensorDescriptor
-from acl.core import MAX_DIMENSIONS, byte_range
+from acl.core import MAX_DIMENSIONS, byte_range, require_fixed
 
+from ._dims import from_c, to_c
 from ._ffi import Pointer, Struct, bridges, constant, ffi, required
 
 _CODES = {
@@ -35,10 +36,10 @@ def read_descriptor(name: str, desc: Pointer) -> TensorDescriptor:
     shape = ffi.unpack(required(f"{name}'s shape", desc.shape), ndims)[::-1] if ndims else ()
     strides = ffi.unpack(desc.strides, ndims)[::-1] if ndims and desc.strides else None
     try:
-        descriptor = TensorDescriptor(shape, _TYPES[code], strides)
+        descriptor = TensorDescriptor([*map(from_c, shape)], _TYPES[code], strides)
     except InvalidArgumentError as error:
         raise InvalidArgumentError(f"{name}: {error}") from None
-    if descriptor.nbytes > sys.maxsize:
+    if descriptor.is_fixed and descriptor.nbytes > sys.maxsize:
         raise OutOfMemoryError(f"{name} has {descriptor.nbytes:,} bytes, which is more than any memory")
     return descriptor
 
@@ -46,6 +47,7 @@ def read_descriptor(name: str, desc: Pointer) -> TensorDescriptor:
 def read_placed_descriptor(name: str, desc: Pointer) -> tuple[TensorDescriptor, int]:
     """A descriptor with its boffset."""
     descriptor, boffset = read_descriptor(name, desc), desc.boffset
+    require_fixed(descriptor)
     (low, high), itemsize = byte_range(descriptor), descriptor.dtype.itemsize
     if boffset < -low or boffset % itemsize:
         raise InvalidArgumentError(
@@ -59,7 +61,7 @@ def read_placed_descriptor(name: str, desc: Pointer) -> tuple[TensorDescriptor, 
 def write_descriptor(desc: Pointer, descriptor: TensorDescriptor, boffset: int = 0) -> None:
     """The arrays come from malloc, and are the host's to free."""
     code = type_code(descriptor.dtype)
-    shape = _host_array("int32_t", descriptor.shape[::-1])
+    shape = _host_array("int32_t", [*map(to_c, descriptor.shape[::-1])])
     try:
         strides = _host_array("int64_t", () if descriptor.is_dense else descriptor.strides[::-1])
     except MemoryError:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from acl import InvalidArgumentError, TensorDescriptor, ops
-from acl.core import Closeable, IContext
+from acl.core import Assumptions, Closeable, IContext
 from acl.fusion import ClWorkloadRuntime, GpuWorkloadContext, GpuWorkloadSketch, Operation, TensorInfo
 
-from ._attributes import to_numpy_order
+from ._attributes import numpy_axes, to_numpy_order
 
 
 class CompiledSketch(ClWorkloadRuntime):
@@ -51,15 +51,38 @@ class Sketch(Closeable):
         value = self.tensor(id)
         return self._kept(self._graph.output(value, self._workload.create_tensor_info(descriptor)))
 
+    def write(self, id: int, starts: Sequence[int], value: int) -> None:
+        target, block = self._target(id), self.tensor(value)
+        with Assumptions(tuple(self._workload._largest.items())).opened():
+            fits = block.ndim == target.ndim and all(
+                0 <= start <= room - size
+                for start, size, room in zip(starts, block.shape, target.shape, strict=True)
+            )
+        if not fits:
+            raise InvalidArgumentError(f"{block.shape} from {tuple(starts)} does not lie in {target.shape}")
+        target[tuple(slice(at, at + size) for at, size in zip(starts, block.shape, strict=True))] = block
+
+    def scatter(self, id: int, axis: int, positions: int, value: int) -> None:
+        target, stored = self._target(id), self._value(value)
+        if stored is None:
+            raise InvalidArgumentError("the value is 0, which is no id")
+        before = numpy_axes(axis, target.ndim) % target.ndim
+        target[(*[slice(None)] * before, self.tensor(positions))] = stored
+
     def tensor(self, id: int) -> TensorInfo:
         if not isinstance(value := self._value(id), TensorInfo):
             raise InvalidArgumentError(f"the value {id} is not a tensor")
         return value
 
     def compile(self) -> CompiledSketch:
-        if not self._graph.outputs:
+        if not self._graph.outputs and not self._graph._writes:
             raise InvalidArgumentError("the sketch has no output; add one with AclSketchOutput")
         return CompiledSketch(self._graph)
+
+    def _target(self, id: int) -> TensorInfo:
+        if id in self._graph._outputs:
+            raise InvalidArgumentError(f"the value {id} is an output; write before AclSketchOutput")
+        return self.tensor(id)
 
     def _kept(self, info: TensorInfo) -> int:
         self._values[info.id] = info

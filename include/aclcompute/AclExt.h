@@ -130,6 +130,16 @@ AclStatus AclCreateTensorFromClMem(AclTensor *tensor, AclContext ctx, const AclT
  * Statuses:  AclInvalidArgument for a null `size` or a bad handle. */
 AclStatus AclGetTensorMemorySize(AclTensor tensor, uint64_t *size);
 
+/* Declare a size that each run takes from its tensors, from `min` to `max`. *extent is a negative number to
+ * put in the `shape` of the descriptors that configure a GEMM, an activation, a sketch or a model. One
+ * operator then serves every such size. Equal names and bounds give one number, in every context.
+ *
+ * Ownership: the number lasts as long as the process.
+ * Threads:   safe.
+ * Statuses:  AclInvalidArgument for a null pointer, an empty name, or unless 0 <= min <= max;
+ *            AclUnsupportedConfig past 1048576 different ones. */
+AclStatus AclDeclareDim(int32_t *extent, const char *name, int32_t min, int32_t max);
+
 /* ---- Any operator ---- */
 
 typedef struct AclOperatorInfo {
@@ -162,12 +172,22 @@ typedef struct AclKernelInfo {
  * Statuses:  AclInvalidArgument for a bad handle, an index out of range, or a null or badly sized `info`. */
 AclStatus AclGetKernelInfo(AclOperator op, size_t index, AclKernelInfo *info);
 
-/* The descriptor of the tensor that an operator writes in a slot, such as AclDst.
+/* The descriptor of the tensor that an operator writes in a slot, such as AclDst. An extent that depends on
+ * AclDeclareDim is negative.
  *
  * Ownership: as for AclGetTensorDescriptor, you free() `shape` and `strides`.
  * Threads:   safe.
  * Statuses:  AclInvalidArgument for a bad handle, a null `desc`, or a slot that is not an output. */
 AclStatus AclGetOutputDescriptor(AclOperator op, int32_t slot_id, AclTensorDescriptor *desc);
+
+/* The same for a run on the inputs that `tensors` holds now, so with no negative extent.
+ *
+ * Ownership: as for AclGetTensorDescriptor, you free() `shape` and `strides`.
+ * Threads:   not while another thread changes the pack.
+ * Statuses:  as AclGetOutputDescriptor; AclInvalidArgument also for an input that is missing, is not as
+ *            configured, or has a size outside its bounds. */
+AclStatus AclGetOutputDescriptorFor(AclOperator op, AclTensorPack tensors, int32_t slot_id,
+                                    AclTensorDescriptor *desc);
 
 /* ---- GEMM ---- */
 

@@ -1,4 +1,4 @@
-/* ONNX models: load one, and compile it to an AclOperator for each set of input shapes.
+/* ONNX models: load one, and compile it to an AclOperator for a shape or a range of each input.
  * arm_compute/Acl.h gives the rules that all functions share.
  *
  * A model's inputs have the slots from 0 up, in its own order, and its outputs follow. As everywhere here,
@@ -81,8 +81,9 @@ AclStatus AclGetModelSlotInfo(AclModel model, int32_t slot_id, AclModelSlotInfo 
  * Statuses:  AclInvalidArgument for a bad handle, a null pointer, or a name that the model lacks. */
 AclStatus AclGetModelSlot(AclModel model, const char *name, int32_t *slot_id);
 
-/* Compile the model for `count` named inputs. Those with no open extent may be left out. A run takes a dense
- * tensor in every slot. `op` may be ARM_COMPUTE_VALIDATE_OPERATOR_SUPPORT.
+/* Compile the model for `count` named inputs. Those with no open extent may be left out. An open extent may
+ * come from AclDeclareDim. A run takes a dense tensor in every slot.
+ * `op` may be ARM_COMPUTE_VALIDATE_OPERATOR_SUPPORT.
  *
  * Ownership: you destroy *op with AclDestroyOperator. The operators of one model share its weights.
  * Threads:   safe.

@@ -65,6 +65,7 @@ AclStatus AclSketchInteger(int32_t *id, AclSketch sketch, int64_t number);
  * As in a descriptor, dimension 0 varies fastest: axis=0 runs along a row, axis=-1 is the slowest, and
  * a list with an entry for each dimension starts with the fastest. So images are {C, W, H, N}, and the pairs
  * of a window are {x, y}. An attribute that is left out has the effect that it has in Python.
+ * `shape` and `size` may hold numbers from AclDeclareDim.
  *
  * Ownership: nothing changes hands.
  * Threads:   not while another thread uses this sketch.
@@ -83,6 +84,25 @@ AclStatus AclSketchOp(int32_t *id, AclSketch sketch, const char *name, const int
  *            or a descriptor that is malformed or of another shape or type. */
 AclStatus AclSketchOutput(int32_t *id, AclSketch sketch, int32_t value, const AclTensorDescriptor *desc);
 
+/* Overwrite a block of `target` with `value`, which has as many dimensions. `starts` has the block's first
+ * position in each. Later operators see the new contents. If `target` is an input, each run writes your
+ * tensor.
+ *
+ * Ownership: nothing changes hands.
+ * Threads:   not while another thread uses this sketch.
+ * Statuses:  AclInvalidArgument for a bad handle, a null `starts`, an id that is no tensor, a target that is
+ *            constant or an output, or a block that does not lie within it. */
+AclStatus AclSketchWrite(AclSketch sketch, int32_t target, const int32_t *starts, int32_t value);
+
+/* The same, at the `positions` along one axis, which are an integer tensor. `value` broadcasts to the shape
+ * that "gather" would give. Of equal positions, the last wins. One that is out of range writes nothing, and
+ * the call that waits for the run fails.
+ *
+ * Ownership: nothing changes hands.
+ * Threads:   not while another thread uses this sketch.
+ * Statuses:  as AclSketchWrite; AclUnsupportedConfig for more than 65536 positions. */
+AclStatus AclSketchScatter(AclSketch sketch, int32_t target, int32_t axis, int32_t positions, int32_t value);
+
 /* The shape and type of an input, an output or an operator's result.
  *
  * Ownership: as for AclGetTensorDescriptor, you free() `shape` and `strides`.
@@ -95,7 +115,7 @@ AclStatus AclGetSketchDescriptor(AclSketch sketch, int32_t id, AclTensorDescript
  *
  * Ownership: you destroy *op with AclDestroyOperator. The sketch stays yours, to extend or destroy.
  * Threads:   not while another thread uses this sketch.
- * Statuses:  AclInvalidArgument for a null `op`, a bad handle, or a sketch with no output
+ * Statuses:  AclInvalidArgument for a null `op`, a bad handle, or a sketch with no output or write
  *            (AclUnsupportedConfig when validating); AclInvalidObjectState if its context was destroyed. */
 AclStatus AclCompileSketch(AclOperator *op, AclSketch sketch);
 

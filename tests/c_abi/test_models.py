@@ -22,6 +22,10 @@ def test_it_runs(alone, target):
     alone("a_model_runs_by_name_after_it_is_destroyed", target)
 
 
+def test_a_range_of_lengths(alone):
+    alone("one_operator_serves_a_range_of_lengths")
+
+
 def test_waiting_reports_an_id_past_the_table(alone):
     alone("waiting_reports_an_id_past_the_table")
 

@@ -33,6 +33,16 @@ def test_it_runs_once_and_is_shared_between_functions_and_shapes(fresh, prepared
     assert len(prepared) == 1
 
 
+def test_the_product_operator_packs_a_constant_once(ctx, prepared):
+    a, b = random((200, 300)), random((300, 400), seed=1)
+    x, w = ctx.tensor(a), acl.constant(ctx.tensor(b))
+    assert_matches(x @ w, wide(a) @ wide(b))
+    packings = len(prepared)
+    assert packings or not ctx.device.is_cpu
+    assert_matches(x @ w, wide(a) @ wide(b))
+    assert len(prepared) == packings
+
+
 def test_other_constants_and_numbers_give_other_results(fresh):
     function, x = acl.fuse(lambda x, w, s: x + w * s), fresh.tensor(X)
     stack = acl.constant(fresh.tensor(np.stack([W, X])))

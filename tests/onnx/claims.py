@@ -5,8 +5,11 @@ import warnings
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import onnx
+from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.runner import Runner
 
 from acl.onnx import backend
 from acl.onnx._operators import OPERATORS, _registry
@@ -41,6 +44,14 @@ def node_cases():
 @cache
 def claimed_cases():
     return [case for case in node_cases() if backend.is_compatible(case.model)]
+
+
+def arrays(values):
+    return [numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else np.asarray(x) for x in values]
+
+
+def assert_similar(wanted, results, case):
+    Runner.assert_similar_outputs(wanted, results, case.rtol, case.atol)
 
 
 def known_failure(case):

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from onnx import helper, numpy_helper
+from onnx import helper
 from onnx.backend.test.loader import DATA_DIR
 from onnx.backend.test.runner import Runner
 
@@ -18,6 +18,7 @@ import acl
 from acl.onnx import backend
 from acl.onnx._operators import OPERATORS
 from tests.onnx import claims
+from tests.onnx.claims import arrays
 from tests.onnx.support import model, noise
 
 NODE_CASES = [
@@ -36,17 +37,13 @@ def ctx(ctx):
         yield context
 
 
-def arrays(values):
-    return [numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else np.asarray(x) for x in values]
-
-
 @pytest.mark.parametrize("case", NODE_CASES)
 def test_node(request, ctx, case):
     if claims.is_outdated(case):
         request.applymarker(pytest.mark.xfail(reason="later releases of onnx correct this case"))
     prepared = backend.prepare(case.model, context=ctx)
     for inputs, outputs in case.data_sets:
-        Runner.assert_similar_outputs(arrays(outputs), prepared.run(arrays(inputs)), case.rtol, case.atol)
+        claims.assert_similar(arrays(outputs), prepared.run(arrays(inputs)), case)
 
 
 @pytest.mark.parametrize("path", LIGHT_MODELS, ids=lambda path: path.stem)

@@ -9,6 +9,7 @@ from tuning import toy
 
 import acl
 import mlgo
+from tests.onnx.support import model
 
 A, B = (np.random.default_rng(0).integers(-3, 4, shape).astype("f4") for shape in ((24, 64), (64, 20)))
 FAST = "toy [behaviour=1, copy=0]"
@@ -58,6 +59,19 @@ def test_only_a_more_thorough_mode_searches_again(searches):
         acl.gemm(ctx.tensor(A), ctx.tensor(B), queue=ctx.create_queue(tuning="exhaustive"))
         acl.gemm(ctx.tensor(A[:0]), ctx.tensor(B), queue=ctx.create_queue(tuning="exhaustive"))
     assert searches == [1, 2, 3]
+
+
+def test_fused_functions_and_models_are_tuned_too(searches):
+    source = model("(float[n,64] a) => (float[n,20] y) { y = MatMul(a, b) }", b=B)
+    layer = acl.fuse(lambda a, b: a @ b)
+    with acl.create_context() as ctx:
+        queue, session = ctx.create_queue(tuning="rapid"), acl.onnx.Session(source, context=ctx)
+        results = [layer(ctx.tensor(A), ctx.tensor(B), queue=queue)]
+        assert FAST in str(layer.compile(ctx.tensor(A), ctx.tensor(B)).explain())
+        results += session.run_on_device(None, {"a": A}, queue=queue)
+        assert str(session.profile({"a": A}).kernels[0].config) == FAST
+        assert all(np.array_equal(each, A @ B) for each in results)
+    assert searches == [1, 1]  # the model's b is constant, which makes it another problem
 
 
 def test_an_explicit_config_and_a_file_go_before_tuning(searches, tmp_path):

@@ -64,7 +64,7 @@ def resize(
         is_whole = factor.is_integer() and (size is None or size == int(factor) * x.shape[axis])
         if factor == 1 and is_whole:
             continue
-        # Enlarged by a whole factor, every pixel is treated alike, so the tables of one serve a side of any length.
+        # Enlarged by a whole factor, all pixels are treated alike, so one's tables serve any length.
         repeats = (
             is_whole
             and not is_fixed(x.shape[axis])

@@ -40,4 +40,4 @@ def _read_destination(dst: Pointer) -> TensorDescriptor | None:
     if required("dst", dst).ndims == 0:
         return None
     descriptor = read_descriptor("dst", dst)
-    return descriptor if descriptor.size else None
+    return None if 0 in descriptor.shape else descriptor

@@ -5,12 +5,15 @@ Any IOperator can be run. One is described by whichever it has of `kernels`, `sc
 """
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
-from acl import InvalidArgumentError, IOperator, KernelInfo, Slot, TensorDescriptor
+from acl import Dim, InvalidArgumentError, IOperator, KernelInfo, Slot, TensorDescriptor
+from acl.operators import Operator
 
 from .._descriptors import write_descriptor
+from .._dims import to_c
 from .._entry import entry
-from .._ffi import Pointer, required
+from .._ffi import Pointer, read_text, required
 from .._handles import operators, packs, queues
 from .._sized import write_sized
 
@@ -49,8 +52,22 @@ def AclGetKernelInfo(op: int, index: int, info: Pointer) -> None:
 
 
 @entry
+def AclDeclareDim(extent: Pointer, name: Pointer, least: int, most: int) -> None:
+    required("extent", extent)
+    extent[0] = to_c(Dim(read_text(required("name", name)) or "", min=least, max=most))
+
+
+@entry
 def AclGetOutputDescriptor(op: int, slot_id: int, desc: Pointer) -> None:
-    outputs = _outputs(operators[op])
+    _write_output(_outputs(operators[op]), slot_id, desc)
+
+
+@entry
+def AclGetOutputDescriptorFor(op: int, tensors: int, slot_id: int, desc: Pointer) -> None:
+    _write_output(cast(Operator, operators[op]).output_descriptors_for(packs[tensors]), slot_id, desc)
+
+
+def _write_output(outputs: Mapping[int, TensorDescriptor], slot_id: int, desc: Pointer) -> None:
     required("desc", desc)
     if slot_id not in outputs:
         raise InvalidArgumentError(f"slot {slot_id} is not an output; the outputs are {sorted(outputs)}")

@@ -68,6 +68,18 @@ def AclSketchOutput(id: Pointer, sketch: int, value: int, desc: Pointer) -> None
 
 
 @entry
+def AclSketchWrite(sketch: int, target: int, starts: Pointer, value: int) -> None:
+    found = sketches[sketch]
+    rank = found.tensor(target).ndim
+    found.write(target, ffi.unpack(required("starts", starts), rank)[::-1] if rank else [], value)
+
+
+@entry
+def AclSketchScatter(sketch: int, target: int, axis: int, positions: int, value: int) -> None:
+    sketches[sketch].scatter(target, axis, positions, value)
+
+
+@entry
 def AclGetSketchDescriptor(sketch: int, id: int, desc: Pointer) -> None:
     write_descriptor(required("desc", desc), sketches[sketch].tensor(id).descriptor)
 

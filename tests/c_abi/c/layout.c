@@ -156,6 +156,8 @@ FUNCTION(AclCreateTensorFromClMem, AclTensor *, AclContext, Descriptor, struct _
 FUNCTION(AclGetTensorMemorySize, AclTensor, uint64_t *);
 FUNCTION(AclGetOperatorInfo, AclOperator, AclOperatorInfo *);
 FUNCTION(AclGetKernelInfo, AclOperator, size_t, AclKernelInfo *);
+FUNCTION(AclDeclareDim, int32_t *, const char *, int32_t, int32_t);
+FUNCTION(AclGetOutputDescriptorFor, AclOperator, AclTensorPack, int32_t, AclTensorDescriptor *);
 FUNCTION(AclGetOutputDescriptor, AclOperator, int32_t, AclTensorDescriptor *);
 FUNCTION(AclGemm, AclOperator *, AclContext, const AclGemmDescriptor *);
 FUNCTION(AclPrepareGemm, AclOperator, AclQueue, AclTensor);
@@ -170,6 +172,8 @@ FUNCTION(AclSketchReal, int32_t *, AclSketch, double);
 FUNCTION(AclSketchInteger, int32_t *, AclSketch, int64_t);
 FUNCTION(AclSketchOp, int32_t *, AclSketch, const char *, const int32_t *, size_t, const char *);
 FUNCTION(AclSketchOutput, int32_t *, AclSketch, int32_t, Descriptor);
+FUNCTION(AclSketchWrite, AclSketch, int32_t, const int32_t *, int32_t);
+FUNCTION(AclSketchScatter, AclSketch, int32_t, int32_t, int32_t, int32_t);
 FUNCTION(AclGetSketchDescriptor, AclSketch, int32_t, AclTensorDescriptor *);
 FUNCTION(AclCompileSketch, AclOperator *, AclSketch);
 

@@ -48,6 +48,42 @@ ALONE(a_model_runs_by_name_after_it_is_destroyed)
     run_lookup(AclModelFloat16, 0.004f);
 }
 
+ALONE(one_operator_serves_a_range_of_lengths)
+{
+    AclModel model;
+    AclOperator op;
+    AclTensorDescriptor rows;
+    int32_t length;
+    int64_t ids[] = {4, 3, 2, 1, 0, 1};
+    open_fixture();
+    OK(AclLoadModel(&model, ctx, "lookup.onnx", 0));
+    OK(AclDeclareDim(&length, "length", 1, 5));
+    OK(AclCompileModel(&op, model, NAMES, &SHAPE(ACL_INT64, length), 1));
+    OK(AclDestroyModel(model));
+    for (int count = 1; count <= 6; count++) {
+        float got[15];
+        AclTensor tensors[] = {new_tensor(ctx, SHAPE(ACL_INT64, count), ids), new_tensor(ctx, FLOATS(1), (float[]){2}),
+                               new_tensor(ctx, FLOATS(3, count), NULL), new_tensor(ctx, SHAPE(ACL_BOOL, count), NULL)};
+        OK(AclPackTensors(pack, tensors, (int32_t[]){0, 1, 2, 3}, 4));
+        if (count <= 5) {
+            OK(AclGetOutputDescriptorFor(op, pack, 2, &rows));
+            CHECK(rows.ndims == 2 && rows.shape[0] == 3 && rows.shape[1] == count);
+            free(rows.shape);
+            OK(AclRunOperator(op, queue, pack));
+            read_tensor(tensors[2], got);
+            for (int i = 0; i < count; i++)
+                CHECK(got[3 * i] == 2 * ids[i]);
+        } else {
+            INVALID(AclRunOperator(op, queue, pack));
+            SAYS("length is 6, but it was declared to be 1 to 5");
+        }
+        for (int i = 0; i < 4; i++)
+            OK(AclDestroyTensor(tensors[i]));
+    }
+    OK(AclDestroyOperator(op));
+    close_fixture();
+}
+
 /* Run a model of lookup.onnx on one id and one scale, and give the status of waiting for it. */
 static AclStatus look_up(AclModel model, int64_t id, float scale, float *row)
 {

@@ -151,6 +151,63 @@ CASE(attention_reads_only_as_many_keys_as_a_tensor_says)
     OK(AclDestroyOperator(op));
 }
 
+CASE(a_cache_is_written_in_order_for_any_number_of_rows)
+{
+    int32_t rows;
+    char flat[40];
+    OK(AclDeclareDim(&rows, "rows", 1, 3));
+    OK(AclCreateSketch(&sketch, ctx));
+    int32_t cache = input(FLOATS(2, 4), 0), x = input(FLOATS(2, rows), 0), at = input(SHAPE(AclInt32, rows), 0);
+    int32_t corner = input(FLOATS(1, 1), 0), fixed = input(FLOATS(2, 4), AclSketchConstant);
+    int32_t before = output(apply("sum", IDS(cache), NULL), NULL);
+    OK(AclSketchScatter(sketch, cache, 1, at, x));
+    OK(AclSketchWrite(sketch, cache, (int32_t[]){1, 3}, corner));
+    int32_t after = output(apply("sum", IDS(cache), NULL), NULL);
+    snprintf(flat, sizeof flat, "shape={%d, 2}", rows);
+    int32_t turned = output(apply("reshape", IDS(x), flat), NULL);
+
+    INVALID(AclSketchWrite(sketch, cache, (int32_t[]){2, 0}, corner));
+    SAYS("does not lie in");
+    INVALID(AclSketchWrite(sketch, cache, (int32_t[]){0, 2}, x));
+    INVALID(AclSketchWrite(sketch, cache, NULL, corner));
+    INVALID(AclSketchWrite(sketch, fixed, (int32_t[]){0, 0}, corner));
+    INVALID(AclSketchWrite(sketch, turned, (int32_t[]){0, 0}, corner));
+    INVALID(AclSketchScatter(sketch, cache, 2, at, x));
+    INVALID(AclSketchScatter(sketch, cache, 1, x, x));
+    INVALID(AclSketchScatter(sketch, cache, 1, at, 0));
+    AclOperator op = compiled();
+
+    for (int count = 1; count <= 3; count++) {
+        float got[8], wanted[8] = {1, 1, 1, 1, 1, 1, 1, 1}, values[] = {2, 3, 4, 5, 6, 7}, total = 0;
+        int32_t places[] = {3, 0, 2};
+        AclTensor tensors[] = {packed(cache, FLOATS(2, 4), wanted), packed(x, FLOATS(2, count), values),
+                               packed(at, SHAPE(AclInt32, count), places),
+                               packed(corner, FLOATS(1, 1), (float[]){100}), NULL, NULL, NULL};
+        for (int i = 0; i < 3; i++) {
+            AclTensorDescriptor desc;
+            int32_t slot = (int32_t[]){before, after, turned}[i];
+            OK(AclGetOutputDescriptorFor(op, pack, slot, &desc));
+            CHECK(i < 2 ? desc.ndims == 0 : desc.shape[0] == count && desc.shape[1] == 2);
+            tensors[4 + i] = packed(slot, desc, NULL);
+            free(desc.shape);
+        }
+        OK(AclRunOperator(op, queue, pack));
+        for (int i = 0; i < 2 * count; i++)
+            wanted[2 * places[i / 2] + i % 2] = values[i];
+        wanted[7] = 100;
+        for (int i = 0; i < 8; i++)
+            total += wanted[i];
+        read_tensor(tensors[0], got);
+        CHECK(!memcmp(got, wanted, sizeof got));
+        read_tensor(tensors[4], got);
+        read_tensor(tensors[5], got + 1);
+        CHECK(got[0] == 8 && got[1] == total);
+        for (int i = 0; i < COUNT(tensors); i++)
+            OK(AclDestroyTensor(tensors[i]));
+    }
+    OK(AclDestroyOperator(op));
+}
+
 CASE(a_bad_operator_is_refused_when_it_is_added)
 {
     int32_t id = 77, number = 0;
@@ -208,6 +265,8 @@ CASE(sketch_handles)
         INVALID(AclSketchInteger(&id, bad, 1));
         INVALID(AclSketchOp(&id, bad, "relu", IDS(1), NULL));
         INVALID(AclSketchOutput(&id, bad, 1, NULL));
+        INVALID(AclSketchWrite(bad, 1, &id, 1));
+        INVALID(AclSketchScatter(bad, 1, 0, 1, 1));
         INVALID(AclGetSketchDescriptor(bad, 1, &found));
         INVALID(AclCompileSketch(&op, bad));
         INVALID(AclDestroySketch(bad));
