@@ -11,10 +11,10 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "
 
 
 def decoded(data: bytes) -> str:
-    """The text, in the encoding that fits best. None is ruled out for looking unlike prose."""
+    """The text, in the encoding that fits best. Its start decides, since tables look unlike prose."""
     from charset_normalizer import from_bytes
 
-    return str(from_bytes(data, steps=2, chunk_size=32, threshold=math.inf, cp_isolation=_ENCODINGS).best())
+    return str(from_bytes(data, steps=1, chunk_size=12, threshold=math.inf, cp_isolation=_ENCODINGS).best())
 
 
 @contextmanager

@@ -69,6 +69,7 @@ from acl.core._sizes import (
     ceil_div,
     common_factor,
     even_step,
+    greater,
     is_fixed,
     is_multiple,
     lesser,

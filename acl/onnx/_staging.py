@@ -84,6 +84,8 @@ class Staging:
                 bodies.append(body)
             results, outputs = [], []
             for body, layout in zip(made.bodies, made.tensors, strict=True):
+                if body is None:
+                    engine.pool.check(layout.nbytes)
                 results.append(result := np.empty(layout.shape, layout.dtype.numpy))
                 outputs.append(body or self._sharing(result, layout) or engine.body(layout))
             gathered.storage.check = None

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from acl.core import InvalidArgumentError, ceil_div, extents, integers
+from acl.core import InvalidArgumentError, ceil_div, extents, greater, integers
 from acl.graph import Node, Window
-from acl.ops._comparisons import greater
 
 Pair: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = int | str | Sequence[int] | Sequence[Sequence[int]]

@@ -79,8 +79,8 @@ typedef struct AclContextOptions {
     AclAllocator *allocator;        /* copied; null for the built-in one */
 } AclContextOptions;
 
-/* How hard a queue searches for the best kernel for a GEMM, at the first run of one that has only its
- * built-in config. That run waits for the search. */
+/* How hard a queue searches for the best kernel for a matrix product, at the first run of one that has
+ * only its built-in config. That run waits for the search. */
 typedef enum AclTuningMode {
     AclTuningModeNone = 0,
     AclRapid = 1,

@@ -11,6 +11,7 @@ from acl import tuning
 from acl.cli._self_test import self_test
 from acl.heuristics._selection import built_in_configs
 from acl.kernels.gemm._registry import objection
+from acl.runtime._building import build_programs
 
 SMALL = {"is_cpu": False, "max_work_group_size": 256, "local_memory": 16 << 10, "sm_version": 0}
 
@@ -65,8 +66,8 @@ def test_kernels_keep_within_a_small_gpu(ctx, monkeypatch):
             attended = acl.ops.attention(heads, heads, heads)
             return acl.ops.conv2d(images, weight), acl.ops.softmax(attended.reshape(2, -1))
 
-        plan = layers.compile(images, weight, heads)._open_plan()
-        for launch, program in zip(plan.recipe.launches, plan.programs, strict=True):
+        launches = layers.compile(images, weight, heads)._recipe().launches
+        for launch, program in zip(launches, build_programs(ctx._engine, launches), strict=True):
             assert launch.work_group_size <= 256
             kernel = cl.Kernel(program, launch.name)
             assert (

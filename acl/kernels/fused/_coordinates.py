@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from acl.codegen import Sampler, TemplateWriter, grouped, wide_divide
-from acl.core import common_factor, is_multiple, same
+from acl.core import common_factor, is_multiple, present, same
 from acl.graph import Broadcast, Chain, Permute, Reshape, Slice
 from acl.kernels.fused._base import BaseEmitter
 
@@ -109,10 +109,11 @@ def _blocks(view: Reshape) -> list[tuple[list[int], list[int]]]:
     blocks = []
     while sides[0]:
         sources, targets = [sides[0].pop(0)], [sides[1].pop(0)]
-        while excess := math.prod(view.source[i] for i in sources) - math.prod(
-            view.shape[i] for i in targets
-        ):
-            if excess > 0:
+        while any(sides):
+            excess = math.prod(view.source[i] for i in sources) - math.prod(view.shape[i] for i in targets)
+            if same(excess, 0):
+                break
+            if sides[1] and (present(excess) > 0 or not sides[0]):
                 targets.append(sides[1].pop(0))
             else:
                 sources.append(sides[0].pop(0))
