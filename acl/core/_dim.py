@@ -149,7 +149,7 @@ def _at_least(a: int, b: int) -> bool:
     low, high = bounds(difference := a - b)
     if low >= 0 or high < 0:
         return low >= 0
-    known = assumptions_for(f"whether {a} is at least {b}")
+    known = assumptions_for("whether {!r} is at least {!r}", a, b)
     holds = known.value(difference) >= 0
     known.require(difference if holds else -difference - 1, ">= 0")
     return holds
@@ -203,6 +203,13 @@ class Dim(_Size):
     def __repr__(self) -> str:
         return formula_of(self, _shown)
 
+    def __str__(self) -> str:
+        """Under assumptions it prints as a number would, so its name never reaches a kernel's source."""
+        return repr(self) if _current.get() is None else str(int(self))
+
+    def __format__(self, spec: str) -> str:
+        return repr(self) if _current.get() is None else format(int(self), spec)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _size, (dict(self._terms),)
 
@@ -234,7 +241,7 @@ class Dim(_Size):
         low, high = bounds(self)
         if low == high:
             return low
-        known = assumptions_for(f"the value of {self}")
+        known = assumptions_for("the value of {!r}", self)
         known.require(self - (value := known.value(self)), "== 0")
         return value
 
@@ -358,9 +365,9 @@ def bounds(size: int) -> tuple[int, int]:
     return current().bounds(size) if isinstance(size, Dim) else (size, size)
 
 
-def assumptions_for(question: str) -> Assumptions:
+def assumptions_for(question: str, *sizes: int) -> Assumptions:
     if (known := _current.get()) is None:
-        raise ArgumentTypeError(f"{question} is known only at run time")
+        raise ArgumentTypeError(f"{question.format(*sizes)} is known only at run time")
     return known
 
 

@@ -14,6 +14,7 @@ def example(*arguments):
     return subprocess.run([sys.executable, EXAMPLE, *arguments], capture_output=True, text=True, check=False)
 
 
+@pytest.mark.slow
 def test_it_agrees_with_float64_from_the_hub_and_from_its_own_file(tmp_path):
     downloaded = example("--save", tmp_path / "minilm.npz")
     if "cannot load" in downloaded.stderr and not os.environ.get("CI"):

@@ -23,6 +23,7 @@ def test_a_dot_product_of_ten_million_terms(tenths):
     assert_allclose((tenths @ tenths).numpy(), 100_000, rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("transposed", [False, True])
 def test_each_family_sums_ten_million_terms(ctx, family, transposed):

@@ -165,6 +165,16 @@ def test_one_that_can_tell_a_dim_from_a_number_still_does_what_it_does_with_numb
         assert_matches(fused(quick.tensor(x := random(n))), wide(x) * factor(n), name=n)
 
 
+def test_a_dims_name_never_reaches_a_source(quick):
+    size = acl.Dim("secret", min=5, max=6)
+    q, k = (described(2, tokens, size) for tokens in (1, 9))
+    compiled = acl.fuse(lambda q, k: ops.attention(q, k, k)).compile(q, k)
+    arrays = random((2, 1, 5)), random((2, 9, 5))
+    asked, keys = map(wide, arrays)
+    assert_matches(compiled(*map(quick.tensor, arrays)), oracle.softmax(asked @ keys.mT / 5**0.5) @ keys)
+    assert not any("secret" in kernel.source for kernel in compiled.kernels)
+
+
 def random_function(seed):
     """Of x (n, 6), y (m, 6), w (6, 6), a cache (n + m, 6) and two rows of that. It reads and writes them."""
     steps = [

@@ -46,6 +46,7 @@ def test_node(request, ctx, case):
         claims.assert_similar(arrays(outputs), prepared.run(arrays(inputs)), case)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", LIGHT_MODELS, ids=lambda path: path.stem)
 def test_light_model(ctx, path):
     source = onnx.load(path)

@@ -14,6 +14,8 @@ from tests.onnx.support import cosines, expected
 
 PORTRAIT = Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg")
 
+pytestmark = pytest.mark.slow
+
 
 def fetched(download, name):
     try:

@@ -65,6 +65,7 @@ def test_a_thread_pool_serves(toys):
     assert not result.failures
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
 def test_a_dask_cluster_of_two_workers(toys, command, tmp_path):
     distributed = pytest.importorskip("distributed")

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from acl.codegen import Sampler, TemplateWriter, Vector, keep_lanes
-from acl.core import DataType, Fault
+from acl.core import DataType, Fault, is_fixed
 from acl.graph import Concat, Elementwise, Gather, Node, Pad, Require, Slide, Viewed
 
 
@@ -68,7 +68,8 @@ def index_fault(node: Node, extent: int) -> Fault:
     advice = (
         "" if node.origin or not isinstance(node, Gather) else "; pass fill= to have a value there instead"
     )
-    return Fault("index", f"{_title(node)}: an index is out of range for an axis of length {extent}{advice}")
+    axis = f"an axis of length {extent}" if is_fixed(extent) else "its axis"
+    return Fault("index", f"{_title(node)}: an index is out of range for {axis}{advice}")
 
 
 def required_fault(node: Require) -> Fault:
