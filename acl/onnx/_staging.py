@@ -17,7 +17,6 @@ from acl.runtime import (
     as_array,
     block_over,
     pinned_bytes,
-    transfer,
     with_headroom,
 )
 
@@ -78,7 +77,8 @@ class Staging:
                     body = value
                 elif body is None or view is None:
                     if (body := self._sharing(value, layout)) is None:
-                        transfer.write(engine, body := engine.body(layout), value)
+                        body = engine.body(layout)
+                        body.storage.upload(stream, np.ascontiguousarray(value).reshape(-1).view(np.uint8), 0)
                 else:
                     view[...] = value
                 bodies.append(body)

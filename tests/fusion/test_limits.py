@@ -58,6 +58,7 @@ def narrow(monkeypatch):
     """A GPU that offers work-groups of 256, whose built kernels may have only 16."""
     monkeypatch.setattr(DriverKernel, "work_group_limit", lambda kernel, device: 16)
     with acl.create_context() as context:
+        monkeypatch.setattr(context.compile_context._quirks, "reports_work_group_limits", True)
         shrink(context, is_cpu=False, max_work_group_size=256, sm_version=0, name="", vendor="")
         yield context
 
