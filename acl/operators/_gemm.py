@@ -22,7 +22,7 @@ from acl.heuristics import ConfigSource
 from acl.kernels import FAMILIES, GemmConfig
 from acl.operators._activation import ActivationLike, activation_function
 from acl.operators._gemm_spec import GemmSpec
-from acl.operators._operator import Operator, descriptor_argument, new_body, open_context
+from acl.operators._operator import Operator, descriptor_argument, filled, new_body, open_context
 from acl.runtime import (
     Body,
     ClQueue,
@@ -131,7 +131,7 @@ class Gemm(Operator):
     def _run_slots(self, stream: Stream, slots: Mapping[int, Body]) -> None:
         if self._spec.constant_rhs:
             self._require_packed(stream, slots.get(Slot.B))
-        super()._run_slots(stream, slots)
+        self._program.run(stream, filled(slots, self._slots))
 
     def _require_packed(self, stream: Stream, b: Body | None) -> None:
         if self._packed is None:
