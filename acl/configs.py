@@ -1,4 +1,4 @@
-"""GEMM configs: a frozen dataclass for each kernel family. Each prints as a leaf of a heuristics file."""
+"""Configs: a frozen dataclass for each kernel family. Each prints as a leaf of a heuristics file."""
 
 import mlgo
 from acl.core import InvalidArgumentError
@@ -9,6 +9,7 @@ from acl.kernels import (
     GemmConfig,
     HopperConfig,
     HopperF32Config,
+    KernelConfig,
     MmaConfig,
     NativeConfig,
     ReshapedConfig,
@@ -24,6 +25,7 @@ __all__ = [
     "GemmConfig",
     "HopperConfig",
     "HopperF32Config",
+    "KernelConfig",
     "MmaConfig",
     "NativeConfig",
     "ReshapedConfig",
@@ -34,7 +36,7 @@ __all__ = [
 ]
 
 
-def parse(text: str) -> GemmConfig:
+def parse(text: str) -> KernelConfig:
     """The config that prints as `text`, such as "native [m0=4, n0=8]". Missing fields take their defaults."""
     try:
         choice = mlgo.Choice.parse(_instance("text", text, str))

@@ -8,7 +8,7 @@ from acl.benchmark._peers import Peer
 from acl.benchmark._shapes import Shape
 from acl.benchmark._timing import Contender, time_in_turn
 from acl.core import DataType, DataTypeLike, data_type
-from acl.kernels import GemmConfig
+from acl.kernels import KernelConfig
 from acl.operators import Gemm
 from acl.runtime import ClContext
 
@@ -26,7 +26,7 @@ class Measurement:
     seconds: float
     error: float
     correct: bool
-    config: GemmConfig | None = None
+    config: KernelConfig | None = None
     config_source: str | None = None
 
 
@@ -57,7 +57,7 @@ def measure(
     peers: Sequence[Peer] = (),
     *,
     seconds: float | None = None,
-    config: GemmConfig | None = None,
+    config: KernelConfig | None = None,
 ) -> Result:
     """Time a configured Gemm, with and without `constant_rhs`, and each peer, for about `seconds` each.
 
@@ -72,7 +72,7 @@ def measure(
         return Result(shape, dtype, failures=(str(error) or type(error).__name__,))
 
 
-def _measure(case: Case, peers: Sequence[Peer], seconds: float, config: GemmConfig | None) -> Result:
+def _measure(case: Case, peers: Sequence[Peer], seconds: float, config: KernelConfig | None) -> Result:
     operators = {
         side: Gemm(case.context, case.a.descriptor, case.b.descriptor, constant_rhs=constant, config=config)
         for side, constant in ((OURS, False), (OURS_CONSTANT, True))

@@ -10,7 +10,7 @@ import numpy as np
 import acl
 from acl import ops
 from acl.core import FLOATS, Array
-from acl.kernels import FAMILIES, make_config, objection
+from acl.kernels import GEMM, make_config, objection
 
 _Case = Callable[[acl.ClContext], tuple[acl.ClTensor, Array]]  # our result, and NumPy's
 _TOLERANCES = {"f32": 1e-5, "f16": 2e-3, "bf16": 1.6e-2}
@@ -39,7 +39,7 @@ def self_test(context: acl.ClContext) -> Iterator[Finding]:
 def _cases(device: acl.DeviceInfo) -> Iterator[tuple[str, _Case]]:
     for dtype, short in FLOATS.items():
         yield f"gemm, {short}", partial(_product, dtype=dtype, config=None)
-    for family in FAMILIES:
+    for family in GEMM.families:
         config = make_config(family, ())
         if dtype_ := next((each for each in FLOATS if not objection(config, each, device)), None):
             yield f"gemm, {FLOATS[dtype_]}, {family}", partial(_product, dtype=dtype_, config=str(config))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any, cast
 
 from acl.compiler._grouping import Grouping, middle_of
 from acl.compiler._limits import ArgumentLimitError, fitted, require_fit
@@ -12,7 +13,6 @@ from acl.core import (
     AclError,
     DataType,
     DeviceInfo,
-    Launch,
     Pointer,
     Recipe,
     UnsupportedConfigError,
@@ -21,21 +21,21 @@ from acl.core import (
     renamed,
     typical,
 )
-from acl.graph import Attention, Group, Node
+from acl.graph import Group, Node
 from acl.heuristics import Choice, Chooser
 from acl.kernels import (
     FAMILIES,
+    GEMM,
     PACKED,
-    GemmConfig,
+    GemmFamily,
     GemmProblem,
-    GemmRecipe,
+    KernelConfig,
+    Kind,
+    Recipes,
     Tensors,
-    attention_launch,
     generate,
-    map_launch,
     pitch_alignment,
-    product_problem,
-    row_launch,
+    problem_of,
 )
 
 
@@ -51,7 +51,7 @@ class Step:
     choice: Choice | None = None
 
     @property
-    def config(self) -> GemmConfig | None:
+    def config(self) -> KernelConfig | None:
         return self.choice.config if self.choice else None
 
     @property
@@ -73,7 +73,7 @@ class DeviceFacts:
 
 @dataclass(frozen=True)
 class Options:
-    config: GemmConfig | None = None  # for every product
+    config: KernelConfig | None = None  # for every group of its kind
     keeps_config: bool = False  # tensors that lie in unusual ways get the config of those that do not
     packs_always: bool = False  # a constant right matrix is never read in place
     packing_room: float = math.inf  # by so many bytes in all may packed weights outgrow their sources
@@ -119,11 +119,12 @@ class Lowering:
         return steps
 
     def _steps(self, number: int, group: Group, tensors: Tensors) -> Iterator[Step]:
-        choice, packed = None, f"packed{number}"
-        if group.product is not None:
-            choice, recipes = self._product(group, tensors)
+        kind, problem = problem_of(group, tensors, self._target.device)
+        if kind is GEMM:
+            choice, recipes = self._product(group, problem, tensors)
         else:
-            recipes = self._fitted(lambda device: GemmRecipe(Recipe((self._launch(group, tensors, device),))))
+            choice, recipes = self._choose(kind, problem, partial(generate, problem))
+        packed = f"packed{number}"
         places = {name: (memory.buffer, memory.start) for name, memory in tensors.named.items()}
         if recipes.packed_bytes:
             places[PACKED["b"]], self.sizes[packed] = (packed, 0), recipes.packed_bytes
@@ -134,69 +135,63 @@ class Lowering:
         )
         yield replace(step, choice=choice)
 
-    def _launch(self, group: Group, tensors: Tensors, device: DeviceInfo) -> Launch:
-        if isinstance(group.root, Attention):
-            return attention_launch(
-                group.root, tensors, device, lambda dtype: not self._distrust("mma", dtype)
-            )
-        return (row_launch if group.rows else map_launch)(group, tensors, device)
-
-    def _distrust(self, family: str, dtype: DataType) -> str | None:
-        if FAMILIES[family].needs_trial:
-            self.trials.add((family, dtype))
-        return self._target.failed_trials.get((family, dtype))
-
-    def _fitted(self, generate: Callable[[DeviceInfo], GemmRecipe]) -> GemmRecipe:
-        def checked(device: DeviceInfo) -> GemmRecipe:
-            recipes = generate(device)
+    def _choose(
+        self,
+        kind: Kind[Any],
+        problem: Any,
+        make: Callable[[KernelConfig, DeviceInfo], Recipes],
+        stated: tuple[int, int] | None = None,
+    ) -> tuple[Choice, Recipes]:
+        def checked(config: KernelConfig, device: DeviceInfo) -> Recipes:
+            recipes = make(config, device)
+            if (trial := FAMILIES[config.family].trial) is not None:
+                self.trials.add((trial, problem.dtype))
+                if reason := self._target.failed_trials.get((trial, problem.dtype)):
+                    raise UnsupportedConfigError(reason)
             for launch in (*recipes.run.launches, *recipes.prepare.launches):
                 require_fit(launch, device, self._target.unbuildable)
             return recipes
 
-        return fitted(self._target.device, checked)
+        def build(config: KernelConfig) -> Recipes:
+            return fitted(self._target.device, partial(checked, config))
 
-    def _product(self, group: Group, tensors: Tensors) -> tuple[Choice, GemmRecipe]:
-        assert group.product is not None
-        problem = product_problem(group, tensors, self._target.device)
-        *batch, rows, _ = group.product.shape
-        stated = typical(rows), typical(math.prod(batch))
-        try:
-            choice, recipes = self._choose(problem, tensors, stated)
-        except _NoRoomError:
-            choice, recipes = self._choose(replace(problem, constant_rhs=False), tensors, stated)
-        self._room -= _growth(recipes, tensors)
-        return choice, recipes
+        explicit = self._options.config
+        explicit = explicit if explicit and explicit.family in kind.families else None
+        return self._target.chooser.choose(kind, problem, build, self.notes.append, explicit, stated)
 
-    def _choose(
-        self, problem: GemmProblem, tensors: Tensors, stated: tuple[int, int]
-    ) -> tuple[Choice, GemmRecipe]:
-        def within_room(config: GemmConfig, device: DeviceInfo) -> GemmRecipe:
+    def _product(self, group: Group, problem: GemmProblem, tensors: Tensors) -> tuple[Choice, Recipes]:
+        def within_room(problem: GemmProblem, config: KernelConfig, device: DeviceInfo) -> Recipes:
             packs = problem.constant_rhs and (
                 self._options.packs_always or _gains_by_packing(problem, config)
             )
             recipes = generate(replace(problem, constant_rhs=packs), config, device)
-            if reason := self._distrust(config.family, problem.dtype):
-                raise UnsupportedConfigError(reason)
             if _growth(recipes, tensors) > self._room:
                 raise _NoRoomError
             return recipes
 
-        def build(config: GemmConfig) -> GemmRecipe:
-            return self._fitted(partial(within_room, config))
+        assert group.product is not None
+        *batch, rows, _ = group.product.shape
+        stated = typical(rows), typical(math.prod(batch))
+        try:
+            choice, recipes = self._choose(GEMM, problem, partial(within_room, problem), stated)
+        except _NoRoomError:
+            problem = replace(problem, constant_rhs=False)
+            choice, recipes = self._choose(GEMM, problem, partial(within_room, problem), stated)
+        self._room -= _growth(recipes, tensors)
+        return choice, recipes
 
-        return self._target.chooser.choose(
-            problem.typical, build, self.notes.append, self._options.config, stated
-        )
 
-
-def _growth(recipes: GemmRecipe, tensors: Tensors) -> int:
+def _growth(recipes: Recipes, tensors: Tensors) -> int:
     return recipes.packed_bytes and max(
         0, recipes.packed_bytes - present(tensors.named["b"].descriptor.nbytes)
     )
 
 
-def _gains_by_packing(problem: GemmProblem, config: GemmConfig) -> bool:
-    return FAMILIES[config.family].packs_right or pitch_alignment(problem.b) < FULL_ALIGNMENT
+def _gains_by_packing(problem: GemmProblem, config: KernelConfig) -> bool:
+    return (
+        cast(GemmFamily[Any], FAMILIES[config.family]).packs_right
+        or pitch_alignment(problem.b) < FULL_ALIGNMENT
+    )
 
 
 def _step(

@@ -11,7 +11,7 @@ from acl.compiler import Step
 from acl.core import Sizes, TensorDescriptor, at_sizes
 from acl.graph import Graph, Input, Node, Scalar, Viewed, ancestry
 from acl.heuristics import ConfigSource
-from acl.kernels import GemmConfig
+from acl.kernels import KernelConfig
 from acl.runtime import Body, Engine, Program, Runner, Stream, Variant, copier, run_step, transfer
 
 _SAMPLE_SECONDS = 0.002
@@ -24,7 +24,7 @@ class KernelReport:
     launches: tuple[str, ...]
     operators: tuple[str, ...]
     shape: tuple[int, ...]
-    config: GemmConfig | None
+    config: KernelConfig | None
     config_source: ConfigSource | None
     seconds: float  # run alone and back to back, so never less than the host's cost of launching it
 

@@ -7,6 +7,5 @@ from acl.heuristics._selection import (
     ConfigSource,
     built_in_configs,
     built_in_files,
-    features,
     file_configs,
 )

@@ -1,4 +1,4 @@
-"""The choice of a GEMM config: explicit, then the user's file, remembered tuning, built-in heuristics."""
+"""The choice of a config: explicit, then the user's file, remembered tuning, built-in heuristics."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -21,12 +21,12 @@ from acl.core import (
 )
 from acl.kernels import (
     FAMILIES,
-    GemmConfig,
-    GemmProblem,
+    GEMM,
+    KernelConfig,
+    Kind,
     NativeConfig,
-    is_transposed,
+    by_cost,
     make_config,
-    pitch_alignment,
 )
 
 ConfigSource = Literal["explicit", "file", "tuned", "built-in"]
@@ -40,7 +40,8 @@ _NOMINAL_SHAPE = {"m": 512, "n": 512, "k": 512, "b": 1}
 
 @dataclass(frozen=True)
 class Choice:
-    config: GemmConfig
+    kind: str
+    config: KernelConfig
     source: ConfigSource
     dtype: str
     query: Mapping[str, Any]  # what the trees were asked
@@ -55,62 +56,50 @@ class Chooser:
     trees: mlgo.Heuristics = mlgo.Heuristics()  # noqa: RUF009 (frozen)
     file: str = ""
     mode: ExecutionMode = ExecutionMode.FAST_RERUN
-    recall: Callable[[str, Mapping[str, Any]], GemmConfig | None] = lambda dtype, query: None
+    recall: Callable[[str, Mapping[str, Any]], KernelConfig | None] = lambda dtype, query: None
 
     def choose(
         self,
-        problem: GemmProblem,
-        build: Callable[[GemmConfig], T],
+        kind: Kind[Any],
+        problem: Any,
+        build: Callable[[KernelConfig], T],
         warn: Callable[[str], None],
-        explicit: GemmConfig | None = None,
+        explicit: KernelConfig | None = None,
         stated: tuple[int, int] | None = None,
     ) -> tuple[Choice, T]:
         """The first config that the device can run, with what `build` made of it.
 
         `stated` is m and the batch count as the user gave them. Upstream's kinds of tree are asked those.
         """
-        dtype, asked = FLOATS[problem.dtype], features(problem)
+        dtype, asked = FLOATS[problem.dtype], kind.features(problem)
 
-        def attempt(config: GemmConfig, source: ConfigSource) -> tuple[Choice, T]:
+        def attempt(config: KernelConfig, source: ConfigSource) -> tuple[Choice, T]:
             try:
-                return Choice(config, source, dtype, asked), build(config)
+                return Choice(kind.name, config, source, dtype, asked), build(config)
             except (BuildError, UnsupportedConfigError) as error:
                 raise UnsupportedConfigError(f"{config} cannot run on {self.device.name}: {error}") from None
 
         if explicit is not None:
             return attempt(explicit, "explicit")
-        try:
-            for config in file_configs(self.trees, lineage(self.ip_target), dtype, asked, stated):
-                return attempt(config, "file")
-        except (InvalidArgumentError, UnsupportedConfigError) as error:
-            warn(f"{self.file}: {error}; using the built-in choice")
-        if tuned := self.recall(dtype, asked):
-            with suppress(UnsupportedConfigError):
-                return attempt(tuned, "tuned")
-
-        nominal = _NOMINAL_SHAPE if self.mode is ExecutionMode.FAST_START else {}
-        *preferred, last = built_in_configs(self.device, dtype, asked | nominal)
+        if kind is GEMM:
+            try:
+                for config in file_configs(self.trees, lineage(self.ip_target), dtype, asked, stated):
+                    return attempt(config, "file")
+            except (InvalidArgumentError, UnsupportedConfigError) as error:
+                warn(f"{self.file}: {error}; using the built-in choice")
+            if tuned := self.recall(dtype, asked):
+                with suppress(UnsupportedConfigError):
+                    return attempt(tuned, "tuned")
+            nominal = _NOMINAL_SHAPE if self.mode is ExecutionMode.FAST_START else {}
+            *preferred, last = built_in_configs(self.device, dtype, asked | nominal)
+        else:
+            *preferred, last = (config for _, config in by_cost(kind, problem, self.device))
         for config in preferred:
             try:
                 return attempt(config, "built-in")
             except UnsupportedConfigError as error:
                 logger.info("%s", error)
         return attempt(last, "built-in")
-
-
-def features(problem: GemmProblem) -> dict[str, Any]:
-    """The problem as the arguments of a heuristics query."""
-    return {
-        "m": problem.m,
-        "n": problem.n,
-        "k": problem.k,
-        "b": problem.batches,
-        "trans_a": problem.left_transposed,
-        "trans_b": is_transposed(problem.b),
-        "align": min(problem.left_alignment, pitch_alignment(problem.b)),
-        "const_rhs": problem.constant_rhs,
-        "conv": problem.window is not None,
-    }
 
 
 @cache
@@ -123,7 +112,7 @@ def built_in_files() -> list[Path]:
     return list(Path(__file__).with_name("trees").glob("*.mlgo"))
 
 
-def built_in_configs(device: DeviceInfo, dtype: str, asked: dict[str, Any]) -> Iterator[GemmConfig]:
+def built_in_configs(device: DeviceInfo, dtype: str, asked: dict[str, Any]) -> Iterator[KernelConfig]:
     """From the most specific file's answer to one that runs anywhere."""
     for target in lineage(device.ip_target):
         for config in file_configs(built_in(target), (target,), dtype, asked):
@@ -138,7 +127,7 @@ def file_configs(
     dtype: str,
     asked: dict[str, Any],
     stated: tuple[int, int] | None = None,
-) -> Iterator[GemmConfig]:
+) -> Iterator[KernelConfig]:
     """What the file says under each target in turn. A `gemm-config` tree goes before upstream's kinds."""
     as_stated: dict[str, Any] = asked | dict(zip("mb", stated or (), strict=False))
     for target in targets:

@@ -1,16 +1,19 @@
 """Kernel generators: pure functions from a problem, a config and device facts to a recipe."""
 
-from acl.kernels.attention import attention_launch
-from acl.kernels.elementwise import copy, cpu_vector_width, map_launch
+from acl.kernels._config import KernelConfig
+from acl.kernels._family import Kind, Recipes
+from acl.kernels._problems import problem_of
+from acl.kernels._registry import FAMILIES, by_cost, generate, make_config, objection, search_space
+from acl.kernels.elementwise import copy, cpu_vector_width
 from acl.kernels.fused import Tensors
 from acl.kernels.gemm import (
-    FAMILIES,
+    GEMM,
     PACKED,
     CpuConfig,
     CpuSkinnyConfig,
     GemmConfig,
+    GemmFamily,
     GemmProblem,
-    GemmRecipe,
     HopperConfig,
     HopperF32Config,
     MmaConfig,
@@ -19,13 +22,6 @@ from acl.kernels.gemm import (
     ReshapedOnlyRhsConfig,
     SkinnyConfig,
     TiledConfig,
-    generate,
-    is_transposed,
     lower,
-    make_config,
-    objection,
     pitch_alignment,
-    product_problem,
-    search_space,
 )
-from acl.kernels.reduce import row_launch

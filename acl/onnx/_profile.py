@@ -9,7 +9,7 @@ from typing import Any
 import pyopencl as cl
 
 from acl.core import Layout, at_sizes
-from acl.kernels import GemmConfig
+from acl.kernels import KernelConfig
 from acl.runtime import Binding, Body, Program, Shapes, Stream, driver, failure
 
 _RUNS = 5
@@ -23,7 +23,7 @@ class KernelTime:
     operators: tuple[str, ...]  # of acl.ops
     nodes: tuple[str, ...]  # of the model
     shape: tuple[int, ...]  # of its result
-    config: GemmConfig | None
+    config: KernelConfig | None
     start: float
     seconds: float
 

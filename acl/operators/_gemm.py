@@ -168,7 +168,8 @@ class Gemm(Operator):
             return self._last_choice
         variant = self._program.variants.get({}, self._shown.compiled.known.sizes) or self._shown
         for choice in variant.compiled.choices:
-            return choice.config, choice.source
+            if isinstance(choice.config, GemmConfig):
+                return choice.config, choice.source
         return (self._spec.config, "explicit") if self._spec.config else (configs.NativeConfig(), "built-in")
 
     def _release(self) -> None:
@@ -241,7 +242,7 @@ def _config_argument(config: Any) -> GemmConfig | None:
     if config is None:
         return None
     if isinstance(config, str):
-        return configs.parse(config)
+        config = configs.parse(config)
     if not hasattr(instance("config", config, GemmConfig, "see acl.configs"), "family"):
         raise InvalidArgumentError("config must be that of a kernel family; see acl.configs")
     return config  # type: ignore[no-any-return]

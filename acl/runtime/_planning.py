@@ -13,7 +13,7 @@ from acl.compiler import Compiled, DeviceFacts, Options, WorkGroupLimitError, co
 from acl.core import BuildError, Layout, Sizes, warn
 from acl.graph import Graph
 from acl.heuristics import Chooser
-from acl.kernels import GemmConfig
+from acl.kernels import KernelConfig
 from acl.runtime._building import build_programs
 from acl.runtime._engine import Engine
 from acl.runtime._trial import judge, trial_launches
@@ -48,10 +48,12 @@ def plan_graph(
     for note in compiled.notes:
         warn(note)
     for choice in compiled.choices if engine.shape_observers else ():
-        for observer in engine.shape_observers if choice.source != "explicit" else ():
+        for observer in (
+            engine.shape_observers if choice.kind == "gemm" and choice.source != "explicit" else ()
+        ):
             observer(choice.dtype, choice.query)
     return compiled
 
 
-def _recalled(engine: Engine, dtype: str, query: Mapping[str, Any]) -> GemmConfig | None:
+def _recalled(engine: Engine, dtype: str, query: Mapping[str, Any]) -> KernelConfig | None:
     return tuned.config if (tuned := recall(engine, dtype, query)) else None

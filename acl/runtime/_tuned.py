@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from acl import configs
 from acl.core import AclError, TuningMode, logger, warn
-from acl.kernels import GemmConfig
+from acl.kernels import KernelConfig
 from acl.runtime._engine import Engine
 from mlgo.fileio import replacing
 
@@ -26,7 +26,7 @@ _one_at_a_time = threading.Lock()  # two searches would disturb each other's tim
 
 
 class Tuned(NamedTuple):
-    config: GemmConfig
+    config: KernelConfig
     mode: TuningMode
 
 

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 
 from acl.core import Array, DeviceInfo
-from acl.kernels import FAMILIES, GemmConfig
+from acl.kernels import FAMILIES, GemmFamily, KernelConfig
 from acl.tuning._problem import Problem
 
 # What loading an element costs, in multiplications, by whether the device is a CPU.
@@ -17,11 +18,13 @@ class CostModel:
     """Rows are problems and columns are configs."""
 
     def __init__(
-        self, problems: Sequence[Problem], configs: Sequence[GemmConfig], device: DeviceInfo
+        self, problems: Sequence[Problem], configs: Sequence[KernelConfig], device: DeviceInfo
     ) -> None:
         self._device = device
         self._sizes = np.array([(p.m, p.n, p.k, p.batch) for p in problems], float)
-        self._tiles = np.array([FAMILIES[each.family].tile(each, device) for each in configs], float)
+        self._tiles = np.array(
+            [cast(GemmFamily[Any], FAMILIES[each.family]).tile(each, device) for each in configs], float
+        )
         self._problem_features = np.array([_describe(problem) for problem in problems], np.float32)
 
         families = list(dict.fromkeys(config.family for config in configs))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import mlgo
 from acl.core import DeviceInfo, InvalidArgumentError, integer
-from acl.kernels import FAMILIES
+from acl.kernels import GEMM
 
 UPSTREAM_FAMILIES = ("native", "reshaped", "reshaped-only-rhs")
 
@@ -30,7 +30,7 @@ class Goal:
     def __post_init__(self) -> None:
         if isinstance(self.families, str):
             object.__setattr__(self, "families", (self.families,))
-        known = UPSTREAM_FAMILIES if self.upstream else tuple(FAMILIES)
+        known = UPSTREAM_FAMILIES if self.upstream else tuple(GEMM.families)
         for family in self.families:
             if family not in known:
                 raise InvalidArgumentError(f"cannot search {family!r}; the families are {', '.join(known)}")
@@ -44,7 +44,7 @@ class Goal:
     def families_on(self, device: DeviceInfo) -> Sequence[str]:
         if self.families or self.upstream:
             return self.families or UPSTREAM_FAMILIES
-        return [name for name, family in FAMILIES.items() if (family.suits == "cpu") == device.is_cpu]
+        return [name for name, family in GEMM.families.items() if (family.suits == "cpu") == device.is_cpu]
 
     def target_of(self, device: DeviceInfo) -> str:
         if self.upstream and "mali-" not in device.name.lower():

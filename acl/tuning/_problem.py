@@ -18,8 +18,7 @@ from acl.core import (
     integer,
 )
 from acl.graph import MAX_EXTENT, ProductShape
-from acl.heuristics import features
-from acl.kernels import GemmProblem, lower
+from acl.kernels import GEMM, GemmProblem, lower
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Problem:
             if align not in (2, 4, 8, 16) or align < least:
                 raise InvalidArgumentError(f"align is {align}; expected a power of two from {least} to 16")
             assign(self, "align", None)
-            if features(self._lowered())["align"] != align:
+            if GEMM.features(self._lowered())["align"] != align:
                 assign(self, "align", align)
 
     @classmethod
@@ -81,7 +80,7 @@ class Problem:
     @cached_property
     def query(self) -> dict[str, Any]:
         """The keywords with which the runtime asks a heuristics file about this product."""
-        return features(self._lowered())
+        return GEMM.features(self._lowered())
 
     def descriptors(self) -> tuple[TensorDescriptor, TensorDescriptor, TensorDescriptor]:
         """Those of a, b and the output."""

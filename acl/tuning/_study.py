@@ -10,7 +10,7 @@ import numpy as np
 from acl import configs
 from acl.core import AclError, Array, DeviceInfo, lineage
 from acl.heuristics import built_in_configs, file_configs
-from acl.kernels import GemmConfig, objection, search_space
+from acl.kernels import KernelConfig, objection, search_space
 from acl.tuning._cost_model import CostModel
 from acl.tuning._forest import Forest
 from acl.tuning._goal import Goal
@@ -38,7 +38,7 @@ class Study:
         data_type, families = problems[0].data_type, goal.families_on(device)
         known = [each for each in known if each.problem.dtype == self.dtype]
 
-        def runnable(candidates: Iterable[GemmConfig | None]) -> list[GemmConfig]:
+        def runnable(candidates: Iterable[KernelConfig | None]) -> list[KernelConfig]:
             return [each for each in candidates if each and not objection(each, data_type, device)]
 
         space = [config for family in families for config in search_space(family, data_type, device)]
@@ -135,14 +135,14 @@ class Study:
 
 
 @cache
-def _parse(text: str) -> GemmConfig | None:
+def _parse(text: str) -> KernelConfig | None:
     """None for a family or a field that this release does not have."""
     with suppress(AclError):
         return configs.parse(text)
     return None
 
 
-def _compared(goal: Goal, device: DeviceInfo, problem: Problem) -> Iterator[GemmConfig]:
+def _compared(goal: Goal, device: DeviceInfo, problem: Problem) -> Iterator[KernelConfig]:
     if goal.compare is not None:
         targets = (goal.target_of(device), *lineage(device.ip_target))
         yield from file_configs(goal.compare, targets, problem.dtype, problem.query)

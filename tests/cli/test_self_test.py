@@ -10,7 +10,7 @@ import acl
 from acl import tuning
 from acl.cli._self_test import self_test
 from acl.heuristics._selection import built_in_configs
-from acl.kernels.gemm._registry import objection
+from acl.kernels._registry import objection
 from acl.runtime._building import build_programs
 
 SMALL = {"is_cpu": False, "max_work_group_size": 256, "local_memory": 16 << 10, "sm_version": 0}

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import acl
 from acl import ops
-from acl.kernels.gemm._registry import FAMILIES, objection
+from acl.kernels._registry import objection
+from acl.kernels.gemm._kind import GEMM
 from acl.writer import KernelWriter
 
 TERMS = 10_000_000
@@ -24,10 +25,13 @@ def test_a_dot_product_of_ten_million_terms(tenths):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", GEMM.families)
 @pytest.mark.parametrize("transposed", [False, True])
 def test_each_family_sums_ten_million_terms(ctx, family, transposed):
-    dtype, config = "float16" if family in ("mma", "hopper") else "float32", FAMILIES[family].config_type()
+    dtype, config = (
+        "float16" if family in ("mma", "hopper") else "float32",
+        GEMM.families[family].config_type(),
+    )
     if reason := objection(config, acl.DataType(dtype), ctx.device):
         pytest.skip(reason)
     terms = np.full((2, TERMS + 3), 0.05, dtype)

@@ -13,7 +13,8 @@ from reference import assert_close, random, small_integers, wide
 import acl
 from acl import ops
 from acl.fusion import ClWorkloadRuntime, GpuWorkloadContext, GpuWorkloadSketch
-from acl.kernels.gemm._registry import FAMILIES, objection
+from acl.kernels._registry import objection
+from acl.kernels.gemm._kind import GEMM
 from acl.runtime import _program
 
 N = acl.Dim("tokens", max=70)
@@ -87,9 +88,9 @@ def test_a_function_may_branch_on_a_size_and_return_one(quick):
         assert (type(size), size) == (int, n + 1)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", GEMM.families)
 def test_each_family_takes_all_its_sizes_at_run_time(ctx, family):
-    config = FAMILIES[family].config_type()
+    config = GEMM.families[family].config_type()
     dtype = next(
         (each for each in ("f32", "f16") if not objection(config, described(dtype=each).dtype, ctx.device)),
         None,

@@ -8,7 +8,8 @@ from reference import FLOATS, Guarded, assert_close, random, small_integers, wid
 
 import acl
 from acl import ops
-from acl.kernels.gemm._registry import FAMILIES, objection
+from acl.kernels._registry import objection
+from acl.kernels.gemm._kind import GEMM
 
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 
@@ -79,9 +80,9 @@ def check_convolution(ctx, case, dtype, constant=False, **placing):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", GEMM.families)
 def test_convolution_in_every_family(ctx, obeying, family, dtype):
-    config = FAMILIES[family].config_type()
+    config = GEMM.families[family].config_type()
     if reason := objection(config, acl.DataType(dtype), ctx.device):
         pytest.skip(reason)
     cases = WHOLE_VECTORS + ODD_CHANNELS + GROUPS + OTHERS[:3]

@@ -7,7 +7,8 @@ from reference import Guarded, random, wide
 
 import acl
 from acl import ops
-from acl.kernels.gemm._registry import FAMILIES, objection
+from acl.kernels._registry import objection
+from acl.kernels.gemm._kind import GEMM
 
 
 def test_views(either):
@@ -65,9 +66,9 @@ def test_reversed_and_padded_tensors_at_odd_offsets(either, function, transposed
     assert_matches(out.read()[::-1, ::-1], expected_of(function, x[::-1], y[:, ::-1]))
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", GEMM.families)
 def test_every_family_takes_any_epilogue(ctx, obeying, family):
-    config = FAMILIES[family].config_type()
+    config = GEMM.families[family].config_type()
     if reason := objection(config, acl.DataType.FLOAT16, ctx.device):
         pytest.skip(reason)
 

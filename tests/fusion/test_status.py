@@ -10,7 +10,8 @@ from reference import Guarded, random
 
 import acl
 from acl import ops
-from acl.kernels.gemm._registry import FAMILIES, objection
+from acl.kernels._registry import objection
+from acl.kernels.gemm._kind import GEMM
 from acl.runtime import _status
 
 TABLE = random((5, 5))
@@ -73,10 +74,10 @@ def test_computed_indices_are_checked_but_spare_lanes_are_not(either, function):
         fused(x, either.tensor(indices)).numpy()
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", GEMM.families)
 def test_each_family_reports_a_fault_in_its_epilogue(ctx, obeying, family):
     dtype = "float16" if family in ("mma", "hopper") else "float32"
-    if reason := objection(FAMILIES[family].config_type(), acl.DataType(dtype), ctx.device):
+    if reason := objection(GEMM.families[family].config_type(), acl.DataType(dtype), ctx.device):
         pytest.skip(reason)
     with obeying(f"{family} []") as context:
         fused, indices = acl.fuse(lambda a, b, table, i: a @ b + table[i - 7]), np.full(37, 7, np.int32)

@@ -9,14 +9,15 @@ from reference import FLOATS, Guarded, assert_close, random, small_integers, wid
 
 import acl
 from acl.core._device import POCL
-from acl.kernels.gemm._registry import FAMILIES, objection, search_space
+from acl.kernels._registry import objection, search_space
+from acl.kernels.gemm._kind import GEMM
 
 TRANSPOSES = list(product((False, True), repeat=2))
 # Odd sizes share one unaligned kernel.
 EDGES = [(3, 5, 7), (17, 33, 65), (131, 67, 259), (7, 301, 31), (263, 3, 9), (5, 9, 1031)]
 
 
-@pytest.fixture(params=FAMILIES)
+@pytest.fixture(params=GEMM.families)
 def family(request):
     return request.param
 
@@ -28,7 +29,7 @@ def runnable(ctx, config, dtype):
 
 
 def default(ctx, family, dtype):
-    return runnable(ctx, FAMILIES[family].config_type(), dtype)
+    return runnable(ctx, GEMM.families[family].config_type(), dtype)
 
 
 def usual_type(family):
@@ -60,7 +61,7 @@ def test_the_vector_widths_of_other_cpus_are_exact(ctx, family, width):
     with acl.create_context() as other:
         other._engine.info = dataclasses.replace(other.device, vector_width=width)
         for shape in EDGES:
-            check_exact(other, FAMILIES[family].config_type(), "float32", shape, (False, True), offset=3)
+            check_exact(other, GEMM.families[family].config_type(), "float32", shape, (False, True), offset=3)
 
 
 @pytest.mark.parametrize("transposes", [(False, False), (True, True)])

@@ -5,7 +5,7 @@ import pytest
 import acl
 from acl import tuning
 from acl.heuristics._selection import built_in_configs
-from acl.kernels.gemm._registry import objection
+from acl.kernels._registry import objection
 
 
 def card(name, sm_version, driver="580.1"):

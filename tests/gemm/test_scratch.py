@@ -6,7 +6,8 @@ import pytest
 
 import acl
 from acl import tuning
-from acl.kernels.gemm._registry import FAMILIES, generate, objection
+from acl.kernels._registry import generate, objection
+from acl.kernels.gemm._kind import GEMM
 
 HOPPER = acl.DeviceInfo(
     name="A Hopper GPU",
@@ -20,9 +21,9 @@ HOPPER = acl.DeviceInfo(
 SHAPES = [(8192, 8192, 8192), (1001, 1003, 65537), (4099, 4097, 515), (1, 50257, 768), (65536, 33, 7)]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", GEMM.families)
 def test_scratch_is_at_most_the_packed_operands_and_64_mb(family):
-    config = FAMILIES[family].config_type()
+    config = GEMM.families[family].config_type()
     if hasattr(config, "split_k"):
         config = dataclasses.replace(config, split_k=64)
     dtype = "f32" if objection(config, acl.DataType.FLOAT16, HOPPER) else "f16"

@@ -7,7 +7,7 @@ import pytest
 import acl
 from acl import tuning
 from acl.core._device import POCL
-from acl.kernels.gemm._registry import generate
+from acl.kernels._registry import generate
 
 
 @pytest.mark.parametrize("platform", [POCL, "Another Driver"])

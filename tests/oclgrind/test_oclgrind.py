@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from oclgrind.cases import PORTABLE_CONFIGS
 
-from acl.kernels.gemm._registry import FAMILIES
+from acl.kernels.gemm._kind import GEMM
 
 TESTS = Path(__file__).parents[1]
 
@@ -43,12 +43,12 @@ def simulate(folder, *arguments):
 
 
 def test_every_portable_family_has_cases():
-    assert set(FAMILIES) - set(PORTABLE_CONFIGS) == {"mma", "hopper", "hopper-f32"}
+    assert set(GEMM.families) - set(PORTABLE_CONFIGS) == {"mma", "hopper", "hopper-f32"}
 
 
 @pytest.mark.parametrize("family", PORTABLE_CONFIGS)
 def test_gemm_is_clean(tmp_path, family):
-    assert simulate(tmp_path, FAMILIES[family].suits, "gemm", family) == ""
+    assert simulate(tmp_path, GEMM.families[family].suits, "gemm", family) == ""
 
 
 @pytest.mark.parametrize("geometry", ["cpu", "gpu"])

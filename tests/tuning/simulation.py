@@ -9,7 +9,7 @@ import zlib
 import acl
 from acl import tuning
 from acl.heuristics._selection import built_in_configs, file_configs
-from acl.kernels.gemm._registry import FAMILIES, search_space
+from acl.kernels._registry import FAMILIES, search_space
 from acl.tuning._result import conclude
 from acl.tuning._search import Search
 

@@ -4,9 +4,8 @@ import struct
 from dataclasses import dataclass
 
 from acl.core._recipe import Launch, Pointer
-from acl.kernels.gemm._config import GemmConfig
-from acl.kernels.gemm._family import Family
-from acl.kernels.gemm._registry import FAMILIES
+from acl.kernels.gemm._family import GemmConfig, GemmFamily
+from acl.kernels.gemm._kind import GEMM
 
 SLOW, RIGHT, WRONG, PARTIAL, ROUNDED, HANGS, CRASHES, UNBUILDABLE = range(8)
 
@@ -41,7 +40,7 @@ def make_family(name, behaviours):
         behaviour: int = RIGHT
         copy: int = 0
 
-    class Toy(Family):
+    class Toy(GemmFamily):
         config_type = Config
         suits = "cpu"
 
@@ -81,8 +80,8 @@ def install(setitem=dict.__setitem__):
     import mlgo
     from acl.heuristics import _selection
 
-    for name, family in (FAMILIES | TOYS).items():
-        setitem(FAMILIES, name, family)
+    for name, family in (GEMM.families | TOYS).items():
+        setitem(GEMM.families, name, family)
         setitem(vars(family), "suits", "cpu" if name == "toy" else "gpu")
 
     def built_in(target):

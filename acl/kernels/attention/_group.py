@@ -1,27 +1,20 @@
-"""The kernel of a group that is one attention."""
+"""A group that is one attention, as a problem."""
 
-from collections.abc import Callable
-
-from acl.core import DataType, DeviceInfo, Fault, Launch
+from acl.core import Fault
 from acl.graph import BAD_KEY_LENGTH, Attention, memory_of
 from acl.kernels.attention._launch import (
     AttentionProblem,
-    portable_launch,
-    suits_tensor_cores,
-    tensor_core_launch,
 )
 from acl.kernels.fused import Tensors
 
 
-def attention_launch(
-    node: Attention, tensors: Tensors, device: DeviceInfo, trusts_mma: Callable[[DataType], bool]
-) -> Launch:
+def attention_problem(node: Attention, tensors: Tensors) -> AttentionProblem:
     memories = [memory_of(each, tensors.homes) for each in node.inputs]
     q, k, v, *masks = (tensors.operand(memory) for memory in memories if memory is not None)
     may_skip = masks.pop() if node.is_checked else None
     length = masks.pop() if node.has_length else None
     keys, size = node.inputs[1].shape[-2:]
-    problem = AttentionProblem(
+    return AttentionProblem(
         batch=node.shape[:-2],
         sharing=node.shape[-3] // node.inputs[1].shape[-3] if len(node.shape) > 2 else 1,
         queries=node.shape[-2],
@@ -42,7 +35,3 @@ def attention_launch(
         may_skip=may_skip,
         out=tensors.operand(tensors.homes[node], written=True),
     )
-    # It uses the instructions of the mma family, so stands or falls with that family's trial.
-    if suits_tensor_cores(problem, device) and trusts_mma(q.dtype):
-        return tensor_core_launch(problem)
-    return portable_launch(problem, device)

@@ -49,6 +49,10 @@ class AttentionProblem:
     may_skip: Operand | None  # one bool; if it is false, the keys that `causal` hides are met all the same
     out: Operand
 
+    @property
+    def dtype(self) -> DataType:
+        return self.q.dtype
+
 
 def suits_tensor_cores(problem: AttentionProblem, device: DeviceInfo) -> bool:
     return (

@@ -1,11 +1,14 @@
 """The kernel of a group with no product and no reduction."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from acl.codegen import Sampler, TemplateWriter
 from acl.core import (
+    DataType,
     DeviceInfo,
     Launch,
+    Recipe,
     bounds,
     dense_strides,
     element_strides,
@@ -28,10 +31,34 @@ from acl.graph import (
     Viewed,
     join,
 )
+from acl.kernels._config import KernelConfig
+from acl.kernels._family import Family, Recipes
+from acl.kernels._rates import Rates
 from acl.kernels.elementwise._map import for_each_element
-from acl.kernels.fused import Emitter, Place, Tensors
+from acl.kernels.fused import Emitter, GroupProblem, Place, Tensors
 
 CPU_SHORT = 4  # a CPU runs its vectors across lines no longer than this, even though that needs strides
+
+
+@dataclass(frozen=True)
+class MapConfig(KernelConfig):
+    family = "map"
+
+
+class MapFamily(Family[GroupProblem, MapConfig]):
+    config_type, suits = MapConfig, "any"
+
+    def objections(self, config: MapConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
+        return iter(())
+
+    def search_space(self, device: DeviceInfo) -> Iterator[MapConfig]:
+        yield MapConfig()
+
+    def cost(self, problem: GroupProblem, config: MapConfig, device: DeviceInfo) -> float:
+        return Rates.of(device).seconds(2 * present(problem.group.root.size) * problem.itemsize, 0)
+
+    def generate(self, problem: GroupProblem, config: MapConfig, device: DeviceInfo) -> Recipes:
+        return Recipes(Recipe((map_launch(problem.group, problem.tensors, device),)))
 
 
 def map_launch(group: Group, tensors: Tensors, device: DeviceInfo) -> Launch:
@@ -65,19 +92,12 @@ def map_launch(group: Group, tensors: Tensors, device: DeviceInfo) -> Launch:
 
     # A window's index arithmetic is paid for each vector, so wider ones pay.
     registers = 2 if group.has_window and is_multiple(space[-1], 16) else 1
-    return for_each_element("fused", space, widest_item(group), device, body, registers)
+    return for_each_element("fused", space, GroupProblem(group, tensors).itemsize, device, body, registers)
 
 
 def is_short(length: int, most: int, lines: int) -> bool:
     """Whether lines are so short, and so many, that vectors should run across them."""
     return bounds(length)[1] <= most < present(lines) // 8
-
-
-def widest_item(group: Group) -> int:
-    """The size of the elements that set the width of a vector: the widest that are loaded or stored."""
-    read = (each for node in group.members for each in node.inputs if each not in group.members)
-    sizes = [node.dtype.itemsize for node in (*group.stored, *read) if not _is_number(node)]
-    return max(sizes, default=group.root.dtype.itemsize)
 
 
 def merged(shape: Shape, layouts: Iterable[Sequence[int] | None]) -> Shape:
@@ -109,7 +129,3 @@ def strides_met(
     for node, views in touched:
         memory = None if isinstance(node, Scatter) else tensors.homes[node].viewed(views)
         yield None if memory is None else element_strides(memory.descriptor)
-
-
-def _is_number(node: Node) -> bool:
-    return isinstance(node.inputs[0] if isinstance(node, Viewed) else node, Scalar)

@@ -2,3 +2,4 @@
 
 from acl.kernels.fused._base import Place
 from acl.kernels.fused._emitter import Emitter, Tensors
+from acl.kernels.fused._problem import GroupProblem

@@ -1,11 +1,11 @@
 """What the GEMM families share."""
 
-from acl.kernels.gemm._builder import PACKED, GemmRecipe
-from acl.kernels.gemm._config import GemmConfig
+from acl.kernels.gemm._builder import PACKED
+from acl.kernels.gemm._family import GemmConfig, GemmFamily
 from acl.kernels.gemm._group import product_problem
+from acl.kernels.gemm._kind import GEMM
 from acl.kernels.gemm._lowering import lower
-from acl.kernels.gemm._problem import GemmProblem, is_transposed, pitch_alignment
-from acl.kernels.gemm._registry import FAMILIES, generate, make_config, objection, search_space
+from acl.kernels.gemm._problem import GemmProblem, pitch_alignment
 from acl.kernels.gemm.cpu import CpuConfig
 from acl.kernels.gemm.cpu_skinny import CpuSkinnyConfig
 from acl.kernels.gemm.hopper import HopperConfig, HopperF32Config

@@ -1,7 +1,7 @@
 """Gathers the launches of one GEMM, with the steps that families share: packing, aligning, splitting k."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -20,6 +20,7 @@ from acl.core import (
     round_up,
     typical,
 )
+from acl.kernels._family import Recipes
 from acl.kernels.elementwise import copy, for_each_element
 from acl.kernels.gemm._problem import GemmProblem, is_transposed
 from acl.kernels.gemm._window import WindowLoader
@@ -28,15 +29,6 @@ from acl.kernels.gemm._writer import Split
 PACKED = {"a": "packed_a", "b": "packed_b"}
 _MAX_SPLIT_BYTES = 32 << 20
 _LONGEST_PLAIN_K = 16384  # as in the layers of real models, where parts would cost time and memory
-
-
-@dataclass(frozen=True)
-class GemmRecipe:
-    """`run` computes the product. For a constant right matrix it reads what `prepare` packed from it."""
-
-    run: Recipe
-    prepare: Recipe = Recipe()  # noqa: RUF009 (frozen)
-    packed_bytes: int = 0
 
 
 class GemmBuilder:
@@ -140,12 +132,12 @@ class GemmBuilder:
             ),
         )
 
-    def recipe(self) -> GemmRecipe:
+    def recipe(self) -> Recipes:
         launches = list(self.launches)
         if self._split is not None:
             launches.append(add_parts(self.problem, self._split, self.device))
         run = Recipe(tuple(launches), tuple(self._scratch.items()), tuple(self.state.items()))
-        return GemmRecipe(run, self._prepare, self._packed_bytes)
+        return Recipes(run, self._prepare, self._packed_bytes)
 
 
 def add_parts(problem: GemmProblem, split: Split, device: DeviceInfo) -> Launch:

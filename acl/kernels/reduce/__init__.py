@@ -1,3 +1,3 @@
 """Reductions: the template that walks rows once for each pass."""
 
-from acl.kernels.reduce._rows import row_launch
+from acl.kernels.reduce._kind import REDUCE

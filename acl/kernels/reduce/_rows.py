@@ -1,6 +1,7 @@
 """The kernel of a group with reductions; see rows.cl."""
 
 import math
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -20,8 +21,10 @@ from acl.codegen import (
 from acl.core import (
     FLOATS,
     FULL_ALIGNMENT,
+    DataType,
     DeviceInfo,
     Launch,
+    Recipe,
     bounds,
     ceil_div,
     is_fixed,
@@ -32,8 +35,11 @@ from acl.core import (
     typical,
 )
 from acl.graph import Chain, Group, Permute, Reduce, Reshape, Through, inverse, join
-from acl.kernels.elementwise import CPU_SHORT, cpu_vector_width, is_short, merged, strides_met, widest_item
-from acl.kernels.fused import Emitter, Place, Tensors
+from acl.kernels._config import KernelConfig
+from acl.kernels._family import Family, Recipes
+from acl.kernels._rates import Rates
+from acl.kernels.elementwise import CPU_SHORT, cpu_vector_width, is_short, merged, strides_met
+from acl.kernels.fused import Emitter, GroupProblem, Place, Tensors
 
 _COMBINE = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum", "peak": "fmax"}
 _CPU_KEPT, _GPU_KEPT = 512, 8
@@ -49,6 +55,27 @@ class _Geometry:
     rows: int  # to a work-group
     steps: int
     kept: int
+
+
+@dataclass(frozen=True)
+class RowsConfig(KernelConfig):
+    family = "rows"
+
+
+class RowsFamily(Family[GroupProblem, RowsConfig]):
+    config_type, suits = RowsConfig, "any"
+
+    def objections(self, config: RowsConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
+        return iter(())
+
+    def search_space(self, device: DeviceInfo) -> Iterator[RowsConfig]:
+        yield RowsConfig()
+
+    def cost(self, problem: GroupProblem, config: RowsConfig, device: DeviceInfo) -> float:
+        return Rates.of(device).seconds(2 * present(problem.group.root.size) * problem.itemsize, 0)
+
+    def generate(self, problem: GroupProblem, config: RowsConfig, device: DeviceInfo) -> Recipes:
+        return Recipes(Recipe((row_launch(problem.group, problem.tensors, device),)))
 
 
 def row_launch(group: Group, tensors: Tensors, device: DeviceInfo) -> Launch:
@@ -163,7 +190,7 @@ class _RowKernel:
                 device, 2 if present(self.length if along_row else self.outer[-1]) >= 64 else 1
             )
         else:
-            width = FULL_ALIGNMENT // max(2, widest_item(self.group))
+            width = FULL_ALIGNMENT // max(2, GroupProblem(self.group, self.emitter.tensors).itemsize)
         positions = ceil_div(self.length, width) if along_row else self.length
         if device.is_cpu:
             fits = passes > 1 and present(positions) <= _CPU_KEPT and typical(positions)

@@ -18,7 +18,8 @@ _CONSTANT_RHS = constant("AclGemmConstantRhs")
 def AclGemm(op: Pointer, ctx: int, desc: Pointer) -> None:
     context, desc = contexts[ctx], read_sized("desc", desc)
     check_flags("desc's flags", desc.flags, _CONSTANT_RHS)
-    config = read_text(desc.config)
+    if (config := read_text(desc.config)) is not None:
+        configs.parse(config)  # malformed text is a wrong argument even when validating
     make = partial(
         Gemm,
         context,
@@ -31,7 +32,7 @@ def AclGemm(op: Pointer, ctx: int, desc: Pointer) -> None:
         beta=None if desc.beta == 1 else desc.beta,  # as the struct starts, whether or not there is a c
         activation=read_activation(desc.activation) if desc.activation else None,
         constant_rhs=bool(desc.flags & _CONSTANT_RHS),
-        config=None if config is None else configs.parse(config),
+        config=config,
     )
     create_operator(op, make)
 

@@ -18,10 +18,10 @@ from acl.core import (
     present,
     round_up,
 )
+from acl.kernels._family import fits, one_of
 from acl.kernels.elementwise import cpu_vector_width, for_each_element
 from acl.kernels.gemm._builder import PACKED, GemmBuilder
-from acl.kernels.gemm._config import GemmConfig
-from acl.kernels.gemm._family import Family, fits, one_of
+from acl.kernels.gemm._family import GemmConfig, GemmFamily
 from acl.kernels.gemm._problem import GemmProblem, is_transposed
 from acl.kernels.gemm._writer import GemmWriter
 
@@ -44,7 +44,7 @@ class CpuConfig(GemmConfig):
     block_k: int = 128
 
 
-class CpuFamily(Family[CpuConfig]):
+class CpuFamily(GemmFamily[CpuConfig]):
     config_type = CpuConfig
     suits = "cpu"
     packs_right = True

@@ -7,10 +7,10 @@ from itertools import product
 
 from acl.codegen import add_lanes, fetch_line
 from acl.core import POCL, DataType, DeviceInfo, ceil_div, power_of_two, present, round_up, typical
+from acl.kernels._family import fits, one_of
 from acl.kernels.elementwise import cpu_vector_width
 from acl.kernels.gemm._builder import GemmBuilder
-from acl.kernels.gemm._config import GemmConfig
-from acl.kernels.gemm._family import Family, fits, one_of
+from acl.kernels.gemm._family import GemmConfig, GemmFamily
 from acl.kernels.gemm._problem import GemmProblem, is_transposed
 from acl.kernels.gemm._writer import GemmWriter
 
@@ -42,7 +42,7 @@ class CpuSkinnyConfig(GemmConfig):
     prefetch: bool = True
 
 
-class CpuSkinnyFamily(Family[CpuSkinnyConfig]):
+class CpuSkinnyFamily(GemmFamily[CpuSkinnyConfig]):
     config_type = CpuSkinnyConfig
     suits = "cpu"
 

@@ -16,9 +16,9 @@ from acl.core import (
     lesser,
     nvidia_driver_version,
 )
+from acl.kernels._family import one_of
 from acl.kernels.gemm._builder import GemmBuilder
-from acl.kernels.gemm._config import GemmConfig
-from acl.kernels.gemm._family import TENSOR_CORE_SPREAD, Family, one_of
+from acl.kernels.gemm._family import TENSOR_CORE_SPREAD, GemmConfig, GemmFamily
 from acl.kernels.gemm._problem import is_transposed
 from acl.kernels.gemm._writer import GemmWriter
 from acl.kernels.gemm.hopper._planes import PLANES, split_into_planes
@@ -63,9 +63,9 @@ class HopperF32Config(_Blocks):
     stages: int = 2
 
 
-class HopperFamily(Family[HopperConfig]):
+class HopperFamily(GemmFamily[HopperConfig]):
     config_type = HopperConfig
-    needs_trial = True
+    trial = "hopper"
 
     def objections(self, config: HopperConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
         if dtype is DataType.FLOAT32:
@@ -108,10 +108,10 @@ class HopperFamily(Family[HopperConfig]):
         _multiply(builder, config, left, TensorMap(problem.b, batch, k, n))
 
 
-class HopperF32Family(Family[HopperF32Config]):
+class HopperF32Family(GemmFamily[HopperF32Config]):
     config_type = HopperF32Config
     packs_right = True
-    needs_trial = True
+    trial = "hopper-f32"
 
     def objections(self, config: HopperF32Config, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
         if dtype is not DataType.FLOAT32:

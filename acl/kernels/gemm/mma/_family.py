@@ -6,9 +6,9 @@ from itertools import product
 
 from acl.codegen import fill_template, read_template
 from acl.core import FLOATS, FULL_ALIGNMENT, DataType, DeviceInfo, ceil_div, has_tensor_cores
+from acl.kernels._family import fits, multiple_of, one_of
 from acl.kernels.gemm._builder import GemmBuilder
-from acl.kernels.gemm._config import GemmConfig
-from acl.kernels.gemm._family import TENSOR_CORE_SPREAD, Family, fits, multiple_of, one_of
+from acl.kernels.gemm._family import TENSOR_CORE_SPREAD, GemmConfig, GemmFamily
 from acl.kernels.gemm._problem import is_transposed, pitch_alignment
 from acl.kernels.gemm._writer import GemmWriter
 
@@ -38,9 +38,9 @@ class MmaConfig(GemmConfig):
         return 32 * (self.block_m // self.m0) * (self.block_n // self.n0)
 
 
-class MmaFamily(Family[MmaConfig]):
+class MmaFamily(GemmFamily[MmaConfig]):
     config_type = MmaConfig
-    needs_trial = True
+    trial = "mma"
 
     def objections(self, config: MmaConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
         if dtype not in _FIRST_SM:

@@ -6,9 +6,9 @@ from itertools import product
 
 from acl.codegen import register_type
 from acl.core import DataType, DeviceInfo, ceil_div, is_multiple, power_of_two, typical
+from acl.kernels._family import fits, one_of
 from acl.kernels.gemm._builder import GemmBuilder
-from acl.kernels.gemm._config import GemmConfig
-from acl.kernels.gemm._family import Family, fits, one_of
+from acl.kernels.gemm._family import GemmConfig, GemmFamily
 from acl.kernels.gemm._problem import is_transposed
 from acl.kernels.gemm._writer import GemmWriter
 
@@ -39,7 +39,7 @@ class SkinnyConfig(GemmConfig):
         return 4 * self.n0 * self.lanes * self.slices
 
 
-class SkinnyFamily(Family[SkinnyConfig]):
+class SkinnyFamily(GemmFamily[SkinnyConfig]):
     config_type = SkinnyConfig
 
     def objections(self, config: SkinnyConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import product
 
 from acl.core import DataType, DeviceInfo, ceil_div
+from acl.kernels._family import fits, multiple_of, one_of
 from acl.kernels.gemm._builder import GemmBuilder
-from acl.kernels.gemm._config import GemmConfig
-from acl.kernels.gemm._family import Family, fits, multiple_of, one_of
+from acl.kernels.gemm._family import GemmConfig, GemmFamily
 from acl.kernels.gemm._problem import is_transposed
 from acl.kernels.gemm._writer import GemmWriter
 
@@ -34,7 +34,7 @@ class TiledConfig(GemmConfig):
         return self.block_m // self.m0 * (self.block_n // self.n0)
 
 
-class TiledFamily(Family[TiledConfig]):
+class TiledFamily(GemmFamily[TiledConfig]):
     config_type = TiledConfig
 
     def objections(self, config: TiledConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:

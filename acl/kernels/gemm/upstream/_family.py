@@ -10,9 +10,9 @@ from itertools import product
 
 from acl.codegen import VECTOR_WIDTHS, register_type
 from acl.core import DataType, DeviceInfo, ceil_div, present
+from acl.kernels._family import one_of
 from acl.kernels.gemm._builder import GemmBuilder
-from acl.kernels.gemm._config import GemmConfig
-from acl.kernels.gemm._family import Family, one_of
+from acl.kernels.gemm._family import GemmConfig, GemmFamily
 from acl.kernels.gemm._problem import is_transposed
 from acl.kernels.gemm._writer import GemmWriter
 from acl.kernels.gemm.upstream._reshape import BlockLayout, reshape
@@ -61,7 +61,7 @@ class ReshapedConfig(GemmConfig):
     export_cl_image: bool = False
 
 
-class NativeFamily(Family[NativeConfig]):
+class NativeFamily(GemmFamily[NativeConfig]):
     config_type = NativeConfig
 
     def objections(self, config: NativeConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
@@ -78,7 +78,7 @@ class NativeFamily(Family[NativeConfig]):
         _multiply(builder, config, None, None)
 
 
-class ReshapedOnlyRhsFamily(Family[ReshapedOnlyRhsConfig]):
+class ReshapedOnlyRhsFamily(GemmFamily[ReshapedOnlyRhsConfig]):
     config_type = ReshapedOnlyRhsConfig
     packs_right = True
 
@@ -99,7 +99,7 @@ class ReshapedOnlyRhsFamily(Family[ReshapedOnlyRhsConfig]):
         return (_IMAGE_NOTE,) * config.export_cl_image
 
 
-class ReshapedFamily(Family[ReshapedConfig]):
+class ReshapedFamily(GemmFamily[ReshapedConfig]):
     config_type = ReshapedConfig
     packs_right = True
 

@@ -1,4 +1,4 @@
-"""The base of all GEMM configs."""
+"""The base of all configs."""
 
 from dataclasses import dataclass, fields
 from typing import ClassVar
@@ -7,7 +7,7 @@ from acl.core import InvalidArgumentError, integer
 
 
 @dataclass(frozen=True)
-class GemmConfig:
+class KernelConfig:
     """A kernel family and its parameters. It prints as a leaf of a heuristics file."""
 
     family: ClassVar[str]

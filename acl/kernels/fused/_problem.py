@@ -1,0 +1,31 @@
+"""A group as the families that generate their kernels from its nodes see it."""
+
+from dataclasses import dataclass
+
+from acl.core import DataType
+from acl.graph import Group, Node, Scalar, Viewed
+from acl.kernels.fused._emitter import Tensors
+
+
+@dataclass(frozen=True)
+class GroupProblem:
+    group: Group
+    tensors: Tensors
+
+    @property
+    def itemsize(self) -> int:
+        """The size of the elements that set the width of a vector: the widest that are loaded or stored."""
+        group = self.group
+        read = (each for node in group.members for each in node.inputs if each not in group.members)
+        sizes = [node.dtype.itemsize for node in (*group.stored, *read) if not _is_number(node)]
+        return max(sizes, default=group.root.dtype.itemsize)
+
+    @property
+    def dtype(self) -> DataType:
+        if self.group.root.dtype is DataType.BFLOAT16:
+            return DataType.BFLOAT16
+        return DataType.FLOAT16 if self.itemsize <= 2 else DataType.FLOAT32
+
+
+def _is_number(node: Node) -> bool:
+    return isinstance(node.inputs[0] if isinstance(node, Viewed) else node, Scalar)

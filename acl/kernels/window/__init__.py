@@ -1,0 +1,3 @@
+"""Depthwise convolutions and pools."""
+
+from acl.kernels.window._kind import DEPTHWISE, POOL
