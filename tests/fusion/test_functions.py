@@ -99,7 +99,7 @@ def test_explain(quick):
     for explanation in (function.explain(x, w), function.compile(x, w).explain()):
         product, rows = explanation.kernels
         assert (product.operators, rows.operators) == (("matmul",), ("relu", "softmax"))
-        assert (rows.launches, rows.shape, rows.config) == (("fused_rows",), (15, 16), None)
+        assert (rows.launches, rows.shape, rows.config.family) == (("fused_rows",), (15, 16), "rows")
         assert product.config_source == ("file" if quick.device.is_cpu else "built-in")
         assert f"{product.config} ({product.config_source})" in str(explanation)
         assert min(product.seconds, rows.seconds) > 0
