@@ -74,7 +74,13 @@ def measure(
 
 def _measure(case: Case, peers: Sequence[Peer], seconds: float, config: KernelConfig | None) -> Result:
     operators = {
-        side: Gemm(case.context, case.a.descriptor, case.b.descriptor, constant_rhs=constant, config=config and str(config))
+        side: Gemm(
+            case.context,
+            case.a.descriptor,
+            case.b.descriptor,
+            constant_rhs=constant,
+            config=config and str(config),
+        )
         for side, constant in ((OURS, False), (OURS_CONSTANT, True))
     }
     contenders = {side: _contender(case, operator) for side, operator in operators.items()}

@@ -62,7 +62,7 @@ _FLOAT = {
     "SQUARE": "{0} * {0}",
     "SQRT": "SQRT({T}, {0})",
     "LINEAR": "{1} * {0} + {2}",
-    "HARD_SWISH": "{0} * (clamp({0} + 3.0f, 0.0f, 6.0f) / 6.0f)",
+    "HARD_SWISH": "{0} * (clamp({0} + 3.0f, 0.0f, 6.0f) * (1.0f / 6.0f))",
 }
 # Dividing by 0 gives 0, as in NumPy. Dividing the least integer by -1 would trap on x86.
 _TRAPS = "({1} == ({T})0) | (({1} == ({T})-1) & ({1} < ({T})0))"

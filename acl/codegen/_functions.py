@@ -61,6 +61,8 @@ def write_formula(
             f"gelu_{result}", _GELU.format(inline=INLINE, T=result, terms=terms, exp2=exp2)
         )
         return writer.declare(name, dtype, width, f"{helper}({first.name})")
+    if formula == "LOGISTIC" and device.sm_version:  # within an ulp, at a fifth of the cost of a division
+        return writer.declare(name, dtype, width, f"native_recip(1.0f + exp(-{splat(first, width)}))")
     if formula == "power":
         unsigned = result if result.startswith("u") else f"u{result}"
         wrap = "(uint)" if width == 1 and dtype.itemsize < 4 else ""  # C would widen these to int

@@ -65,7 +65,7 @@ def compile_graph(
         if sizes:
             _assume_aligned_rows(graph, known)
         while True:
-            grouping = group(graph, outputs, cuts, target.device.max_parameter_size)
+            grouping = group(graph, outputs, target.device, cuts)
             lowering = Lowering(target, grouping, options)
             try:
                 every = lowering.steps(alignments)

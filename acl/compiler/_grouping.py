@@ -1,16 +1,19 @@
 """Cuts a graph into kernels, in one walk from the outputs back to the inputs.
 
 When a node's turn comes, all its uses are known: which kernels want it, and by which path. It is computed
-inside the earliest of them if that one wants it by a single path and can take it; otherwise it starts a
-kernel. It is stored only if another kernel, or the caller, needs it too.
+inside the earliest of them if that one wants it by a single path, can take it, and gains by that;
+otherwise it starts a kernel. It is stored only if another kernel, or the caller, needs it too.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
+from acl.compiler._concats import found_whole, parts_of, places_of
+from acl.compiler._costs import Costs
 from acl.compiler._writes import Writes
-from acl.core import TensorDescriptor
+from acl.core import DeviceInfo, TensorDescriptor, present
 from acl.graph import (
     FOLD,
     MEMORY,
@@ -76,15 +79,13 @@ def in_place_inputs(grouping: Grouping, outputs: Mapping[str, TensorDescriptor])
 
 
 def group(
-    graph: Graph,
-    outputs: Mapping[str, TensorDescriptor],
-    cuts: Collection[Node] = (),
-    parameter_bytes: int = _PARAMETER_BYTES,
+    graph: Graph, outputs: Mapping[str, TensorDescriptor], device: DeviceInfo, cuts: Collection[Node] = ()
 ) -> Grouping:
     """Each of `cuts` ends a kernel of its own. A kernel's bytes of arguments are only estimated here."""
-    room, cuts = min(parameter_bytes, _PARAMETER_BYTES) * (1 - _TEMPLATES_SHARE), set(cuts)
+    cuts, costs = set(cuts), Costs(device, ancestry([*graph.outputs.values(), *graph.writes.values()]))
+    room = min(device.max_parameter_size, _PARAMETER_BYTES) * (1 - _TEMPLATES_SHARE)
     while True:
-        grouper = _Grouper(graph, cuts, room)
+        grouper = _Grouper(graph, cuts, room, costs)
         grouping = grouper.run(outputs)
         if not (late := grouper.writes.late_readers(grouping.groups)):
             return grouping
@@ -104,8 +105,8 @@ def middle_of(group: Group, homes: Mapping[Node, Memory]) -> Node | None:
 
 
 class _Grouper:
-    def __init__(self, graph: Graph, cuts: Collection[Node], room: float) -> None:
-        self.graph, self.room = graph, room
+    def __init__(self, graph: Graph, cuts: Collection[Node], room: float, costs: Costs) -> None:
+        self.graph, self.room, self.costs = graph, room, costs
         self.homes: dict[Node, Memory] = {
             node: Memory(name, node.descriptor) for name, node in graph.inputs.items()
         }
@@ -139,7 +140,8 @@ class _Grouper:
                     self.uses[node.inputs[0]] += passed
                     continue
                 self._house(node)
-            self._place(node, position, uses)
+            if not (isinstance(node, Concat) and self._join_in_place(node, position, uses)):
+                self._place(node, position, uses)
         groups = sorted((each for each in self.groups if each.merged_into is None), key=lambda g: g.position)
         return Grouping(groups, self.homes, self.buffers)
 
@@ -185,13 +187,48 @@ class _Grouper:
             return
         self._house(node)
 
+    def _join_in_place(self, node: Concat, position: int, uses: list[tuple[Group, Path]]) -> bool:
+        """Have the parts stored side by side, if that takes no more kernels than joining them would."""
+        if node.is_constant or node in self.cuts or self.graph.writes:
+            return False
+        parts = list(parts_of(node, lambda part: part in self.homes))
+        readers = [(user, (MEMORY,)) for user, _ in uses]
+        if node not in self.homes and (whole := found_whole(node, parts, self.homes)) is not None:
+            self.homes[node] = whole
+            for part in parts:
+                self.uses[part] += readers
+            return True
+
+        def can_move(part: Node) -> bool:
+            base = unviewed(part)[0]
+            is_free = not (base.is_constant or base in self.homes or part in self.homes)
+            return is_free and self.costs.needs_a_kernel(part)
+
+        is_stored = node in self.homes or len(set(uses)) > 1
+        if sum(not can_move(part) for part in parts) > is_stored or not any(map(can_move, parts)):
+            return False
+        for part, place in zip(parts, places_of(node, parts, self._house(node)), strict=True):
+            if can_move(part) and self._write_through(*unviewed(part), place):
+                self.uses[unviewed(part)[0]] += readers
+                continue
+            copy = Elementwise(part.shape, part.dtype, (part,), formula="copy")
+            copy.is_constant, copy.label, copy.call, copy.origin = False, node.label, node.call, node.origin
+            self.homes[copy] = place
+            self._place(copy, position, [])
+            self.groups[-1].needed_at = position
+        return True
+
     def _place(self, node: Node, position: int, uses: list[tuple[Group, Path]]) -> None:
         uses = self._merge_users(list(dict.fromkeys(uses)))
         host, path = min(uses, key=lambda use: use[0].position, default=(None, ()))
         others = [user for user, _ in uses if user is not host]
         stored = bool(others) or node in self.homes
-        if host is None or len(uses) - len(others) > 1 or not self._accepts(host, node, path, stored):
-            host, path, stored, others = Group(node, position), (), True, [user for user, _ in uses]
+        if host is None or len(uses) - len(others) > 1:
+            cut = "" if host is None else "one kernel reads it in two ways"
+        else:
+            cut = self._refusal(host, node, path, stored) or self.costs.objection(host, node, path) or ""
+        if host is None or cut:
+            host, path, stored, others = Group(node, position, cut=cut), (), True, [user for user, _ in uses]
             self.groups.append(host)
         if stored:
             self._house(node)
@@ -227,25 +264,38 @@ class _Grouper:
             ]
         host.has_window |= isinstance(node, Slide | Resample)
         host.edges[node, (MEMORY,)] = 16 + 12 * len(node.shape)
+        kind: Literal["index", "window"] = "window" if isinstance(node, Slide | Resample) else "index"
+        picks = isinstance(node, Gather)
         steps = [
-            Through("index" if isinstance(node, Pad | Concat | Gather) else "window", (node.serial, place))
-            for place in range(len(node.inputs))
+            Through(
+                kind, (node.serial, place), present(node.size) / max(1, present(source.size)) if picks else 1
+            )
+            for place, source in enumerate(node.inputs)
         ]
         return [(source, (step, *path)) for source, step in zip(node.inputs, steps, strict=True)]
 
-    def _accepts(self, host: Group, node: Node, path: Path, stored: bool) -> bool:
+    def _refusal(self, host: Group, node: Node, path: Path, stored: bool) -> str | None:
+        """Why the host cannot take the node, if it cannot."""
         kinds = {step.kind for step in path if isinstance(step, Through)}
         added = sum(map(_parameter_bytes, node.inputs)) + 16 + 12 * len(node.shape)
-        if (
-            isinstance(node, Viewed | Attention)
-            or node in self.cuts
-            or (isinstance(host.root, Scatter) and isinstance(node, Product | Reduce))
-            or (node.is_constant != host.root.is_constant and (stored or not _is_widening(node)))
-            or "memory" in kinds
-            or ("window" in kinds and not isinstance(node, Pad | Concat))
-            or len(host.members) >= MAX_NODES
-            or sum(host.edges.values()) + added > self.room
-            or (stored and not host.can_store(path))
+        if "memory" in kinds or isinstance(node, Viewed):
+            return "its user reads it from memory"
+        if node.is_constant != host.root.is_constant and (stored or not _is_widening(node)):
+            return "it is constant"
+        if "window" in kinds and not isinstance(node, Pad | Concat):
+            return "a window would work it out for each tap"
+        if node in self.cuts:
+            return "it is written, or read before a write, or its user has too many arguments"
+        if len(host.members) >= MAX_NODES or sum(host.edges.values()) + added > self.room:
+            return "its user's kernel is full"
+        if stored and not host.can_store(path):
+            return "it has to be stored, and its user does not meet each element once"
+        return None if self._can_drive(host, node, path) else "its loops do not fit those of its user"
+
+    def _can_drive(self, host: Group, node: Node, path: Path) -> bool:
+        """Whether the host can have the loops that the node needs."""
+        if isinstance(node, Attention) or (
+            isinstance(host.root, Scatter) and isinstance(node, Product | Reduce)
         ):
             return False
         if isinstance(node, Product):

@@ -27,6 +27,7 @@ class KernelReport:
     config: KernelConfig | None
     config_source: ConfigSource | None
     seconds: float  # run alone and back to back, so never less than the host's cost of launching it
+    cut: str = ""  # why its result is stored, and not computed in the kernel that uses it
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,13 @@ class Explanation:
     dot: str = field(repr=False)
 
     def __str__(self) -> str:
-        rows = [("", "kernel", "time", "result", "operators", "config")]
+        rows = [("", "kernel", "time", "result", "operators", "config", "stored because")]
         for number, each in enumerate(self.kernels):
             names, spent = " + ".join(each.launches), f"{each.seconds * 1e6:,.1f} us"
             config = f"{each.config} ({each.config_source})" if each.config else ""
-            rows.append((str(number), names, spent, str(each.shape), ", ".join(each.operators), config))
+            rows.append(
+                (str(number), names, spent, str(each.shape), ", ".join(each.operators), config, each.cut)
+            )
         widths = [min(60, max(map(len, column))) for column in zip(*rows, strict=True)]
         return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
@@ -75,7 +78,13 @@ def explain(
         shape, choice = at_sizes(step.group.root.shape, sizes), step.choice
         reports.append(
             KernelReport(
-                launches, step.operators, shape, step.config, choice.source if choice else None, seconds
+                launches,
+                step.operators,
+                shape,
+                step.config,
+                choice.source if choice else None,
+                seconds,
+                step.group.cut,
             )
         )
         for name in step.reads:

@@ -23,6 +23,7 @@ class Group:
     rows: tuple[Shape, tuple[int, ...]] | None = None  # the shape that its reductions walk, and their axes
     row_path: Path = ()  # the path of values of that shape
     has_window: bool = False
+    cut: str = ""  # why the root is not computed in the kernel that uses it
     edges: dict[tuple[Node, Path], int] = field(default_factory=dict)  # what it reads; parameter bytes
     merged_into: "Group | None" = None
 

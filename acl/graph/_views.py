@@ -52,6 +52,7 @@ class Through:
 
     kind: Literal["index", "window", "fold", "memory"]
     which: object = None
+    repeats: float = 1  # how often it reads each element, on average
 
 
 View: TypeAlias = Reshape | Broadcast | Permute | Slice

@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from acl.core import FLOATS, Axes, DataType, InvalidArgumentError, bounds, ceil_div, flag, is_multiple, real
+from acl.core import FLOATS, Axes, DataType, InvalidArgumentError, bounds, flag, real
 from acl.fusion import Operation
 from acl.graph import (
     F32,
@@ -17,7 +17,6 @@ from acl.graph import (
     float_type,
     full,
     is_wide_integer,
-    limits,
     reshaped,
     select,
     some_axes,
@@ -25,15 +24,11 @@ from acl.graph import (
     tensor,
 )
 from acl.ops._comparisons import compare
-from acl.ops._movement import pad
 
 Kind = Literal["sum", "prod", "max", "min", "peak"]
 
-# A longer row is reduced in parts, by many work-groups. That also keeps the rounding of sums small.
-_LONGEST_ROW, _LONGEST_FUSED_ROW, _PART = 1 << 15, 1 << 18, 4096
 
-
-def _reduce(kind: Kind, x: Node, axes: tuple[int, ...], longest: int = _LONGEST_FUSED_ROW) -> Node:
+def _reduce(kind: Kind, x: Node, axes: tuple[int, ...]) -> Node:
     axes = tuple(axis for axis in axes if x.shape[axis] != 1)
     shape = tuple(1 if axis in axes else extent for axis, extent in enumerate(x.shape))
     length = math.prod(x.shape[axis] for axis in axes)
@@ -43,33 +38,11 @@ def _reduce(kind: Kind, x: Node, axes: tuple[int, ...], longest: int = _LONGEST_
         raise InvalidArgumentError(f"there is no {kind} of no elements")
     if not x.size:
         return full(shape, int(kind == "prod"), x.dtype)
-    if length <= longest:
-        return Reduce(shape, x.dtype, (x,), kind=kind, axes=axes)
-
-    run = 1
-    while run < len(axes) and math.prod(x.shape[axes[-run - 1] + 1 : axes[-run]]) == 1:
-        run += 1
-    if run < len(axes):
-        return _reduce(kind, _reduce(kind, x, axes[-run:], longest), axes[:-run], longest)
-    outer, inner = math.prod(x.shape[: axes[0]]), math.prod(x.shape[axes[-1] + 1 :])
-    part = next((size for size in range(_PART, 255, -16) if is_multiple(length, size)), _PART)
-    parts = ceil_div(length, part)
-    widths = [(0, 0), (0, parts * part - length), (0, 0)]
-    whole = pad.define(reshaped(x, (outer, length, inner)), widths, _neutral(kind, x.dtype))
-    partial = _reduce(kind, reshaped(whole, (outer, parts, part, inner)), (2,))
-    return reshaped(_reduce(kind, partial, (1,), longest), shape)
+    return Reduce(shape, x.dtype, (x,), kind=kind, axes=axes)
 
 
-def _neutral(kind: Kind, dtype: DataType) -> float:
-    if kind in ("sum", "prod"):
-        return int(kind == "prod")
-    if dtype in FLOATS:
-        return -math.inf if kind != "min" else math.inf
-    return limits(dtype)[kind == "min"]
-
-
-def _mean(x: Node, axes: tuple[int, ...], longest: int = _LONGEST_FUSED_ROW) -> Node:
-    return apply("divide", _reduce("sum", x, axes, longest), math.prod(x.shape[axis] for axis in axes))
+def _mean(x: Node, axes: tuple[int, ...]) -> Node:
+    return apply("divide", _reduce("sum", x, axes), math.prod(x.shape[axis] for axis in axes))
 
 
 def _result(reduced: Node, dtype: DataType, axes: tuple[int, ...], keepdims: bool) -> Node:
@@ -84,7 +57,7 @@ def _reduction(kind: Kind, meaning: str) -> Operation:
         if dtype not in FLOATS and kind in ("sum", "prod"):
             dtype = DataType.UINT64 if dtype.startswith("uint") else DataType.INT64
         wide = converted(x, F32 if dtype in FLOATS else dtype)
-        return _result(_reduce(kind, wide, axes, _LONGEST_ROW), dtype, axes, keepdims)
+        return _result(_reduce(kind, wide, axes), dtype, axes, keepdims)
 
     define.__name__, define.__doc__ = kind, meaning
     return Operation(define)
@@ -102,14 +75,14 @@ def mean(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     axes = some_axes(axis, len(tensor("x", x).shape))
     if is_wide_integer(x) and x.size:
         return _result(_integer_mean(x, axes), F32, axes, keepdims)
-    return _result(_mean(converted(x, F32), axes, _LONGEST_ROW), float_type(x), axes, keepdims)
+    return _result(_mean(converted(x, F32), axes), float_type(x), axes, keepdims)
 
 
 def _integer_mean(x: Node, axes: tuple[int, ...]) -> Node:
     """Summed exactly, as quotients and remainders by the count, which cannot overflow."""
     count = math.prod(x.shape[axis] for axis in axes)
     x = converted(x, DataType.UINT64 if x.dtype is DataType.UINT64 else DataType.INT64)
-    whole, rest = (_reduce("sum", apply(name, x, count), axes, _LONGEST_ROW) for name in ("quotient", "fmod"))
+    whole, rest = (_reduce("sum", apply(name, x, count), axes) for name in ("quotient", "fmod"))
     total = approximated(apply("add", apply("multiply", whole, count), rest))
     rough = apply("add", approximated(whole), apply("divide", approximated(rest), count))
     total_fits = compare("less", apply("abs", rough), 2.0**62 / bounds(count)[1])

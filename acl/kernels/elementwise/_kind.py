@@ -4,14 +4,15 @@ import math
 
 from acl.core import present
 from acl.kernels._family import Kind, by_name
-from acl.kernels.elementwise._group import MapFamily
+from acl.kernels.elementwise._families import MapFamily, TurnFamily, walk_of
 from acl.kernels.fused import GroupProblem
 
 
 def _features(problem: GroupProblem) -> dict[str, int]:
-    *lines, columns = map(present, problem.group.root.shape or (1,))
-    return {"rows": math.prod(lines), "columns": columns, "transposed": 0}
+    walk = problem.derived(walk_of)
+    *lines, columns = map(present, walk.shape)
+    return {"rows": math.prod(lines), "columns": columns, "transposed": walk.crossing is not None}
 
 
-COPY = Kind("copy", by_name(MapFamily()), _features)
-ELEMENTWISE = Kind("elementwise", by_name(MapFamily()), _features)
+COPY = Kind("copy", by_name(MapFamily(), TurnFamily()), _features)
+ELEMENTWISE = Kind("elementwise", by_name(MapFamily(), TurnFamily()), _features)

@@ -12,11 +12,13 @@ from acl.core import (
     DeviceInfo,
     Launch,
     ceil_div,
+    common_factor,
     is_multiple,
     lesser,
     merge_axes,
     present,
 )
+from acl.kernels.elementwise._turn import crossing_axis, for_each_block
 
 _CPU_STEPS = 1024
 _MAX_WORK_GROUPS = 1 << 20
@@ -29,13 +31,22 @@ def for_each_element(
     device: DeviceInfo,
     body: Callable[[TemplateWriter, Sampler], None],
     cpu_registers: int = 1,
+    *,
+    width: int = 0,
+    steps: int = 0,
+    items: int = 0,
 ) -> Launch:
     """A launch that runs `body` over a non-empty shape, in vectors suited to elements of `itemsize`."""
     *lines, columns = shape
     if device.is_cpu:
-        width, steps, group = cpu_vector_width(device, cpu_registers), _CPU_STEPS, 1
+        width, steps, group = (
+            width or cpu_vector_width(device, cpu_registers),
+            steps or _CPU_STEPS,
+            items or 1,
+        )
     else:
-        width, steps, group = FULL_ALIGNMENT // itemsize, 1, min(128, device.max_work_group_size)
+        width, steps = width or _gpu_vector_width(columns, itemsize, bool(lines)), steps or 1
+        group = items or min(128, device.max_work_group_size)
     pieces = ceil_div(columns, width * steps)
     items = math.prod(lines) * pieces
     index = "int" if items < 1 << 30 and columns < 1 << 30 else "long"
@@ -55,6 +66,12 @@ def for_each_element(
     return Launch(
         name, source, lesser(ceil_div(items, group), _MAX_WORK_GROUPS), group, writer.variables.arguments
     )
+
+
+def _gpu_vector_width(columns: int, itemsize: int, has_lines: bool) -> int:
+    """A narrower vector that is aligned in every line is better than a wide one that is not."""
+    widest = FULL_ALIGNMENT // itemsize
+    return aligned if has_lines and (aligned := common_factor(columns, widest)) * itemsize >= 4 else widest
 
 
 def cpu_vector_width(device: DeviceInfo, registers: int = 1) -> int:
@@ -77,4 +94,6 @@ def copy(shape: Sequence[int], source: Operand, destination: Operand, device: De
         writer.store(writer.cast("cast", writer.load_once(source, at), destination.dtype), destination, at)
 
     itemsize = max(source.dtype.itemsize, destination.dtype.itemsize)
+    if (axis := crossing_axis(extents or (1,), [source.strides])) is not None:
+        return for_each_block("copy", extents, axis, itemsize, device, body)
     return for_each_element("copy", extents or (1,), itemsize, device, body)

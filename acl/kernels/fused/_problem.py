@@ -1,16 +1,36 @@
 """A group as the families that generate their kernels from its nodes see it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from acl.core import DataType
 from acl.graph import Group, Node, Scalar, Viewed
 from acl.kernels.fused._emitter import Tensors
+from acl.kernels.fused._work import group_operations, group_traffic
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class GroupProblem:
     group: Group
     tensors: Tensors
+    _derived: dict[object, Any] = field(default_factory=dict, compare=False)
+
+    def derived(self, function: Callable[["GroupProblem"], T]) -> T:
+        """`function(self)`, worked out once for the features, the estimates and the kernel."""
+        if function not in self._derived:
+            self._derived[function] = function(self)
+        return self._derived[function]  # type: ignore[no-any-return]
+
+    @property
+    def traffic(self) -> int:
+        return group_traffic(self.group)
+
+    @property
+    def operations(self) -> int:
+        return group_operations(self.group)
 
     @property
     def itemsize(self) -> int:

@@ -3,8 +3,11 @@
 from dataclasses import replace
 
 from acl.codegen import RunningSum, Sampler, Vector, expression, grouped, identity, splat
+from acl.core import is_fixed
 from acl.graph import Resample, Slide
 from acl.kernels.fused._base import BaseEmitter, Place
+
+_MOST_UNROLLED = 7
 
 
 def slide(emitter: BaseEmitter, node: Slide, at: Sampler) -> Vector:
@@ -14,12 +17,15 @@ def slide(emitter: BaseEmitter, node: Slide, at: Sampler) -> Vector:
     def pair(hint: str, values: tuple[int, ...]) -> list[str]:
         return [emitter.parameter(f"{hint}_{axis}", value) for axis, value in zip("yx", values, strict=True)]
 
-    stride, before, dilation = (
+    stride, before, extent = (
         pair("stride", window.stride),
         pair("before", window.before),
-        pair("dilation", window.dilation),
+        pair("image", window.image),
     )
-    taps, extent = pair("taps", window.taps), pair("image", window.image)
+    dilation = ["1", "1"] if window.dilation == (1, 1) else pair("dilation", window.dilation)
+    # A GPU overlaps the loads of a loop only if it is unrolled.
+    is_unrolled = not emitter.device.is_cpu and is_fixed(*window.taps) and max(window.taps) <= _MOST_UNROLLED
+    taps = [*map(str, window.taps)] if is_unrolled else pair("taps", window.taps)
     corner = [emitter.let("corner", f"{grouped(pixel[i])} * {stride[i]} - {before[i]}") for i in (0, 1)]
     tap = [emitter.name("tap_y"), emitter.name("tap_x")]
     total, count = Vector(emitter.name(), node.dtype, at.width), emitter.name("count")
@@ -31,6 +37,7 @@ def slide(emitter: BaseEmitter, node: Slide, at: Sampler) -> Vector:
         writer.line(f"int {count} = 0;")
 
     loops = [f"for (int {tap[i]} = 0; {tap[i]} < {taps[i]}; {tap[i]}++)" for i in (0, 1)]
+    loops = [f'_Pragma("unroll") {each}' for each in loops] if is_unrolled else loops
     with emitter.block(loops[0]), emitter.block(loops[1]):
         y, x = (emitter.let("at", f"{corner[i]} + {tap[i]} * {dilation[i]}") for i in (0, 1))
         if node.kind == "mean":

@@ -10,14 +10,19 @@
 //
 // Either way, neighbouring work items touch neighbouring memory. If a row takes at most KEPT steps, values
 // that a later pass needs stay in private arrays; otherwise that pass works them out again.
+//
+// With SPLIT, rows are too few to fill the device, so several work-groups take a part of each. A launch then
+// makes one pass and stores its partial results, and every later launch first joins those, in a fixed order.
 
 #define ITEMS {{items}}
 #define ROWS {{rows}}
 #define ALONG_ROW {{along_row}}
 #define KEPT {{kept}}
 #define STEPS {{steps}}
-#define POSITION(step) (((step) * ITEMS + item) * {{positions_per_step}})
-#define FAN (ITEMS < 32 ? ITEMS : 32)
+#define SPLIT {{is_split}}
+#define PER_STEP {{positions_per_step}}
+#define POSITION(step) (begin + ((step) * ITEMS + item) * PER_STEP)
+#define FAN (ALONG_ROW ? (ITEMS < 32 ? ITEMS : 32) : ITEMS < 8 ? ITEMS : ITEMS < 128 ? 8 : 16)
 typedef {{index}} index;
 
 // Leaves in every work item of a row the combination of all their `total`s.
@@ -35,13 +40,20 @@ typedef {{index}} index;
 {{helpers}}
 
 kernel __attribute__((reqd_work_group_size(ITEMS * ROWS, 1, 1)))
-void {{name}}(
+void fused_rows(
     {{parameters}})
 {
-    const uint item = ALONG_ROW ? get_local_id(0) % ITEMS : get_local_id(0) / ROWS;
-    const uint slot = ALONG_ROW ? get_local_id(0) / ITEMS : get_local_id(0) % ROWS;
+    const int item = ALONG_ROW ? get_local_id(0) % ITEMS : get_local_id(0) / ROWS;
+    const int slot = ALONG_ROW ? get_local_id(0) / ITEMS : get_local_id(0) % ROWS;
+#if SPLIT
+    const index part = (index)get_group_id(0) / row_groups, group = (index)get_group_id(0) % row_groups;
+    const index begin = part * part_length, end = min(begin + part_length, row_length);
+#else
+    const index group = get_group_id(0), begin = 0, end = row_length;
+#endif
+    const index steps = (end - POSITION(0) + ITEMS * PER_STEP - 1) / (ITEMS * PER_STEP);
     // Spare work items repeat the last row, since they must still reach the barriers.
-    const index wanted = (index)get_group_id(0) * ROWS + slot, row = min(wanted, row_count - 1);
+    const index wanted = group * ROWS + slot, row = min(wanted, row_count - 1);
     {{clear_fault}}
     {{passes}}
     {{report_fault}}

@@ -1,14 +1,14 @@
 """Depthwise convolutions and pools, as kinds."""
 
 from acl.core import typical
-from acl.graph import Slide
 from acl.kernels._family import Kind, by_name
 from acl.kernels.elementwise import MapFamily
 from acl.kernels.fused import GroupProblem
+from acl.kernels.window._family import WindowFamily, slide_of
 
 
 def _features(problem: GroupProblem) -> dict[str, int]:
-    node = next(each for each in problem.group.members if isinstance(each, Slide))
+    node = slide_of(problem)
     images, height, width, channels = map(typical, node.shape)
     taps, stride = max(map(typical, node.window.taps)), max(map(typical, node.window.stride))
     return {
@@ -21,5 +21,5 @@ def _features(problem: GroupProblem) -> dict[str, int]:
     }
 
 
-DEPTHWISE = Kind("depthwise", by_name(MapFamily()), _features)
-POOL = Kind("pool", by_name(MapFamily()), _features)
+DEPTHWISE = Kind("depthwise", by_name(MapFamily(), WindowFamily()), _features)
+POOL = Kind("pool", by_name(MapFamily(), WindowFamily()), _features)

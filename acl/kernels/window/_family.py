@@ -1,0 +1,192 @@
+"""The family whose work items share input pixels between neighbouring windows; see window.cl."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+
+from acl.codegen import Sampler, TemplateWriter, Vector, expression, identity, read_template, register_type
+from acl.core import (
+    FULL_ALIGNMENT,
+    DataType,
+    DeviceInfo,
+    Launch,
+    Recipe,
+    ceil_div,
+    common_factor,
+    is_fixed,
+    is_multiple,
+    present,
+    typical,
+)
+from acl.graph import Resample, Slide, inverse, is_invertible, join
+from acl.kernels._config import KernelConfig
+from acl.kernels._family import Family, Recipes, fits, one_of
+from acl.kernels._rates import Rates
+from acl.kernels.elementwise import cpu_vector_width
+from acl.kernels.fused import TAP_OPERATIONS, Emitter, GroupProblem, Place, taps
+
+_MOST_TAPS, _MOST_STRIDE = 31, 8  # along one side
+_MOST_UNROLLED = 400  # products, in the code for one block
+
+
+@dataclass(frozen=True)
+class WindowConfig(KernelConfig):
+    """A work item makes `block_y` by `block_x` pixels of `width` channels. A work-group has `items`."""
+
+    family = "window"
+    width: int = 0
+    block_y: int = 0
+    block_x: int = 0
+    items: int = 0
+
+
+def slide_of(problem: GroupProblem) -> Slide:
+    return next(each for each in problem.group.members if isinstance(each, Slide))
+
+
+class WindowFamily(Family[GroupProblem, WindowConfig]):
+    config_type, suits = WindowConfig, "any"
+
+    def objections(self, config: WindowConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
+        yield from one_of(config, width=(0, 1, 2, 4, 8, 16), block_y=range(5), block_x=range(17))
+        yield from one_of(config, items=(0, 16, 32, 64, 128, 256))
+        yield from fits(device, config.items, 0)
+
+    def declines(self, problem: GroupProblem, config: WindowConfig, device: DeviceInfo) -> Iterator[str]:
+        node, members = slide_of(problem), problem.group.members
+        window = node.window
+        if sum(isinstance(each, Slide | Resample) for each in members) > 1 or not is_invertible(
+            members[node]
+        ):
+            yield "it takes one window, whose every element is used once"
+        if not is_fixed(*window.taps, *window.stride) or window.dilation != (1, 1):
+            yield "it takes a fixed window with no dilation"
+        if max(window.taps) > _MOST_TAPS or max(window.stride) > _MOST_STRIDE:
+            yield f"it takes windows of up to {_MOST_TAPS} and strides of up to {_MOST_STRIDE}"
+        if node.size >= 1 << 30:
+            yield "it takes under 2^30 elements"
+
+    def search_space(self, device: DeviceInfo) -> Iterator[WindowConfig]:
+        if device.is_cpu:
+            return (WindowConfig(*each) for each in product((0, 16), (1, 2), (2, 4, 6, 8)))
+        return (WindowConfig(*each) for each in product((2, 4, 8), (1, 2), (1, 2, 4, 7)))
+
+    def cost(self, problem: GroupProblem, config: WindowConfig, device: DeviceInfo) -> float:
+        node = slide_of(problem)
+        saved = present(node.size) * taps(node) * (TAP_OPERATIONS - 1.5)
+        return Rates.of(device).seconds(problem.traffic * 0.99, problem.operations - saved)
+
+    def generate(self, problem: GroupProblem, config: WindowConfig, device: DeviceInfo) -> Recipes:
+        return Recipes(Recipe((_launch(problem, _filled(problem, config, device), device),)))
+
+
+def _filled(problem: GroupProblem, config: WindowConfig, device: DeviceInfo) -> WindowConfig:
+    """With a value for each field that is 0."""
+    node = slide_of(problem)
+    (_, _, columns, channels), (_, across), stride = node.shape, node.window.taps, node.window.stride[1]
+    overlaps = across > stride
+    if device.is_cpu:
+        width, longest = config.width or cpu_vector_width(device), 8 if overlaps else 4
+    else:
+        width = min(4 if across > 3 else 8, FULL_ALIGNMENT // max(2, problem.itemsize))
+        width = config.width or (factor if (factor := common_factor(channels, width)) > 1 else width)
+        # Longer blocks share more loads, but leave fewer work items to fill the device.
+        spare = typical(node.size) // (width * Rates.of(device).items // 2)
+        longest = max(1, min(32 // width // stride, spare)) if overlaps else 1
+    even = ceil_div(present(columns), ceil_div(present(columns), longest)) if is_fixed(columns) else longest
+    items = 1 if device.is_cpu else config.items or min(128, device.max_work_group_size)
+    return WindowConfig(width, config.block_y or 1, config.block_x or even, items)
+
+
+def _launch(problem: GroupProblem, config: WindowConfig, device: DeviceInfo) -> Launch:
+    writer, node, group = TemplateWriter(), slide_of(problem), problem.group
+    emitter, window, scalar = (
+        Emitter(writer, group, problem.tensors, device),
+        node.window,
+        writer.variables.scalar,
+    )
+    images, rows, columns, channels = node.shape
+    for name, pair in {"image": window.image, "result": window.result, "before": window.before}.items():
+        scalar(f"{name}_y", "int", pair[0])
+        scalar(f"{name}_x", "int", pair[1])
+
+    is_whole = is_multiple(channels, config.width)
+    if device.is_cpu or not is_whole:
+        scalar("channels", "int", channels)
+    at = Sampler(("image", "y", "x", "channel"), config.width, limit=None if is_whole else "channels")
+    count, rest = images, "item"
+    sides = [("channel", channels, config.width), ("first_x", columns, config.block_x)] * (not device.is_cpu)
+    for name, extent, step in [*sides, ("first_y", rows, config.block_y)]:
+        writer.divide(rest, f"{name}_blocks", ceil_div(extent, step), f"past_{name}", f"{name}_block")
+        writer.line(f"const int {name} = {name}_block * {step};")
+        count, rest = count * ceil_div(extent, step), f"past_{name}"
+    writer.line(f"const int image = {rest};")
+    scalar("item_count", "int", count)
+    tags: dict[str, str | int] = {"coordinates": writer.fragment(), "weights": ""}
+
+    total, pixel = (Vector(name, node.dtype, config.width) for name in ("sums[i]", "pixel"))
+    if node.kind == "weighted":
+        tags |= {
+            "weights": _weights(emitter, node, at),
+            "combined": "fma(pixel, weights[i / BLOCK_X][tap_x], sums[i])",
+        }
+    else:
+        tags["combined"] = expression("maximum" if node.kind == "max" else "add", node.dtype, (total, pixel))
+    writer.line(f"pixel = {emitter.whole(node.inputs[0], Place(at)).name};")
+    tags["load"] = writer.fragment()
+
+    result = f"DIVIDE(values, results[i], {_divisor(writer, node)})" if node.kind == "mean" else "results[i]"
+    emitter.bound[node] = writer.declare("result", node.dtype, config.width, result)
+    places = [
+        (each, Place(at, join(group.members[each], inverse(group.members[node])))) for each in group.stored
+    ]
+    for each, place in places:
+        emitter.value(each, place)
+    for each, place in places:
+        emitter.store(each, place)
+    tags["epilogue"] = writer.fragment()
+
+    block = config.block_y * config.block_x
+    is_unrolled = config.block_y > 1 or (
+        not device.is_cpu and block * taps(node) * config.width <= _MOST_UNROLLED
+    )
+    tags |= {
+        **vars(config),
+        **dict(
+            zip(("taps_y", "taps_x", "stride_y", "stride_x"), (*window.taps, *window.stride), strict=True)
+        ),
+        "vector": register_type(node.dtype, config.width),
+        "nothing": identity("max" if node.kind == "max" else "sum", node.dtype),
+        "whole_rows": device.is_cpu,
+        "unrolled_rows": "" if is_unrolled else 1,
+        "unrolled_results": 1 if device.is_cpu else "",
+    }
+    source = writer.source(read_template(__package__, "window.cl"), tags)
+    return Launch(
+        "fused_window", source, ceil_div(count, config.items), config.items, writer.variables.arguments
+    )
+
+
+def _weights(emitter: Emitter, node: Slide, at: Sampler) -> str:
+    """Loads the row of weights that each row of the block applies to one line of the input."""
+    writer = emitter.writer
+    writer.line("values weights[BLOCK_Y][TAPS_X];")
+    writer.line("#pragma unroll")
+    with writer.block("for (int i = 0; i < BLOCK_Y * TAPS_X; i++)"):
+        writer.line(
+            "const int tap_y = clamp(line - i / TAPS_X * STRIDE_Y, 0, TAPS_Y - 1), tap_x = i % TAPS_X;"
+        )
+        weight = emitter.whole(node.inputs[1], Place(replace(at, coordinates=("tap_y", "tap_x", "channel"))))
+        writer.line(f"weights[i / TAPS_X][tap_x] = {weight.name};")
+    return writer.fragment()
+
+
+def _divisor(writer: TemplateWriter, node: Slide) -> str:
+    for axis, (low, high) in zip("yx", node.counted, strict=True):
+        first, end = (
+            writer.variables.scalar(f"{name}_{axis}", "int", n) for name, n in [("low", low), ("high", high)]
+        )
+        corner, side = f"corner_{axis}", axis.upper()
+        writer.line(f"const int {corner} = {axis} * STRIDE_{side} - before_{axis};")
+        writer.line(f"const int count_{axis} = min({corner} + TAPS_{side}, {end}) - max({corner}, {first});")
+    return "(float)(count_y * count_x)"
