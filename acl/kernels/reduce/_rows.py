@@ -53,6 +53,10 @@ def row_recipe(problem: GroupProblem, geometry: Geometry, device: DeviceInfo) ->
     return Recipe(tuple(launches), tuple(scratch))
 
 
+def _rounds(node: Reduce) -> bool:
+    return node.kind == "sum" and node.dtype in FLOATS
+
+
 class _RowKernel:
     def __init__(self, problem: GroupProblem, geometry: Geometry, device: DeviceInfo) -> None:
         self.rows, self.geometry, self.writer = problem.derived(rows_of), geometry, TemplateWriter()
@@ -132,9 +136,16 @@ class _RowKernel:
         total = Vector(self.emitter.name(node.kind), node.dtype, at.width)
         writer.line(f"{total.type} {total.name} = {identity(node.kind, node.dtype)};")
         parts = writer.variables.scalar("parts", "int", self.geometry.parts)
-        with writer.block(f"for (int i = item; i < {parts}; i += ITEMS)"):
+        sums = [total.name, *(self.emitter.name("earlier") for _ in _RUNS)] * _rounds(node)
+        for name in sums[1:]:
+            writer.line(f"{total.type} {name} = 0;")
+        with writer.block(f"for (int step = 0, i = item; i < {parts}; step++, i += ITEMS)"):
             part = writer.load("partial", operand, at)
             writer.line(f"{total.name} = {self._combiner(node, total.width)}({total.name}, {part.name});")
+            if sums:
+                self._set_aside(sums)
+        if sums:
+            writer.line(f"{total.name} = {' + '.join(sums)};")
         self._share(node, total)
 
     def _reduce(self, node: Reduce) -> None:
@@ -150,7 +161,7 @@ class _RowKernel:
         if emitter.device.is_cpu and geometry.along_row and geometry.kept and len(emitter.bound) == 1:
             self._fetch_ahead()
         steps = ceil_div(geometry.positions, geometry.items * geometry.parts)
-        if node.kind == "sum" and node.dtype in FLOATS and bounds(steps)[1] > _LONGEST_PLAIN_SUM:
+        if _rounds(node) and bounds(steps)[1] > _LONGEST_PLAIN_SUM:
             self._end_pass_in_runs(total)
         else:
             self._end_pass()
@@ -172,19 +183,22 @@ class _RowKernel:
         emitter.bound[node] = total
 
     def _end_pass_in_runs(self, total: Vector) -> None:
-        """End a sum's pass, setting the total aside after each run of steps, and those after each longer run.
+        sums = [total.name, *(self.emitter.name("earlier") for _ in _RUNS)]
+        self.passes.append([f"{total.type} {name} = 0;" for name in sums[1:]])
+        self._set_aside(sums)
+        self._end_pass()
+        self.writer.line(f"{total.name} = {' + '.join(sums)};")
+
+    def _set_aside(self, sums: Sequence[str]) -> None:
+        """Move the first sum into the second after each run of steps, and that on after each longer run.
 
         Equal terms, such as padding, all round the same way, so one running sum's error grows with each.
         """
-        sums = [total.name, *(self.emitter.name("earlier") for _ in _RUNS)]
-        self.passes.append([f"{total.type} {name} = 0;" for name in sums[1:]])
         with ExitStack() as blocks:
             for run, (recent, earlier) in zip(_RUNS, pairwise(sums), strict=True):
                 blocks.enter_context(self.writer.block(f"if (step % {run} == {run - 1})"))
                 self.writer.line(f"{earlier} += {recent};")
                 self.writer.line(f"{recent} = 0;")
-        self._end_pass()
-        self.writer.line(f"{total.name} = {' + '.join(sums)};")
 
     def _fetch_ahead(self) -> None:
         """The second pass works on kept values, so memory is free to bring the next row and the results."""
