@@ -15,6 +15,7 @@ _ROUNDED = """\
 #define DIVIDE(type, x, y) ((x) / (y))
 #define SQRT(type, x) sqrt(x)
 #endif"""
+_OPENING = "{{parameters}})\n{"
 _FAULT_TAGS = {
     "clear_fault": "uint fault = 0;",
     "report_fault": "if (fault) atomic_cmpxchg(status + status_slot, 0, fault);  // the first one stays",
@@ -59,11 +60,13 @@ class Preamble:
     def source(self, template: str, tags: Mapping[str, str | int]) -> str:
         """Fill a template. This supplies `{{helpers}}`, `{{parameters}}` and their `{{names}}`.
 
+        Each function that has the parameters opens with lines that name the numbers among them.
         A template that takes fused work puts `{{clear_fault}}` before it and `{{report_fault}}` after.
         """
         if any("DIVIDE(" in text or "SQRT(" in text for text in tags.values() if isinstance(text, str)):
             self.helper("DIVIDE", _ROUNDED)
-        helpers = "\n\n".join([f"#define INLINE {INLINE}", *self.helpers.values()])
-        written = {"parameters": self.variables.declarations, "names": self.variables.names}
+        written = self.variables.tags if _OPENING in template else {}
+        helpers = [f"#define INLINE {INLINE}", written.get("numbers_type", ""), *self.helpers.values()]
+        template = template.replace(_OPENING, _OPENING + "\n    {{numbers}}")
         written |= {tag: text if self.variables.faults else "" for tag, text in _FAULT_TAGS.items()}
-        return fill_template(template, {**tags, **written, "helpers": helpers})
+        return fill_template(template, {**tags, **written, "helpers": "\n\n".join(filter(None, helpers))})

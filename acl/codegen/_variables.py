@@ -5,13 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from acl.codegen._values import Operand, storage_type
-from acl.core import Argument, Dim, Fault, Offset, Pointer, Size, StatusWord
+from acl.core import Argument, Dim, Fault, Joined, Offset, Pointer, Size, StatusWord
 
 _FORMATS = {"int": "i", "uint": "I", "long": "q", "ulong": "Q", "float": "f"}
 
 
 class VariableTable:
-    """Collects parameter declarations, each with the argument that the launch passes for it."""
+    """Collects parameter declarations, each with the argument that the launch passes for it.
+
+    The library's kernels take their numbers as one struct: a launch costs time for each argument.
+    """
 
     def __init__(self) -> None:
         self._parameters: dict[str, tuple[str, Argument]] = {}
@@ -63,16 +66,38 @@ class VariableTable:
         return self.scalar(f"{operand.buffer}_stride{axis % len(operand.strides)}", "long", stride)
 
     @property
-    def declarations(self) -> str:
-        return ",\n".join(declaration for declaration, _ in self._parameters.values())
-
-    @property
-    def names(self) -> str:
-        return ", ".join(self._parameters)
+    def tags(self) -> dict[str, str]:
+        """The `parameters`, their `names`, the type `numbers_type`, and `numbers`, which names its fields."""
+        buffers, numbers = self._sorted()
+        types: dict[str, list[str]] = {}
+        for name in numbers:
+            types.setdefault(self._parameters[name][0].split()[1], []).append(name)
+        fields = "".join(_statement(f"    {ctype}", names) for ctype, names in types.items())
+        named = (_statement(f"const {t}", [f"{n} = given.{n}" for n in names]) for t, names in types.items())
+        declarations = [self._parameters[name][0] for name in buffers]
+        return {
+            "parameters": ",\n".join(declarations + ["const given_numbers given"] * bool(numbers)),
+            "names": ", ".join(buffers + ["given"] * bool(numbers)),
+            "numbers_type": f"typedef struct {{\n{fields}}} given_numbers;" if numbers else "",
+            "numbers": "".join(named).rstrip(),
+        }
 
     @property
     def arguments(self) -> tuple[Argument, ...]:
-        return tuple(argument for _, argument in self._parameters.values())
+        buffers, numbers = ([self._parameters[name][1] for name in names] for names in self._sorted())
+        return (*buffers, Joined.REST, *numbers) if numbers else tuple(buffers)
+
+    def _sorted(self) -> tuple[list[str], list[str]]:
+        """The buffers, and the numbers by type. The widest come first, so that no padding lies between."""
+        types = {name: text.split()[1] for name, (text, _) in self._parameters.items() if "*" not in text}
+        numbers = sorted(types, key=lambda name: ("long" not in types[name], types[name]))
+        return [name for name in self._parameters if name not in types], numbers
+
+
+def _statement(start: str, parts: Sequence[str]) -> str:
+    """A declaration of the parts, four to a line."""
+    lines = (", ".join(parts[first : first + 4]) for first in range(0, len(parts), 4))
+    return f"{start} " + f",\n{' ' * len(start)} ".join(lines) + ";\n"
 
 
 def grouped(expression: str) -> str:

@@ -53,6 +53,7 @@ from acl.core._recipe import (
     FULL_ALIGNMENT,
     Argument,
     Fault,
+    Joined,
     Launch,
     Layout,
     Offset,
@@ -60,6 +61,7 @@ from acl.core._recipe import (
     Recipe,
     Size,
     StatusWord,
+    argument_offsets,
     laid_out,
     renamed,
 )

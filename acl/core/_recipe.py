@@ -5,7 +5,7 @@ work-groups, offsets, scratch sizes and `Size` arguments may be Dims, which are 
 """
 
 from bisect import insort
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Literal, NamedTuple, TypeAlias
@@ -56,8 +56,14 @@ class StatusWord(Enum):
     SLOT = auto()
 
 
+class Joined(Enum):
+    """Among a launch's arguments, it says that those after it are the fields of one struct."""
+
+    REST = auto()
+
+
 # A scalar that is fixed is its bytes.
-Argument: TypeAlias = Pointer | Offset | Size | Fault | StatusWord | bytes
+Argument: TypeAlias = Pointer | Offset | Size | Fault | StatusWord | Joined | bytes
 
 
 @dataclass(frozen=True)
@@ -81,12 +87,18 @@ class Launch:
     @property
     def argument_bytes(self) -> int:
         """With the padding that aligns each, which drivers count against their limit."""
-        total = 0
-        for each in self.arguments:
-            word = isinstance(each, Fault) or each is StatusWord.SLOT or getattr(each, "format", "q") in "iIf"
-            size = len(each) if isinstance(each, bytes) else 4 if word else 8
-            total += -total % size + size
-        return total
+        return argument_offsets(self.arguments)[-1]
+
+
+def argument_offsets(arguments: Sequence[Argument]) -> list[int]:
+    """Where each would lie in a struct of them all, and last the size of that."""
+    offsets, total, widest = [], 0, 1
+    for each in arguments:
+        word = isinstance(each, Fault) or each is StatusWord.SLOT or getattr(each, "format", "q") in "iIf"
+        size = len(each) if isinstance(each, bytes) else 4 if word else 8
+        offsets.append(total := total + -total % size)
+        total, widest = total + size * (each is not Joined.REST), max(widest, size)
+    return [*offsets, total + -total % widest]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ small kernel takes to run, so plans call the driver through ctypes.
 
 import ctypes
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from ctypes import byref, c_int, c_size_t, c_void_p
 from functools import cache, partial
@@ -64,7 +64,7 @@ def host_address(buffer: cl.MemoryObjectHolder) -> int:
 class DriverKernel:
     """A kernel object with its arguments. It is not safe in two threads."""
 
-    _handle = None
+    _handle, _first_field = None, sys.maxsize
 
     def __init__(self, program: cl.Program, name: str) -> None:
         self.name, self.items = name, c_size_t()
@@ -81,8 +81,23 @@ class DriverKernel:
             _function("clReleaseKernel")(self._handle)
 
     def set(self, index: int, value: bytes) -> None:
-        if code := self._set(index, _SIZES[len(value)], value):
+        if index < self._first_field:
+            code = self._set(index, _SIZES[len(value)], value)
+        else:
+            start = self._offsets[index - self._first_field]
+            self._fields[start : start + len(value)] = value  # type: ignore[call-overload]
+            code = self._set_fields()
+        if code:
             raise failure(f"set argument {index} of the kernel {self.name}", code)
+
+    def join(self, first: int, offsets: Sequence[int]) -> None:
+        """Make the argument `first` a struct, whose fields `set` knows by the numbers after that.
+
+        `offsets` has the place of each, and then the size of the whole.
+        """
+        self._first_field, self._offsets = first + 1, offsets
+        self._fields = ctypes.create_string_buffer(offsets[-1])
+        self._set_fields = partial(self._set, first, _pointer(offsets[-1]), self._fields)
 
     def setter(self, index: int) -> Callable[[bytes], int]:
         """A call that sets an argument of 8 bytes and returns the driver's code. Keep the kernel alive."""

@@ -12,6 +12,7 @@ import pyopencl as cl
 from acl.core import (
     Dim,
     Fault,
+    Joined,
     Offset,
     Pointer,
     Recent,
@@ -19,6 +20,7 @@ from acl.core import (
     Size,
     Sizes,
     StatusWord,
+    argument_offsets,
     evaluator,
     is_fixed,
     laid_out,
@@ -110,6 +112,8 @@ class Binding:
                     self._follow(
                         argument.value, partial(_set_number, kernel, index, Struct(argument.format).pack)
                     )
+                elif argument is Joined.REST:
+                    kernel.join(index, argument_offsets(launch.arguments[index + 1 :]))
                 elif isinstance(argument, Fault):
                     self.faults.append(argument)
                     kernel.set(index, len(self.faults).to_bytes(4, "little"))

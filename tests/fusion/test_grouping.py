@@ -97,7 +97,7 @@ def test_a_wide_graph_keeps_within_the_least_parameter_size_of_opencl(ctx):
     steps = steps_of(ctx, function, *layouts)
     assert len(steps) < 60
     for step in steps:
-        assert sum(len(a) if isinstance(a, bytes) else 8 for a in step.recipe.launches[0].arguments) <= 1024
+        assert step.recipe.launches[0].argument_bytes <= 1024
 
 
 @pytest.mark.parametrize(

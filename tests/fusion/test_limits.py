@@ -18,8 +18,10 @@ from acl.writer import KernelWriter
 
 def argument_bytes(source):
     """8 for a pointer or a 64-bit number, and 4 for any other."""
+    (fields,) = re.findall(r"struct \{([^}]*)\} given_numbers", source)
+    numbers = sum((8 if "long" in each else 4) * (each.count(",") + 1) for each in fields.split(";")[:-1])
     (text,) = re.findall(r"\bkernel\b[^;{]*?\bvoid\s+\w+\s*\(([^{;]*)\)\s*\{", re.sub("//.*", "", source))
-    return sum(8 if re.search(r"\*|long\b", each) else 4 for each in text.split(","))
+    return 8 * text.count("*") + numbers
 
 
 def shrink(context, **facts):

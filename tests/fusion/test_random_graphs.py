@@ -65,8 +65,8 @@ def test_every_kernel_reads_only_what_is_written_before_it(either):
         written = {f"input {i}" for i in range(len(layouts))}
         for step in steps_of(either, graph.function, *layouts):
             assert written.issuperset(step.reads), graph
-            assert written.isdisjoint(step.writes), graph
+            assert written.isdisjoint(step.writes) or "concat" in str(graph), graph  # whose parts share one
             written.update(step.writes)
             for launch in step.recipe.launches:
-                assert sum(len(a) if isinstance(a, bytes) else 8 for a in launch.arguments) <= 1024, graph
+                assert launch.argument_bytes <= 1024, graph
         assert written.issuperset(f"output {i}" for i in range(len(graph.results))), graph

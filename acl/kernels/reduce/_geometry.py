@@ -81,11 +81,11 @@ def _on_cpu(problem: GroupProblem, plain: Geometry, config: RowsConfig, device: 
     rows = problem.derived(rows_of)
     if config.parts or (rows.passes == 1 and plain.positions <= 2 * _CPU_STREAMS):
         return replace(plain, parts=config.parts or 1)
-    if (positions := typical(plain.positions)) <= CPU_KEPT and (rows.passes > 1 or plain.along_row):
+    if plain.positions <= CPU_KEPT and (rows.passes > 1 or plain.along_row):
         return plain
-    count, vector = typical(plain.count), plain.width * problem.itemsize
-    if count * positions * vector < _CPU_CACHE:
+    if plain.count * plain.positions * plain.width * problem.itemsize < _CPU_CACHE:
         return plain
+    count, positions = typical(plain.count), typical(plain.positions)
     parts = ceil_div(4 * device.compute_units, count) if count < 2 * device.compute_units else 1
     if not plain.along_row and (pitch := present(rows.outer[-1]) * problem.itemsize) * positions > _CPU_CACHE:
         # Neighbouring tasks take neighbouring columns, so in a short part each finds its lines fetched.

@@ -42,6 +42,6 @@ def split_into_planes(builder: GemmBuilder, side: Literal["a", "b"]) -> Operand:
             place = Sampler((*outer, str(plane), line, column), at.width)
             writer.store(bits, replace(planes, dtype=DataType.UINT16), place)
 
-    launch = for_each_element("split_planes", (*batch, lines, length), 4, builder.device, body)
+    launch = for_each_element("split_planes", (*batch, lines, length), 4, builder.device, body, width=4)
     builder.pack(side, launch, 2 * math.prod(batch) * math.prod(shape))
     return replace(planes, strides=(*planes.strides[:-2], *planes.strides[:-3:-1])) if flipped else planes
