@@ -79,7 +79,7 @@ def _measure(case: Case, peers: Sequence[Peer], seconds: float, config: KernelCo
             case.a.descriptor,
             case.b.descriptor,
             constant_rhs=constant,
-            config=config and str(config),
+            config=str(config) if config else None,
         )
         for side, constant in ((OURS, False), (OURS_CONSTANT, True))
     }

@@ -35,7 +35,8 @@ from acl.kernels import Rates, operations
 _LONGEST_KEPT_ROW = 8192  # elements; each pass along a longer row works its values out again
 _ALONG, _ACROSS = 1, 2  # as bits: which way through memory the last axis goes
 _STRIDED_TRIPS = 5  # a walk across rows takes as long as so many along them
-_SHARED_LOADS = 0.6  # the part of a window's work that its own kernel saves
+# A window takes so many times longer inside another kernel, on a GPU and on a CPU.
+_UNSHARED_LOADS = {False: 6.0, True: 1.6}
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class _Chain:
 
 class Costs:
     def __init__(self, device: DeviceInfo, nodes: Iterable[Node]) -> None:
-        self._rates = Rates.of(device)
+        self._rates, self._unshared = Rates.of(device), _UNSHARED_LOADS[device.is_cpu]
         self._chains: dict[Node, _Chain] = {}
         for node in nodes:
             self._chains[node] = self._chain(node)
@@ -65,11 +66,11 @@ class Costs:
         if (chain := self._chains.get(node)) is None or isinstance(node, Product | Reduce):
             return None
         source, rates = chain.source, self._rates
-        is_per_row = isinstance(source, Reduce) and path[:1] == (
-            Broadcast(node.shape, source.inputs[0].shape),
-        )
-        if is_per_row and host.product is None:
+        spread = Broadcast(node.shape, source.inputs[0].shape) if isinstance(source, Reduce) else None
+        if path[:1] == (spread,) and host.product is None:  # it is worked out once for each row
             return None
+        if source and chain.operations and any(getattr(step, "kind", "") == "index" for step in path):
+            return "it can end the kernel before, which its user could not take in"
         repeats = math.prod(map(_repeats, path))
         passes = 1
         if host.rows and not chain.follows_rows and _row_length(host) > _LONGEST_KEPT_ROW:
@@ -84,7 +85,7 @@ class Costs:
         strided = _STRIDED_TRIPS * node.dtype.itemsize / rates.bandwidth
         if isinstance(source, Slide):
             if host.rows or host.has_window or not is_invertible(path):
-                lost = operations(source) * (repeats * passes - 1 + _SHARED_LOADS) / rates.operations
+                lost = operations(source) * (repeats * passes * self._unshared - 1) / rates.operations
                 losses["its windows share their loads only in a kernel of their own"] = max(0, lost)
             if _turns(path) and node.shape == source.shape:
                 lanes = operations(source) * 8 / rates.operations if host.rows or host.has_window else 0
@@ -108,13 +109,14 @@ class Costs:
             return _Chain(operations(node), node if isinstance(node, Slide) else None)
         if not isinstance(node, Elementwise | Pad | Concat | Gather):
             return _Chain()
-        most, source, follows_rows, ways = 0, None, False, 0
+        most, source, ways = 0, None, 0
+        rows: Node | None = None
         for base, views in map(unviewed, node.inputs):
             chain = self._chains[base]
             if any(isinstance(view, Broadcast) for view in views):
-                follows_rows |= isinstance(chain.source, Reduce)
+                rows = chain.source if isinstance(chain.source, Reduce) else rows
                 continue
-            most, follows_rows = max(most, chain.operations), follows_rows or chain.follows_rows
+            most, rows = max(most, chain.operations), chain.source if chain.follows_rows else rows
             ways |= (
                 {_ALONG: _ACROSS, _ACROSS: _ALONG}.get(chain.ways, chain.ways)
                 if _turns(views)
@@ -122,7 +124,7 @@ class Costs:
             )
             if isinstance(node, Elementwise) and is_invertible(views):
                 source = source or chain.source
-        return _Chain(most + operations(node), source, follows_rows, ways)
+        return _Chain(most + operations(node), rows or source, rows is not None, ways)
 
 
 def _repeats(step: object) -> float:

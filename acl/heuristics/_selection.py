@@ -27,6 +27,7 @@ from acl.kernels import (
     NativeConfig,
     by_cost,
     make_config,
+    specialists,
 )
 
 ConfigSource = Literal["explicit", "file", "tuned", "built-in"]
@@ -92,6 +93,8 @@ class Chooser:
                     return attempt(tuned, "tuned")
             nominal = _NOMINAL_SHAPE if self.mode is ExecutionMode.FAST_START else {}
             *preferred, last = built_in_configs(self.device, dtype, asked | nominal)
+            if preferred and not nominal:
+                preferred[:0] = specialists(problem, preferred[0], self.device)
         else:
             *preferred, last = (config for _, config in by_cost(kind, problem, self.device))
         for config in preferred:

@@ -10,7 +10,7 @@ from acl.kernels._config import KernelConfig
 from acl.kernels._family import Family, Kind, Problem, Recipes
 from acl.kernels.attention import ATTENTION
 from acl.kernels.elementwise import COPY, ELEMENTWISE
-from acl.kernels.gemm import GEMM
+from acl.kernels.gemm import GEMM, GemmFamily, GemmProblem
 from acl.kernels.reduce import REDUCE
 from acl.kernels.window import DEPTHWISE, POOL
 
@@ -57,6 +57,17 @@ def by_cost(kind: Kind[Any], problem: Problem, device: DeviceInfo) -> list[tuple
             if not place or not refusal(problem, config, device):
                 found.append((family.cost(problem, config, device), config))
     return sorted(found, key=lambda each: each[0])
+
+
+def specialists(problem: GemmProblem, usual: KernelConfig, device: DeviceInfo) -> Iterator[KernelConfig]:
+    """The defaults of the GEMM specialists that take the problem, and should be faster than `usual`."""
+    for family in GEMM.families.values():
+        if isinstance(family, GemmFamily) and family.is_specialist and family.is_for(device):
+            config = family.default(problem, device)
+            if refusal(problem, config, device):
+                continue
+            if family.cost(problem, config, device) < FAMILIES[usual.family].cost(problem, usual, device):
+                yield config
 
 
 def generate(problem: Problem, config: KernelConfig, device: DeviceInfo) -> Recipes:

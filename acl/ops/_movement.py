@@ -2,6 +2,7 @@
 
 import builtins
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from acl.core import (
@@ -14,6 +15,7 @@ from acl.core import (
     extents,
     integer,
     integers,
+    is_fixed,
     views,
 )
 from acl.fusion import Operation
@@ -25,6 +27,7 @@ from acl.graph import (
     Pad,
     Slice,
     Tensor,
+    Viewed,
     choice,
     common_type,
     converted,
@@ -150,6 +153,8 @@ def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
         if len(part.shape) != len(first) or part.shape != shape(part.shape[axis]):
             raise InvalidArgumentError(f"{first} and {part.shape} may differ only along axis {axis}")
     parts = [converted(part, dtype) for part in [each for each in parts if each.shape[axis]] or parts[:1]]
+    if axis < len(first) - 1 and (whole := _rolled(parts, axis)) is not None:
+        return whole
     while len(parts) > 1:
         runs = [tuple(parts[i : i + _PARTS_AT_ONCE]) for i in range(0, len(parts), _PARTS_AT_ONCE)]
         parts = [
@@ -185,6 +190,25 @@ def pad(x: Tensor, widths: int | Sequence[Sequence[int]], value: float = 0, mode
         return full(shape, value, x.dtype)
     inputs = (x, full((), value, x.dtype)) if mode == "constant" else (x,)
     return Pad(shape, x.dtype, inputs, before=tuple(pair[0] for pair in pairs), mode=mode)
+
+
+def _rolled(parts: list[Node], axis: int) -> Node | None:
+    """The end of a tensor and then its start, as a wrap-around pad, which reads it in only one way."""
+    cuts = [each.view for each in parts if isinstance(each, Viewed) and isinstance(each.view, Slice)]
+    if len(parts) != 2 or len(cuts) != 2 or (source := parts[0].inputs[0]) is not parts[1].inputs[0]:
+        return None
+    extent, shift = source.shape[axis], parts[0].shape[axis]
+
+    def span(start: int, length: int) -> Slice:
+        shape, starts, steps = (list(each) for each in (cuts[0].shape, cuts[0].starts, cuts[0].steps))
+        shape[axis], starts[axis], steps[axis] = length, start, 1
+        return Slice(source.shape, tuple(shape), tuple(starts), tuple(steps))
+
+    if not is_fixed(extent, shift) or cuts != [span(extent - shift, shift), span(0, extent - shift)]:
+        return None
+    widths = [(shift * (each == axis), 0) for each in range(len(source.shape))]
+    wrapped = pad.define(source, widths, mode="wrap")
+    return viewed(wrapped, replace(span(0, extent), source=wrapped.shape))
 
 
 @Operation

@@ -26,6 +26,8 @@ C = TypeVar("C", bound=GemmConfig)
 
 class GemmFamily(Family[GemmProblem, C]):
     packs_right: ClassVar[bool] = False  # has a layout of its own for a constant right matrix
+    # It takes few problems, and serves where its estimate is less than that of the built-in trees' choice.
+    is_specialist: ClassVar[bool] = False
 
     @abstractmethod
     def build(self, builder: GemmBuilder, config: C) -> None:
@@ -39,9 +41,8 @@ class GemmFamily(Family[GemmProblem, C]):
         m, n, k, batches = map(present, (problem.m, problem.n, problem.k, problem.batches))
         (rows, columns), rates = self.tile(config, device), Rates.of(device)
         padded = batches * ceil_div(m, rows) * rows * ceil_div(n, columns) * columns * k
-        traffic = batches * (m * k + k * n + m * n) * problem.dtype.itemsize
         return rates.seconds(
-            traffic, rates.product_operations(padded, problem.dtype) if self.trial else padded
+            problem.traffic, rates.product_operations(padded, problem.dtype) if self.trial else padded
         )
 
     def generate(self, problem: GemmProblem, config: C, device: DeviceInfo) -> Recipes:

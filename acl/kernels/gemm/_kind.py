@@ -6,6 +6,7 @@ from acl.kernels._family import Kind, by_name
 from acl.kernels.gemm._problem import GemmProblem, is_transposed, pitch_alignment
 from acl.kernels.gemm.cpu import CpuFamily
 from acl.kernels.gemm.cpu_skinny import CpuSkinnyFamily
+from acl.kernels.gemm.grouped import GroupedFamily
 from acl.kernels.gemm.hopper import HopperF32Family, HopperFamily
 from acl.kernels.gemm.mma import MmaFamily
 from acl.kernels.gemm.skinny import SkinnyFamily
@@ -38,6 +39,7 @@ GEMM = Kind(
         CpuSkinnyFamily(),
         TiledFamily(),
         SkinnyFamily(),
+        GroupedFamily(),
         MmaFamily(),
         HopperFamily(),
         HopperF32Family(),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from acl.codegen import Operand, Sampler, TemplateWriter, Vector
-from acl.core import DataType, common_factor, typical
+from acl.core import DataType, common_factor, present, typical
 from acl.kernels.gemm._window import WindowLoader
 
 # What happens between the accumulators and memory: writes the code that turns float sums into what is stored.
@@ -55,6 +55,12 @@ class GemmProblem:
         """With the sizes at hand, for choices of speed. It narrows the assumptions to sizes near them."""
         m, n, k, *batch = map(typical, (self.m, self.n, self.k, *self.batch))
         return replace(self, m=m, n=n, k=k, batch=tuple(batch))
+
+    @property
+    def traffic(self) -> int:
+        """The bytes of the three matrices, at the sizes at hand."""
+        m, n, k, batches = map(present, (self.m, self.n, self.k, self.batches))
+        return batches * (m * k + k * n + m * n) * self.dtype.itemsize
 
     @property
     def batches(self) -> int:

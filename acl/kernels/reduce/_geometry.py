@@ -79,11 +79,9 @@ def geometry_of(problem: GroupProblem, config: RowsConfig, device: DeviceInfo) -
 
 def _on_cpu(problem: GroupProblem, plain: Geometry, config: RowsConfig, device: DeviceInfo) -> Geometry:
     rows = problem.derived(rows_of)
-    if config.parts or (rows.passes == 1 and plain.positions <= 2 * _CPU_STREAMS):
+    if config.parts or plain.count * plain.positions * plain.width * problem.itemsize < _CPU_CACHE:
         return replace(plain, parts=config.parts or 1)
-    if plain.positions <= CPU_KEPT and (rows.passes > 1 or plain.along_row):
-        return plain
-    if plain.count * plain.positions * plain.width * problem.itemsize < _CPU_CACHE:
+    if plain.positions <= (CPU_KEPT if rows.passes > 1 or plain.along_row else 2 * _CPU_STREAMS):
         return plain
     count, positions = typical(plain.count), typical(plain.positions)
     parts = ceil_div(4 * device.compute_units, count) if count < 2 * device.compute_units else 1

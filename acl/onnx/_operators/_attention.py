@@ -5,12 +5,13 @@ from typing import Literal
 
 import numpy as np
 
-from acl.core import InvalidArgumentError, broadcast_shapes
+from acl.core import InvalidArgumentError
 from acl.graph import MAX_HEAD_SIZE, Rule
 from acl.onnx._graph import ModelGraph, ModelNode
 from acl.onnx._operators._normalization import softmax
 from acl.onnx._operators._products import matmul
-from acl.onnx._operators._registry import FLOAT, Flag, Site, operator
+from acl.onnx._operators._registry import FLOAT, Extents, Flag, Site, operator
+from acl.onnx._operators._shapes import reshape
 from acl.onnx._value import Value, apply, concat, each, pad, positions
 from acl.ops import attention_by_rule
 
@@ -28,14 +29,17 @@ def attend(
     kept: Value | None,
     bias: Value | None,
     mask: Value | None,
+    split: Extents | None,
+    joined: Extents | None,
     /,
     *,
     site: Site,
     fill: float,
     guarded: bool,
+    allowzero: tuple[Flag, ...] = (),
     axis: int | None = None,
 ) -> Value:
-    """The passes know no shapes, so those that the fused operator does not take are spelled out again."""
+    """The passes know no shapes, so it is spelled out again. The fused operator replaces that where it can."""
     operands, scale = [query, transposed_key], 1.0
     for place, each_scale in enumerate((query_scale, key_scale)):
         if each_scale is not None and _can_move(each_scale, operands[place]):
@@ -49,19 +53,6 @@ def attend(
         scale, divisor = scale / float(divisor.array.item()), None
     if hidden is not None:
         kept = each("logical_not", hidden)
-    if mask is not None and bias is not None:
-        mask = mask.stored_as("float32") + bias
-    last = (1 if site.opset < 13 else -1) if axis is None else axis
-    is_plain = factor is None and divisor is None and last in (-1, query.ndim - 1)
-    if is_plain and _is_regular(query, transposed_key, value, kept, mask):
-        dtype = site.product_type(query, transposed_key, value)
-        fused = [x.operand(dtype) for x in (query, transposed_key.swap_last(), value)]
-        *tensors, added = (None if x is None else x.tensor for x in (*fused, kept, mask))
-        rule = Rule.ZERO_IF_NAN if guarded else Rule.PLAIN
-        options = {"added": added, "scale": scale, "fill": fill, "rule": rule}
-        assert query.builder is not None
-        if attention_by_rule.is_supported_op(query.builder.sketch.context, *tensors, **options):
-            return Value(attention_by_rule(*tensors, **options), query.builder)
     scores = matmul(query, transposed_key, site=site) * scale
     if factor is not None:
         scores *= factor
@@ -69,8 +60,31 @@ def attend(
         scores /= divisor
     if kept is not None:
         scores = each("where", kept, scores, kept.known(fill, np.float32))
+    if bias is not None:
+        scores += bias
+    shape = batched = scores.shape
+    if split is not None:
+        batched = (scores := reshape(scores, split, allowzero=allowzero[0])).shape
     if mask is not None:
         scores += mask
+    is_plain = factor is None and divisor is None and scores.shape == batched
+    if joined is not None:
+        scores = reshape(scores, joined, allowzero=allowzero[1])
+        is_plain &= scores.shape == shape and batched[-3:] == shape[-3:] and _is_by_head(bias)
+    last = (1 if site.opset < 13 else -1) if axis is None else axis
+    if is_plain and last in (-1, query.ndim - 1) and _is_regular(query, transposed_key, value, shape):
+        dtype = site.product_type(query, transposed_key, value)
+        fused = [x.operand(dtype) for x in (query, transposed_key.swap_last(), value)]
+        fused = [x.reshape((*batched[:-2], *x.shape[-2:])) if joined is not None else x for x in fused]
+        if bias is not None and mask is not None:
+            mask = mask.stored_as("float32") + (bias if joined is None else bias.reshape(bias.shape[-3:]))
+        *tensors, added = (None if x is None else x.tensor for x in (*fused, kept, mask))
+        rule = Rule.ZERO_IF_NAN if guarded else Rule.PLAIN
+        options = {"added": added, "scale": scale, "fill": fill, "rule": rule}
+        assert query.builder is not None
+        if attention_by_rule.is_supported_op(query.builder.sketch.context, *tensors, **options):
+            result = Value(attention_by_rule(*tensors, **options), query.builder)
+            return result if joined is None else result.reshape((*shape[:-1], value.shape[-1]))
     weights = softmax(scores, site=site, axis=axis)
     return matmul(
         each("where", each("isnan", weights), 0.0, weights) if guarded else weights, value, site=site
@@ -87,14 +101,17 @@ def _can_move(factor: Value, operand: Value) -> bool:
     return is_number and is_moderate(float(factor.array.item()))
 
 
-def _is_regular(query: Value, transposed_key: Value, value: Value, *masks: Value | None) -> bool:
-    scores = (*query.shape[:-1], *transposed_key.shape[-1:])
-    shapes = [mask.shape for mask in masks if mask is not None]
+def _is_regular(query: Value, transposed_key: Value, value: Value, scores: tuple[int, ...]) -> bool:
+    """Whether no mask has made more scores, and the three have the same batch axes."""
     return (
         query.ndim > 2
         and query.shape[:-2] == transposed_key.shape[:-2] == value.shape[:-2]
-        and broadcast_shapes(scores, *shapes) == scores
+        and scores == (*query.shape[:-1], transposed_key.shape[-1])
     )
+
+
+def _is_by_head(bias: Value | None) -> bool:
+    return bias is None or math.prod(bias.shape[:-3]) == 1
 
 
 def _by_head(x: Value, heads: int) -> Value:

@@ -3,7 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from acl.core import FULL_ALIGNMENT, DataType, InvalidArgumentError, UnsupportedConfigError, ceil_div
+from acl.core import (
+    FULL_ALIGNMENT,
+    DataType,
+    InvalidArgumentError,
+    UnsupportedConfigError,
+    ceil_div,
+    is_multiple,
+)
 from acl.kernels import cpu_vector_width
 from acl.onnx._graph import ModelGraph, ModelNode
 from acl.onnx._operators._registry import FLOAT, NUMBER, Flag, Ints, Site, operator
@@ -124,8 +131,29 @@ def convolution(
     strides: Ints = (),
 ) -> Value:
     window = _Window.of(x, weight.shape[2:], strides, dilations, pads, auto_pad)
+    if x.ndim == 4 and x.nhwc is None and group == 1 and _is_cut_into_patches(x, weight, window):
+        return from_nhwc(_convolve_patches(x.operand(site.product_type(weight)), weight, bias))
     images = to_nhwc(_planar(x), site.product_type(weight))
     return _result(_convolve(images, _planar(weight).transpose(TO_NHWC), bias, window, group), x)
+
+
+def _is_cut_into_patches(x: Value, weight: Value, window: _Window) -> bool:
+    return (
+        window.taps == window.strides != (1, 1)
+        and (window.dilations, window.pads) == ((1, 1), ((0, 0), (0, 0)))
+        and x.shape[1] == weight.shape[1]
+        and all(is_multiple(extent, taps) for extent, taps in zip(x.shape[2:], window.taps, strict=True))
+    )
+
+
+def _convolve_patches(x: Value, weight: Value, bias: Value | None) -> Value:
+    """Windows that tile a planar image become pixels, by a copy that keeps their rows together."""
+    (count, channels, height, width), (filters, _, down, across) = x.shape, weight.shape
+    patches = x.reshape((count, channels, height // down, down, width // across, across))
+    depth = channels * down * across
+    patches = patches.transpose((0, 2, 4, 1, 3, 5)).reshape((count, height // down, width // across, depth))
+    plain = _Window((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
+    return _convolve(patches, weight.reshape((filters, 1, 1, depth)), bias, plain, 1)
 
 
 @operator("ConvTranspose", FLOAT, **_PLANAR)

@@ -2,6 +2,7 @@
 
 The scale may instead be on q and k, and may be worked out from a shape. The mask may be a sum of two, or a
 Where that puts one number in place of hidden scores, or such a Where and then a sum. Casts may lie between.
+Windowed models reshape the scores around the last sum, to give each window its mask.
 PyTorch then turns weights that are NaN, as those of a wholly hidden row are, into 0.
 """
 
@@ -16,11 +17,18 @@ from acl.onnx._value import FLOAT_TYPES
 _SCORES = Op("MatMul", "query", "key")
 _SCALED: Pattern = [Op("Div", _SCORES, "divisor"), Op("Mul", _SCORES, "factor"), _SCORES]
 _REPLACED: Pattern = [Op("Where", "hidden", "fill", _SCALED), Op("Where", "kept", _SCALED, "fill"), _SCALED]
-_MASKED: Pattern = [Op("Add", [Op("Add", _SCALED, "bias"), _REPLACED], "mask"), _REPLACED]
+_BIASED = Op("Add", _SCALED, "bias")
+_BY_WINDOW = Op("Add", Op("Reshape", [_BIASED, _SCALED], "split", name="windows"), "mask")
+_MASKED: Pattern = [
+    Op("Reshape", _BY_WINDOW, "joined", name="scores"),
+    Op("Add", [_BIASED, _REPLACED], "mask"),
+    _REPLACED,
+]
 _WEIGHTS = Op("Softmax", _MASKED, name="weights")
 _ATTENTION = Op(
     "MatMul", [Op("Where", Op("IsNaN", "weights", name="guard"), 0.0, _WEIGHTS), _WEIGHTS], "value"
 )
+_OPTIONAL = ("factor", "divisor", "hidden", "kept", "bias", "mask", "split", "joined")
 
 
 def recognise_attention(graph: ModelGraph) -> None:
@@ -41,9 +49,12 @@ def recognise_attention(graph: ModelGraph) -> None:
         if types[match["query"]] != types[match["value"]]:
             return None
         (query, query_scale), (key, key_scale) = factored(match["query"]), factored(match["key"])
-        others = (match.get(name, "") for name in ("factor", "divisor", "hidden", "kept", "bias", "mask"))
+        others = (match.get(name, "") for name in _OPTIONAL)
         inputs = query, key, match["value"], query_scale, key_scale, *others
-        attributes = {"fill": fill, "guarded": "guard" in match}
+        attributes: dict[str, object] = {"fill": fill, "guarded": "guard" in match}
+        if "split" in match:
+            reshapes = (matcher.producers[match[name]] for name in ("windows", "scores"))
+            attributes["allowzero"] = tuple(each.attributes.get("allowzero", 0) for each in reshapes)
         attributes |= matcher.producers[match["weights"]].attributes
         return ModelNode("acl.Attend", inputs, node.outputs, attributes, node.name)
 

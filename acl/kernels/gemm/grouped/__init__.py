@@ -1,0 +1,3 @@
+"""Convolutions in small groups, on any GPU."""
+
+from acl.kernels.gemm.grouped._family import GroupedFamily
