@@ -1,6 +1,6 @@
-"""Read, check, query and write `.mlgo` files: decision trees that choose a GEMM kernel from a shape.
+"""Read, check, query and write `.mlgo` files: decision trees that choose a kernel from a shape.
 
-The format is Arm Compute Library's, with a version 2 of our own; see docs/mlgo-format.md.
+The format is Arm Compute Library's, with versions 2 and 3 of our own; see docs/mlgo-format.md.
 """
 
 from mlgo._choice import Choice

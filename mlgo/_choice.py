@@ -1,4 +1,4 @@
-"""The value of a `gemm-config` leaf: a kernel family and its named fields."""
+"""The value of a leaf of `gemm-config` or a later kind: a kernel family and its named fields."""
 
 import re
 from contextlib import suppress

@@ -1,15 +1,18 @@
 """What a branch asks about a problem, and how it compares. Every value is a float32."""
 
+import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from mlgo._errors import MlgoError
 from mlgo._float32 import divide, rounded
-from mlgo._vocabulary import as_integer
+from mlgo._vocabulary import ASKED, as_integer
 
 _LARGEST_SIZE = 2**53  # Past this, going through float64 would round twice.
 _LARGEST_ALIGNMENT = 16
 _TOLERANCE = rounded(0.0001)
+_GEMM_DEFAULTS = {"b": 1, "align": 16} | dict.fromkeys(("trans_a", "trans_b", "const_rhs", "conv"), 0)
 
 COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     "<": operator.lt,
@@ -20,7 +23,28 @@ COMPARISONS: dict[str, Callable[[float, float], bool]] = {
 }
 
 
-def shape_features(m: int, n: int, k: int, b: int) -> dict[str, float]:
+def keywords_of(kind: str) -> tuple[tuple[str, ...], Mapping[str, int]]:
+    """Those that a query must give, and the others with their defaults."""
+    return (ASKED[kind].sizes, ASKED[kind].traits) if kind in ASKED else (("m", "n", "k"), _GEMM_DEFAULTS)
+
+
+def features_of(kind: str, query: Mapping[str, Any]) -> dict[str, float]:
+    """All that a tree of this kind may ask, from the keywords of a query."""
+    sizes, traits = keywords_of(kind)
+    given = {**traits, **query}
+    if unknown := given.keys() - {*sizes, *traits}:
+        raise MlgoError(f"a {kind} query has no {min(unknown)!r}; it has {', '.join((*sizes, *traits))}")
+    if missing := [name for name in sizes if name not in given]:
+        raise MlgoError(f"a {kind} query needs {', '.join(missing)}")
+    if kind not in ASKED:
+        return _shape_features(*map(given.pop, "mnkb")) | _layout_features(**given)
+    whole = {name: as_integer(value, name, _LARGEST_SIZE) for name, value in given.items()}
+    for name, factors in ASKED[kind].products.items():
+        whole[name] = min(math.prod(whole[factor] for factor in factors), _LARGEST_SIZE)
+    return {name: rounded(value) for name, value in whole.items()}
+
+
+def _shape_features(m: int, n: int, k: int, b: int) -> dict[str, float]:
     """The features of version 1."""
     rows, columns, inner, batches = (
         rounded(as_integer(size, name, _LARGEST_SIZE))
@@ -39,7 +63,7 @@ def shape_features(m: int, n: int, k: int, b: int) -> dict[str, float]:
     }
 
 
-def layout_features(align: int, **flags: bool) -> dict[str, float]:
+def _layout_features(align: int, **flags: bool) -> dict[str, float]:
     """The features that version 2 adds."""
     align = as_integer(align, "align", _LARGEST_SIZE)
     if align.bit_count() != 1:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from mlgo._errors import MlgoError, quote
-from mlgo._features import layout_features, shape_features
+from mlgo._features import features_of
 from mlgo._nodes import Value
 from mlgo._tree import Tree, decide, least_version
-from mlgo._vocabulary import MAX_TREES, as_tuple
+from mlgo._vocabulary import ASKED, MAX_TREES, as_tuple
 
 TOO_MANY_TREES = f"a file may have at most {MAX_TREES} trees"
 
@@ -53,15 +53,16 @@ class Heuristics:
         target: str,
         dtype: str,
         *,
-        m: int,
-        n: int,
-        k: int,
+        m: int | None = None,
+        n: int | None = None,
+        k: int | None = None,
         b: int = 1,
         trans_a: bool = False,
         trans_b: bool = False,
         align: int = 16,
         const_rhs: bool = False,
         conv: bool = False,
+        **features: int,
     ) -> Value | None:
         """The answer for `b` products of an m x k matrix and a k x n one.
 
@@ -69,11 +70,17 @@ class Heuristics:
         It is None if there is no such tree, or if the walk meets more than `Tree.MAX_DEPTH` branches.
         `align` is in bytes: a power of two that divides the address and row pitch of both inputs.
         Anything above 16 counts as 16.
+
+        Version 3's kinds, such as `reduce-config`, take their own `features` instead, and give a `Choice`.
         """
-        features = shape_features(m, n, k, b)
-        features |= layout_features(align, trans_a=trans_a, trans_b=trans_b, const_rhs=const_rhs, conv=conv)
-        tree = self.tree(kind, target, dtype)
-        return None if tree is None else decide(tree, features)
+        given = features | {
+            name: size for name, size in zip("mnk", (m, n, k), strict=True) if size is not None
+        }
+        if kind not in ASKED:
+            given |= {"b": b, "align": align, "trans_a": trans_a, "trans_b": trans_b}
+            given |= {"const_rhs": const_rhs, "conv": conv}
+        known, tree = features_of(kind, given), self.tree(kind, target, dtype)
+        return None if tree is None else decide(tree, known)
 
 
 def repeated_key(kind: str, target: str, dtype: str) -> str:

@@ -12,9 +12,10 @@ from mlgo._tree import TOO_MANY_NODES, Tree, structure_fault
 from mlgo._vocabulary import (
     BEHAVIOURS,
     DTYPES,
-    FEATURES,
+    FEATURES_OF,
     GEMM_TYPES,
     KINDS,
+    LIST_FIELDS,
     MAX_NODES,
     MAX_TREES,
     OPERATORS,
@@ -102,14 +103,14 @@ def _read_block(scanner: Scanner, entries: Mapping[int, _Entry]) -> None:
             scanner.fail(f"tree {entry_id}: node {node_id} is defined twice", offset)
         if len(entry.nodes) == MAX_NODES:
             scanner.fail(f"tree {entry_id}: {TOO_MANY_NODES}", offset)
-        node = _read_branch(scanner, node_id) if word == "b" else _read_leaf(scanner, node_id, entry.kind)
+        node = (_read_branch if word == "b" else _read_leaf)(scanner, node_id, entry.kind)
         entry.nodes[node_id] = node
         entry.node_offsets[node_id] = offset
 
 
-def _read_branch(scanner: Scanner, node_id: int) -> Branch:
+def _read_branch(scanner: Scanner, node_id: int, kind: str) -> Branch:
     scanner.expect("var")
-    feature = _versioned_keyword(scanner, FEATURES, "a feature")
+    feature = _versioned_keyword(scanner, FEATURES_OF[kind], "a feature")
     operator = scanner.keyword(OPERATORS, "an operator")
     scanner.expect("num")
     threshold = scanner.threshold()
@@ -122,7 +123,7 @@ def _read_leaf(scanner: Scanner, node_id: int, kind: str) -> Leaf:
     scanner.keyword((kind,), "the heuristic type of the tree's entry")
     if kind == "gemm-type":
         return Leaf(node_id, scanner.keyword(GEMM_TYPES, "a GEMM type"))
-    if kind == "gemm-config":
+    if kind not in LIST_FIELDS:
         return Leaf(node_id, read_choice(scanner))
     scanner.expect("[")
     offset = scanner.start

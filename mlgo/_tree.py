@@ -5,12 +5,13 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import ClassVar
 
 from mlgo._errors import MlgoError, quote
-from mlgo._features import COMPARISONS
+from mlgo._features import COMPARISONS, keywords_of
 from mlgo._nodes import Branch, Leaf, Node, Value, leaf_of_kind
 from mlgo._vocabulary import (
     BEHAVIOURS,
     DTYPES,
     FEATURES,
+    FEATURES_OF,
     KINDS,
     LIST_FIELDS,
     MAX_NODES,
@@ -63,11 +64,19 @@ class Tree:
                 raise MlgoError(f"a node must be a Branch or a Leaf, not {quote(node)}")
             if node.id in by_id:
                 raise MlgoError(f"node {node.id} is defined twice")
+            if isinstance(node, Branch) and node.feature not in FEATURES_OF[self.kind]:
+                check_word(node.feature, FEATURES_OF[self.kind], f"a feature of a {self.kind} tree")
             by_id[node.id] = leaf_of_kind(node, self.kind) if isinstance(node, Leaf) else node
         if fault := structure_fault(by_id):
             raise MlgoError(fault[1])
         object.__setattr__(self, "nodes", tuple(by_id[node_id] for node_id in sorted(by_id)))
         object.__setattr__(self, "_by_id", by_id)
+
+    @property
+    def query_names(self) -> tuple[str, ...]:
+        """The keywords of a query to this tree."""
+        sizes, traits = keywords_of(self.kind)
+        return (*sizes, *traits)
 
     @property
     def item_names(self) -> tuple[str, ...]:

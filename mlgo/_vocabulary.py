@@ -3,16 +3,48 @@
 import operator
 import re
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 from mlgo._errors import MlgoError, quote
 
-NEWEST_VERSION = 2
+NEWEST_VERSION = 3
 
 MAX_BYTES = 64 << 20
 MAX_TREES = 100
 MAX_NODES = 100_000
 MAX_INTEGER = 2**31 - 1
+
+
+class Asked(NamedTuple):
+    """The features of one of version 3's kinds. A query must give `sizes`, and may give `traits`."""
+
+    sizes: tuple[str, ...]
+    traits: dict[str, int]  # with their defaults
+    products: dict[str, tuple[str, ...]]  # features that are worked out from the sizes
+
+
+_WINDOWS = Asked(
+    ("images", "height", "width", "channels"),
+    {"taps": 3, "stride": 1},
+    {"rows": ("images", "height", "width"), "elements": ("images", "height", "width", "channels")},
+)
+_MAPS = Asked(("rows", "columns"), {"transposed": 0}, {"elements": ("rows", "columns")})
+ASKED = {
+    "attention-config": Asked(
+        ("heads", "queries", "keys", "size"),
+        {"sharing": 1, "causal": 0, "masked": 0},
+        {"rows": ("heads", "queries"), "elements": ("heads", "queries", "keys")},
+    ),
+    "depthwise-config": _WINDOWS,
+    "pool-config": _WINDOWS,
+    "reduce-config": Asked(
+        ("outer", "length", "inner"),
+        {"passes": 1},
+        {"rows": ("outer", "inner"), "elements": ("outer", "length", "inner")},
+    ),
+    "copy-config": _MAPS,
+    "elementwise-config": _MAPS,
+}
 
 # Each word maps to the version of the format that brought it in.
 DTYPES = {"f32": 1, "f16": 1, "qasymm8": 1, "bf16": 2}
@@ -22,11 +54,16 @@ KINDS = {
     "gemm-config-reshaped-only-rhs": 1,
     "gemm-config-reshaped": 1,
     "gemm-config": 2,
+    **dict.fromkeys(ASKED, 3),
 }
-FEATURES = {
+_GEMM_FEATURES = {
     **dict.fromkeys(("m", "n", "k", "b", "r_mn", "r_mk", "r_nk", "r_mnk", "workload"), 1),
     **dict.fromkeys(("trans_a", "trans_b", "align", "const_rhs", "conv"), 2),
 }
+FEATURES_OF = dict.fromkeys(KINDS, _GEMM_FEATURES) | {
+    kind: dict.fromkeys((*asked.sizes, *asked.traits, *asked.products), 3) for kind, asked in ASKED.items()
+}
+FEATURES = {name: version for features in FEATURES_OF.values() for name, version in features.items()}
 
 OPERATORS = ("<", "<=", "==", ">=", ">")
 PRIORITIES = ("best-performance", "best-memory-usage")

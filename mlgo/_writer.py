@@ -6,7 +6,7 @@ from mlgo import _float32
 from mlgo._heuristics import Heuristics
 from mlgo._nodes import Leaf, Node
 
-_HEADER_VERSIONS = {1: "[1,2,1]", 2: "[2,0,0]"}
+_HEADER_VERSIONS = {1: "[1,2,1]", 2: "[2,0,0]", 3: "[3,0,0]"}
 
 
 def dumps(heuristics: Heuristics) -> str:

@@ -13,17 +13,16 @@ import numpy as np
 import numpy.typing as npt
 
 from mlgo._errors import MlgoError
-from mlgo._features import layout_features, shape_features
+from mlgo._features import features_of
 from mlgo._float32 import rounded
 from mlgo._nodes import Branch, Leaf, Node, Value
 from mlgo._tree import Tree
-from mlgo._vocabulary import FEATURES, KINDS
+from mlgo._vocabulary import ASKED, FEATURES_OF, KINDS, check_word
 
 __all__ = ["fit_tree"]
 
 _Array: TypeAlias = npt.NDArray[Any]
 
-_FLAGS = ("trans_a", "trans_b", "const_rhs", "conv")
 _WORST_LOSS = 4.0
 _FORBIDDEN = 1e4
 _MAX_DEPTH = 200
@@ -61,12 +60,16 @@ def fit_tree(
     A query holds the keywords of `Heuristics.query`. An unknown time is NaN, and counts as slow. Query i
     is never answered j where `allowed[i][j]` is false, even if that takes more than `max_values` distinct
     answers, unless the features cannot tell it from a query that needs j. With `elsewhere`, that is the
-    answer for a layout that no query has, and where m, n, k or b is under half the least or over twice the
+    answer for a layout that no query has, and where a size is under half the least or over twice the
     greatest among the queries of its leaf. A kind of version 1 gets only its features.
     """
+    check_word(kind, KINDS, "a heuristic type")
     losses = _losses(times, allowed, (len(queries), len(values)))
-    rows = [_features(**query) for query in queries]
-    names = [name for name, version in FEATURES.items() if version <= KINDS.get(kind, 1)]
+    rows = [features_of(kind, query) for query in queries]
+    sizes, traits = (ASKED[kind].sizes, tuple(ASKED[kind].traits)) if kind in ASKED else (tuple("mnkb"), ())
+    if not all(row[size] for row in rows for size in sizes):
+        raise MlgoError("a query to fit must have no size of 0")
+    names = [name for name, version in FEATURES_OF[kind].items() if version <= KINDS[kind]]
     columns = {name: np.array([row[name] for row in rows], float) for name in names}
 
     scale = math.sqrt(len(queries) / 20)
@@ -76,18 +79,11 @@ def fit_tree(
     if elsewhere is not None:
         if elsewhere not in answers:
             answers.append(elsewhere)
-        root = _fence(root, columns, answers.index(elsewhere))
+        reaches = dict.fromkeys(traits, 1) | dict.fromkeys(reversed(sizes), _REACH)
+        root = _fence(root, columns, reaches, answers.index(elsewhere))
     nodes = list(_nodes(root, answers))
-    used = {node.feature for node in nodes if isinstance(node, Branch)} | set("mnkb")
+    used = {node.feature for node in nodes if isinstance(node, Branch)} | set(sizes)
     return Tree(kind, target, dtype, tuple(nodes), variables=tuple(name for name in names if name in used))
-
-
-def _features(m: int, n: int, k: int, b: int = 1, align: int = 16, **flags: bool) -> dict[str, float]:
-    if unknown := flags.keys() - set(_FLAGS):
-        raise MlgoError(f"a query has no {min(unknown)!r}")
-    if not (m and n and k and b):
-        raise MlgoError("a query to fit must have no size of 0")
-    return shape_features(m, n, k, b) | layout_features(align, **dict.fromkeys(_FLAGS, False) | flags)
 
 
 def _losses(times: npt.ArrayLike, allowed: npt.ArrayLike | None, shape: tuple[int, int]) -> _Array:
@@ -166,7 +162,7 @@ def _best_split(name: str, feature: _Array, losses: _Array) -> tuple[float, str,
     return float(scores.min()), name, next(each for each in tidy if max(low, middle / 2) <= each < high)
 
 
-def _fence(root: _Draft, columns: Mapping[str, _Array], outside: int) -> _Draft:
+def _fence(root: _Draft, columns: Mapping[str, _Array], reaches: Mapping[str, int], outside: int) -> _Draft:
     """Send to `outside` the layouts that were never seen, and sizes far from those of a leaf's rows."""
 
     def at_most(name: str, limit: float, inside: _Draft) -> _Draft:
@@ -181,10 +177,10 @@ def _fence(root: _Draft, columns: Mapping[str, _Array], outside: int) -> _Draft:
             low, high = draft.children
             draft.children = visit(low, lows, highs | bound), visit(high, lows | bound, highs)
         elif draft.value != outside:
-            for name in "bknm":
+            for name, reach in reaches.items():
                 sizes = columns[name][draft.rows]
-                least, most = rounded(math.ceil(sizes.min() / _REACH) - 1), _REACH * sizes.max()
-                if least > lows.get(name, 0):
+                least, most = rounded(math.ceil(sizes.min() / reach) - 1), reach * sizes.max()
+                if least > lows.get(name, 0 if reach > 1 else -1):
                     draft = above(name, least, draft)
                 if most < highs.get(name, math.inf):
                     draft = at_most(name, most, draft)
