@@ -108,11 +108,11 @@ def create_context(
     return context
 
 
-def _tune(engine: Engine, dtype: str, query: Mapping[str, Any], mode: TuningMode) -> str | None:
+def _tune(engine: Engine, kind: str, dtype: str, query: Mapping[str, Any], mode: TuningMode) -> str | None:
     with ending_with_python():
         from acl.tuning import tune_one
 
-        return tune_one(engine, dtype, query, mode)
+        return tune_one(engine, kind, dtype, query, mode)
 
 
 def _shape_observers() -> tuple[ShapeObserver, ...]:

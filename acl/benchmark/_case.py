@@ -1,20 +1,17 @@
 """The random operands of one shape, and a check of their product that is cheap at any size."""
 
 import math
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
 from acl.benchmark._shapes import Shape
 from acl.core import Array, DataType, TensorDescriptor
 from acl.runtime import ClContext, ClTensor
+from acl.samples import random_values, spots
 
 _TOLERANCES = {DataType.FLOAT32: 1e-5, DataType.FLOAT16: 1e-3, DataType.BFLOAT16: 8e-3}
 _DEEPEST_WITHIN_TOLERANCE = 16384  # past this k, the rounding of f32 sums grows with its square root
-
-# Drawing 8192 x 8192 numbers takes longer than timing their product, so large operands repeat a block
-# of them. Its length is prime, so that rows still differ.
-_BLOCK = 1_000_003
 
 
 class Case:
@@ -31,11 +28,13 @@ class Case:
         # Device memory comes first: a shape that is too large fails there at once.
         a = context.create_tensor(TensorDescriptor(batch + ((k, m) if shape.trans_a else (m, k)), dtype))
         b = context.create_tensor(TensorDescriptor(batch + ((n, k) if shape.trans_b else (k, n)), dtype))
-        a[...] = self.stored_a = _random(a.shape, dtype, seed=1)
-        b[...] = self.stored_b = _random(b.shape, dtype, seed=2)
+        a[...] = self.stored_a = random_values(a.shape, dtype, seed=1)
+        b[...] = self.stored_b = random_values(b.shape, dtype, seed=2)
         self.a, self.b = a.mT if shape.trans_a else a, b.mT if shape.trans_b else b
 
-        self._batches, self._rows, self._columns = _sample(shape.batch, 3), _sample(m, 24), _sample(n, 128)
+        self._batches, self._rows, self._columns = (
+            spots(*each).tolist() for each in ((shape.batch, 3), (m, 24), (n, 128))
+        )
         self.rows = [each * m + row for each in self._batches for row in self._rows]
 
     @property
@@ -84,20 +83,3 @@ class Case:
 
 def _wide(array: Array) -> Array:
     return array.astype(np.float64, order="C")
-
-
-def _sample(size: int, most: int) -> list[int]:
-    """Indices that include both ends."""
-    if size <= most:
-        return list(range(size))
-    inner = np.random.default_rng(size).choice(size - 2, most - 2, replace=False) + 1
-    return [0, *sorted(inner.tolist()), size - 1]
-
-
-def _random(shape: tuple[int, ...], dtype: DataType, seed: int) -> Array:
-    return np.resize(_block(dtype, seed)[: math.prod(shape)], shape)
-
-
-@cache
-def _block(dtype: DataType, seed: int) -> Array:
-    return np.random.default_rng(seed).standard_normal(_BLOCK, np.float32).astype(dtype.numpy)

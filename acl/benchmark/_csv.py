@@ -28,15 +28,21 @@ class Row:
     separator: str
 
 
-def read_rows(data: bytes, file: str, columns: Mapping[str, str], required: Collection[str]) -> Iterator[Row]:
-    """The rows below the header. `columns` maps each heading, as lower-case letters, to its column's name."""
+def read_rows(
+    data: bytes, file: str, columns: Mapping[str, str], required: Collection[str], or_else: Collection[str]
+) -> Iterator[Row]:
+    """The rows below the header, which has the columns `required`, or else those of `or_else`.
+
+    `columns` maps each heading, as lower-case letters, to its column's name.
+    """
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InvalidArgumentError(f"{file}: this is a workbook or an archive; save the sheet as CSV")
     text = decoded(data).replace("\ufeff", "").rstrip("\0\x1a")
-    for commented, separator in product((False, True), _SEPARATORS):  # numpy.savetxt writes "# m,n,k"
+    # numpy.savetxt writes "# m,n,k".
+    for needed, commented, separator in product((required, or_else), (False, True), _SEPARATORS):
         records = _records(text, separator, file)
         candidates = (each for each in records if _is_comment(each[1][0]) == commented)
-        if header := _find_header(candidates, columns, required):
+        if header := _find_header(candidates, columns, needed):
             break
     else:
         raise InvalidArgumentError(f"{file}: found no header row with the columns {', '.join(required)}")

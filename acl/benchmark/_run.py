@@ -1,16 +1,23 @@
 """Measuring one shape."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
+import numpy as np
+
+from acl import ops
 from acl.benchmark._case import Case
-from acl.benchmark._peers import Peer
+from acl.benchmark._peers import Peer, ProductPeer, SamplePeer
 from acl.benchmark._shapes import Shape
 from acl.benchmark._timing import Contender, time_in_turn
-from acl.core import DataType, DataTypeLike, data_type
+from acl.core import AclError, Array, DataType, DataTypeLike, data_type
+from acl.fusion import constant, fuse
 from acl.kernels import KernelConfig
 from acl.operators import Gemm
-from acl.runtime import ClContext
+from acl.runtime import ClContext, build_programs, chooser_of
+from acl.samples import Expected, Sample, compiled_for, program_of, random_inputs, tolerance_of
 
 OURS = "acl"
 OURS_CONSTANT = "acl-constant"
@@ -21,7 +28,7 @@ _PEER_SLACK = 10  # cuBLAS may add partial sums in 16 bits
 
 @dataclass(frozen=True)
 class Measurement:
-    """One side's time for one product, and its relative error against float64."""
+    """One side's time for one call, and its relative error against float64."""
 
     seconds: float
     error: float
@@ -34,13 +41,13 @@ class Measurement:
 class Result:
     """`sides` has OURS, OURS_CONSTANT and the peers' columns. `failures` says what went wrong."""
 
-    shape: Shape
+    shape: Shape | Sample
     dtype: DataType
     sides: Mapping[str, Measurement] = field(default_factory=dict)
     failures: tuple[str, ...] = ()
 
     def gflops(self, side: str) -> float | None:
-        """None unless the side ran and was right."""
+        """None unless the side ran and was right. For a sample, only ratios of these mean much."""
         measurement = self.sides.get(side)
         return self.shape.flops / measurement.seconds / 1e9 if measurement and measurement.correct else None
 
@@ -52,7 +59,7 @@ class Result:
 
 def measure(
     context: ClContext,
-    shape: Shape,
+    shape: Shape | Sample,
     dtype: DataTypeLike = "float32",
     peers: Sequence[Peer] = (),
     *,
@@ -61,15 +68,28 @@ def measure(
 ) -> Result:
     """Time a configured Gemm, with and without `constant_rhs`, and each peer, for about `seconds` each.
 
+    A sample has a type of its own, and runs as a fused function.
     A shape that cannot run, for want of memory say, gives a result with a failure and no sides.
     """
-    dtype = data_type(dtype)
+    dtype = shape.data_type if isinstance(shape, Sample) else data_type(dtype)
     if seconds is None:
         seconds = _CPU_SECONDS if context.device.is_cpu else _GPU_SECONDS
     try:
+        if isinstance(shape, Sample):
+            return _measure_sample(context, shape, peers, seconds, config)
         return _measure(Case(context, shape, dtype), peers, seconds, config)
     except (MemoryError, RuntimeError, ValueError) as error:  # PyTorch's errors are RuntimeErrors too
         return Result(shape, dtype, failures=(str(error) or type(error).__name__,))
+
+
+def build_ahead(context: ClContext, samples: Iterable[Sample], config: KernelConfig | None = None) -> None:
+    """Build the programs of many samples at once, on every core. `measure` reports any that fail."""
+    engine, launches = context._engine, []
+    for sample in samples:
+        with suppress(AclError):
+            launches += compiled_for(sample, context.device, config, chooser_of(engine)).launches
+    with suppress(AclError):
+        build_programs(engine, launches)
 
 
 def _measure(case: Case, peers: Sequence[Peer], seconds: float, config: KernelConfig | None) -> Result:
@@ -79,26 +99,63 @@ def _measure(case: Case, peers: Sequence[Peer], seconds: float, config: KernelCo
             case.a.descriptor,
             case.b.descriptor,
             constant_rhs=constant,
-            config=config and str(config),
+            config=None if config is None else str(config),
         )
         for side, constant in ((OURS, False), (OURS_CONSTANT, True))
     }
     contenders = {side: _contender(case, operator) for side, operator in operators.items()}
     for peer in peers:
-        contenders |= peer.contenders(case)
+        contenders |= peer.contenders(case) if isinstance(peer, ProductPeer) else {}
+    ours = {side: (each.config, each.config_source) for side, each in operators.items()}
+    return Result(case.shape, case.dtype, *_compared(contenders, ours, seconds, case.error, case.tolerance))
 
+
+def _measure_sample(
+    context: ClContext, sample: Sample, peers: Sequence[Peer], seconds: float, config: KernelConfig | None
+) -> Result:
+    form, descriptors = sample.definition, sample.descriptors()
+    # Device memory comes first: a sample that is too large fails there at once.
+    *tensors, out = map(context.create_tensor, descriptors)
+    inputs, out[...] = random_inputs(sample), np.nan
+    for at, (tensor, values) in enumerate(zip(tensors, inputs, strict=True)):
+        tensor[...] = values
+        if at >= len(tensors) - form.weights:
+            constant(tensor)
+    call: Callable[[], object]
+    if config is None:
+        function = form.function
+        compiled = fuse(lambda *given: function(ops, *given)).compile(*tensors)
+        program, call = compiled._program, partial(compiled, *tensors, out=out)
+    else:  # a fused function takes no config
+        program = program_of(context._engine, form, descriptors[:-1], config)
+        call = partial(program.run, context._engine.stream, [each._body for each in (*tensors, out)])
+    choices = program.plan(()).compiled.choices
+    chosen = next((each for each in choices if each.kind == sample.kind), choices[0])
+
+    contenders = {OURS: Contender(call, context.default_queue.finish, out.numpy)}
+    for peer in peers:
+        contenders |= peer.sample_contenders(sample, inputs) if isinstance(peer, SamplePeer) else {}
+    ours, error = {OURS: (chosen.config, chosen.source)}, Expected(sample, inputs).error
+    return Result(
+        sample, sample.data_type, *_compared(contenders, ours, seconds, error, tolerance_of(sample))
+    )
+
+
+def _compared(
+    contenders: Mapping[str, Contender],
+    ours: Mapping[str, tuple[KernelConfig, str]],
+    seconds: float,
+    error_of: Callable[[Array], float],
+    tolerance: float,
+) -> tuple[dict[str, Measurement], tuple[str, ...]]:
     sides, failures = {}, []
     for side, time in time_in_turn(contenders, seconds).items():
-        error = case.error(contenders[side].read())
-        if operator := operators.get(side):
-            sides[side] = Measurement(
-                time, error, error < case.tolerance, operator.config, operator.config_source
-            )
-        else:
-            sides[side] = Measurement(time, error, error < case.tolerance * _PEER_SLACK)
-        if not sides[side].correct:
+        error = error_of(contenders[side].read())
+        correct = error < tolerance * (1 if side in ours else _PEER_SLACK)
+        sides[side] = Measurement(time, error, correct, *ours.get(side, ()))
+        if not correct:
             failures.append(f"{side} gave a wrong result (relative error {error:.1e})")
-    return Result(case.shape, case.dtype, sides, tuple(failures))
+    return sides, tuple(failures)
 
 
 def _contender(case: Case, operator: Gemm) -> Contender:

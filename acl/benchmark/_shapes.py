@@ -1,24 +1,26 @@
-"""Lists of GEMM shapes."""
+"""Lists of shapes: products, and samples of the other kinds."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
-from typing import TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from acl.benchmark._csv import Row, read_rows, whole_number
 from acl.core import FLOATS, DataType, InvalidArgumentError
 from acl.graph import MAX_EXTENT
+from acl.samples import Sample
 
 BUILT_IN_LIST = files(__package__).joinpath("gemm-shapes.csv")
+BUILT_IN_SAMPLES = files(__package__).joinpath("kernel-shapes.csv")
 MAX_FILE_BYTES = 4 << 20
 MAX_SHAPES = 10_000
 
 T = TypeVar("T")
 
 _COLUMNS = {
-    **{name: name for name in ("m", "n", "k", "name", "group")},
+    **{name: name for name in ("m", "n", "k", "name", "group", "kind", "form", "features")},
     **dict.fromkeys(("batch", "batches", "batchsize", "batchcount", "b"), "batch"),
     **dict.fromkeys(("type", "dtype", "datatype"), "type"),
     **dict.fromkeys(("transa", "transposea"), "trans_a"),
@@ -45,6 +47,8 @@ _TRANSPOSES = {a + b: (a == "t", b == "t") for a in "nt" for b in "nt"}
 @dataclass(frozen=True, kw_only=True)
 class Shape:
     """`batch` products of (m, k) by (k, n). A transposed matrix is stored column by column."""
+
+    kind: ClassVar[str] = "gemm"
 
     m: int
     n: int
@@ -74,25 +78,44 @@ def read_shapes(path: str | os.PathLike[str] | None = None) -> list[Shape]:
     The columns are m, n, k and optionally name, group, batch, type, trans_a, trans_b, transposes,
     const_rhs and align; others are ignored. A bad file is an InvalidArgumentError that names the line.
     """
-    return read_shapes_for(path, ())
+    return [each for each in read_list(path, (), [Shape.kind]) if isinstance(each, Shape)]
 
 
-def read_shapes_for(path: str | os.PathLike[str] | None, dtypes: Sequence[DataType]) -> list[Shape]:
-    """As `read_shapes`, where a row that states no type must suit each of `dtypes`."""
+def read_list(
+    path: str | os.PathLike[str] | None, dtypes: Sequence[DataType], kinds: Collection[str] | None = None
+) -> list[Shape | Sample]:
+    """The rows of `kinds`. By default those are all in a file, or else the built-in products.
+
+    Where a row states no type, a product must suit each of `dtypes`, and a sample is taken in each.
+    """
     if path is None:
-        file, data = BUILT_IN_LIST.name, BUILT_IN_LIST.read_bytes()
+        kinds = kinds or [Shape.kind]
+        lists = dict.fromkeys(BUILT_IN_LIST if kind == Shape.kind else BUILT_IN_SAMPLES for kind in kinds)
+        shapes = [shape for each in lists for shape in _read(each.name, each.read_bytes(), dtypes)]
     else:
         with open(path, "rb") as stream:
-            file, data = os.fspath(path), stream.read(MAX_FILE_BYTES + 1)
+            shapes = _read(os.fspath(path), stream.read(MAX_FILE_BYTES + 1), dtypes)
+    if not (wanted := [each for each in shapes if not kinds or each.kind in kinds]):
+        has = ", ".join(dict.fromkeys(each.kind for each in shapes))
+        raise InvalidArgumentError(
+            f"{path or 'the built-in list'}: there are no shapes of {', '.join(kinds or ())}, only of {has}"
+        )
+    return wanted
+
+
+def _read(file: str, data: bytes, dtypes: Sequence[DataType]) -> list[Shape | Sample]:
     if len(data) > MAX_FILE_BYTES:
         raise InvalidArgumentError(f"{file}: a list of shapes may be at most {MAX_FILE_BYTES >> 20} MB")
-    shapes: list[Shape] = []
-    for row in read_rows(data, file, _COLUMNS, required=("m", "n", "k")):
+    shapes: list[Shape | Sample] = []
+    for row in read_rows(data, file, _COLUMNS, required=("m", "n", "k"), or_else=("kind", "features")):
         if row.cells.get("name", "").lower().rstrip(":") in _TOTALS:
             continue
         try:
-            if len(shapes) == MAX_SHAPES:
+            if len(shapes) >= MAX_SHAPES:
                 raise ValueError(f"a list may have at most {MAX_SHAPES:,} shapes")
+            if "features" in row.cells and "m" not in row.cells:
+                shapes += _samples(row, dtypes)
+                continue
             shapes.append(shape := _shape(row))
             for dtype in dtypes if shape.dtype is None else [shape.dtype]:
                 if shape.align and shape.align < dtype.itemsize:
@@ -104,14 +127,29 @@ def read_shapes_for(path: str | os.PathLike[str] | None, dtypes: Sequence[DataTy
     return shapes
 
 
+def _samples(row: Row, dtypes: Sequence[DataType]) -> list[Sample]:
+    kind, features, form = (row.cells.get(column, "").lower() for column in ("kind", "features", "form"))
+    if kind == Shape.kind:
+        raise ValueError("a product is given by the columns m, n and k, not by features")
+    stated = _word(row, "type", _TYPES, "f32, f16 or bf16")
+    return [
+        Sample(kind, features, each.value, form, **_labels(row))
+        for each in ([stated] if stated else dtypes or [DataType.FLOAT32])
+    ]
+
+
+def _labels(row: Row) -> dict[str, Any]:
+    name, group = (" ".join(row.cells.get(column, "").split()) for column in ("name", "group"))
+    return {"name": name, "group": group.lower()}
+
+
 def _shape(row: Row) -> Shape:
     return Shape(
         m=_size(row, "m"),
         n=_size(row, "n"),
         k=_size(row, "k"),
         batch=_size(row, "batch") if "batch" in row.cells else 1,
-        name=" ".join(row.cells.get("name", "").split()),
-        group=" ".join(row.cells.get("group", "").lower().split()),
+        **_labels(row),
         dtype=_word(row, "type", _TYPES, "f32, f16 or bf16"),
         trans_a=_transposed(row, 0),
         trans_b=_transposed(row, 1),

@@ -17,13 +17,16 @@ class Mean:
     shapes: int
     gflops: Mapping[str, float]
     ratios: Mapping[str, Mapping[str, float]]
+    kind: str = "gemm"
 
 
 def means(results: Sequence[Result]) -> list[Mean]:
-    """For each element type, each named group and then all shapes. Wrong results are left out."""
+    """For each kind and element type, each named group and then all shapes. Wrong results are left out."""
     found = []
-    for dtype in dict.fromkeys(result.dtype for result in results):
-        of_type = [result for result in results if result.dtype is dtype and result.gflops(OURS)]
+    for kind, dtype in dict.fromkeys((result.shape.kind, result.dtype) for result in results):
+        of_type = [
+            each for each in results if (each.shape.kind, each.dtype) == (kind, dtype) and each.gflops(OURS)
+        ]
         for group in [*dict.fromkeys(result.shape.group for result in of_type if result.shape.group), None]:
             if members := [result for result in of_type if group in (None, result.shape.group)]:
                 found.append(_mean(dtype, group, members))
@@ -38,7 +41,7 @@ def _mean(dtype: DataType, group: str | None, results: Sequence[Result]) -> Mean
         ours: _each_mean({peer: [result.ratio(ours, peer) for result in results] for peer in peers})
         for ours in (OURS, OURS_CONSTANT)
     }
-    return Mean(dtype, group, len(results), gflops, ratios)
+    return Mean(dtype, group, len(results), gflops, ratios, results[0].shape.kind)
 
 
 def _each_mean(columns: Mapping[str, Iterable[float | None]]) -> dict[str, float]:

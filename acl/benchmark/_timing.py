@@ -21,7 +21,7 @@ class Contender:
     call: Callable[[], object]
     wait: Callable[[], object]
     read: Callable[[], Array]  # the case's sampled rows of the output
-    products: int = 1  # in one call
+    products: int = 1  # or runs of a sample, in one call
     pause: float = _PAUSE_SECONDS  # that it needs before another side can be timed
 
 

@@ -1,4 +1,4 @@
-"""`acl bench`: time GEMM beside other libraries."""
+"""`acl bench`: time kernels beside other libraries."""
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
@@ -7,15 +7,28 @@ from typing import Annotated
 import typer
 
 import acl
-from acl.benchmark import BUILT_IN_LIST, PeerName, Result, Shape, measure, open_peers, read_shapes_for
+from acl.benchmark import (
+    BUILT_IN_LIST,
+    BUILT_IN_SAMPLES,
+    PeerName,
+    Result,
+    Shape,
+    build_ahead,
+    measure,
+    open_peers,
+    read_list,
+)
 from acl.cli import _options
 from acl.cli._bench_report import print_report, report_json
 from acl.cli._files import check_outputs, replacing, spare_name
 from acl.cli._output import complain, json_text, print_json, printable
 from acl.cli._signals import sigterm_as_ctrl_c
-from acl.core import FLOATS
+from acl.core import FLOATS, data_type
+from acl.kernels import KINDS
+from acl.samples import Sample
 
-_Job = tuple[Shape, acl.DataType]
+_Row = Shape | Sample
+_Job = tuple[_Row, acl.DataType]
 
 _MAX_SECONDS = 3600
 
@@ -26,6 +39,7 @@ def bench(
         str | None,
         typer.Option(metavar="FILE", help="A CSV file with the columns m, n and k. Default: real layers."),
     ] = None,
+    kind: _options.Kinds = None,
     dtype: Annotated[
         list[str] | None,
         typer.Option(metavar="TYPE", help="f32 (default), f16 or bf16, for rows with no type. Repeatable."),
@@ -40,9 +54,9 @@ def bench(
         list[PeerName] | None,
         typer.Option(
             case_sensitive=False,
-            metavar="numpy|clblast|cublas",
-            help="Compare with this library. Repeatable. Default: NumPy on a CPU; cuBLAS and CLBlast, "
-            "where installed, on a GPU.",
+            metavar="NAME",
+            help="Compare with numpy, clblast or cublas, or for other kinds than gemm with onnxruntime or "
+            "torch. Repeatable. Default: those that are installed and suit the device.",
         ),
     ] = None,
     no_peers: Annotated[bool, typer.Option("--no-peers", help="Compare with nothing.")] = False,
@@ -58,7 +72,7 @@ def bench(
     ] = None,
     as_json: _options.Json = False,
 ) -> None:
-    """Time matrix products beside NumPy, CLBlast or cuBLAS.
+    """Time matrix products, or with --kind other kernels, beside other libraries.
 
     Every result is checked against float64. Exits with 1 if any is wrong or could not run.
     """
@@ -66,15 +80,22 @@ def bench(
         raise typer.BadParameter(f"it must be above 0 and at most {_MAX_SECONDS}", param_hint="--seconds")
     if peer and no_peers:
         raise typer.BadParameter("it cannot go with --peer", param_hint="--no-peers")
-    check_outputs({"-o": output}, [shapes or str(BUILT_IN_LIST), heuristics])
+    check_outputs({"-o": output}, [shapes, str(BUILT_IN_LIST), str(BUILT_IN_SAMPLES), heuristics])
     asked = [_options.float_type(name) for name in dtype or ["f32"]]
-    jobs = _jobs(_select(read_shapes_for(shapes, asked), group or [], skip_group or []), asked)
+    kinds = _options.kinds(kind or ["gemm"])
+    jobs = _jobs(_select(read_list(shapes, asked, kinds), group or [], skip_group or []), asked)
     forced = None if config is None else acl.configs.parse(config)
+    for name in kinds:
+        if forced and forced.family not in KINDS[name].families:
+            raise acl.InvalidArgumentError(
+                f"{forced.family} is no family of {name} kernels; choose with --kind"
+            )
 
     results: list[Result] = []
     with _options.open_context(device, heuristics, ip_target) as context:
-        peers = open_peers(context.device, [] if no_peers else peer or None)
+        peers = open_peers(context.device, [] if no_peers else peer or None, kinds)
         try:
+            build_ahead(context, (shape for shape, _ in jobs if isinstance(shape, Sample)), forced)
             with closing(_with_progress(jobs)) as pending:
                 for shape, each in pending:
                     results.append(measure(context, shape, each, peers, seconds=seconds, config=forced))
@@ -101,8 +122,8 @@ def bench(
         raise typer.Exit(1)
 
 
-def _select(shapes: Sequence[Shape], wanted: Sequence[str], unwanted: Sequence[str]) -> list[Shape]:
-    def matches(shape: Shape, names: Sequence[str]) -> bool:
+def _select(shapes: Sequence[_Row], wanted: Sequence[str], unwanted: Sequence[str]) -> list[_Row]:
+    def matches(shape: _Row, names: Sequence[str]) -> bool:
         return any(name.lower() in (shape.group.lower(), shape.name.lower()) for name in names)
 
     for name in (*wanted, *unwanted):
@@ -118,12 +139,12 @@ def _select(shapes: Sequence[Shape], wanted: Sequence[str], unwanted: Sequence[s
     return chosen
 
 
-def _jobs(shapes: Sequence[Shape], asked: Sequence[acl.DataType]) -> list[_Job]:
+def _jobs(shapes: Sequence[_Row], asked: Sequence[acl.DataType]) -> list[_Job]:
     return [
         (shape, dtype)
         for dtype in dict.fromkeys([*asked, *FLOATS])
         for shape in shapes
-        if dtype in (asked if shape.dtype is None else [shape.dtype])
+        if dtype in (asked if shape.dtype is None else [data_type(shape.dtype)])
     ]
 
 
@@ -144,5 +165,5 @@ def _with_progress(jobs: Sequence[_Job]) -> Generator[_Job, None, None]:
             yield job
 
 
-def _title(shape: Shape, dtype: acl.DataType) -> str:
+def _title(shape: _Row, dtype: acl.DataType) -> str:
     return f"{shape.name or shape} in {FLOATS[dtype]}"

@@ -1,12 +1,14 @@
 """The results of `acl bench`, as tables and as JSON."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import acl
 from acl.benchmark import OURS, OURS_CONSTANT, Mean, Measurement, Peer, Result, means
 from acl.cli._output import print_fields, print_line, print_table
 from acl.core import FLOATS
+from acl.samples import Sample
 
 _OUR_SIDES = OURS, OURS_CONSTANT
 
@@ -21,22 +23,48 @@ def report_json(
         "ip_target": context.ip_target,
         "peers": [peer.description for peer in peers],
         "results": [_result_json(result) for result in results],
-        "means": [vars(mean) | {"dtype": FLOATS[mean.dtype]} for mean in means(results)],
+        "means": [*map(_mean_json, means(results))],
     }
 
 
 def print_report(context: acl.ClContext, peers: Sequence[Peer], results: Sequence[Result]) -> None:
     device = f"{context.device.name} ({context.ip_target})"
     print_fields([("Device", device), *(("Peer", peer.description) for peer in peers)])
-    for dtype in dict.fromkeys(result.dtype for result in results):
-        _print_type(FLOATS[dtype], [result for result in results if result.dtype is dtype])
+    for kind, dtype in dict.fromkeys((result.shape.kind, result.dtype) for result in results):
+        own = [result for result in results if (result.shape.kind, result.dtype) == (kind, dtype)]
+        peers_run = [*dict.fromkeys(side for each in own for side in each.sides if side not in _OUR_SIDES)]
+        labels: dict[str, str] = {}  # a short name for each config, explained under the table
+        print_line()
+        (_print_products if kind == "gemm" else _print_samples)(own, peers_run, partial(_label, labels))
+        if labels:
+            print_line()
+            print_fields((short, text) for text, short in labels.items())
+
+
+def _label(labels: dict[str, str], side: Measurement) -> str:
+    assert side.config is not None
+    return labels.setdefault(
+        f"{side.config} ({side.config_source})", f"{side.config.family}:{len(labels) + 1}"
+    )
+
+
+def _mean_json(mean: Mean) -> dict[str, object]:
+    stated = vars(mean) | {"dtype": FLOATS[mean.dtype]}
+    return {name: value for name, value in stated.items() if name != "gflops" or mean.kind == "gemm"}
+
+
+def _speeds(result: Result, side: str) -> dict[str, float | None]:
+    if not isinstance(sample := result.shape, Sample):
+        return {"gflops": result.gflops(side)}
+    rate = 1e-9 / result.sides[side].seconds * result.sides[side].correct
+    return {"gflops": sample.definition.operations * rate or None, "gbytes": sample.nbytes * rate or None}
 
 
 def _result_json(result: Result) -> dict[str, object]:
     sides = {
         side: {
             "seconds": each.seconds,
-            "gflops": result.gflops(side),
+            **_speeds(result, side),
             "error": each.error if math.isfinite(each.error) else None,
             "correct": each.correct,
         }
@@ -46,16 +74,11 @@ def _result_json(result: Result) -> dict[str, object]:
     return vars(result.shape) | {"dtype": FLOATS[result.dtype], "sides": sides, "failures": result.failures}
 
 
-def _print_type(type_name: str, results: Sequence[Result]) -> None:
-    peers = [*dict.fromkeys(side for each in results for side in each.sides if side not in _OUR_SIDES)]
+def _print_products(
+    results: Sequence[Result], peers: Sequence[str], label: Callable[[Measurement], str]
+) -> None:
     fastest = max(result.gflops(OURS) or 0 for result in results)
     unit, scale = ("TFLOP/s", 1e3) if fastest >= 1e4 else ("GFLOP/s", 1.0)
-    labels: dict[str, str] = {}  # a short name for each config, explained under the table
-
-    def label(side: Measurement) -> str:
-        assert side.config is not None
-        text = f"{side.config} ({side.config_source})"
-        return labels.setdefault(text, f"{side.config.family}:{len(labels) + 1}")
 
     def cell(gflops: float | None, ratio: float | None = None) -> str:
         speed = "wrong" if gflops is None else _figure(gflops / scale)
@@ -83,14 +106,48 @@ def _print_type(type_name: str, results: Sequence[Result]) -> None:
         ]
 
     ratios = "; in brackets, acl's speed over the peer's" if peers else ""
-    print_line()
-    print_line(f"{type_name}, in {unit}{ratios}. Means are geometric.")
+    print_line(f"{FLOATS[results[0].dtype]}, in {unit}{ratios}. Means are geometric.")
     figures = ["acl us", "acl", "constant", *peers]
     rows = [*map(result_row, results), [], *map(mean_row, means(results))]
     print_table(["Name", "m x n x k", *figures, "Config"], rows, numeric=figures)
-    if labels:
-        print_line()
-        print_fields((short, text) for text, short in labels.items())
+
+
+def _print_samples(
+    results: Sequence[Result], peers: Sequence[str], label: Callable[[Measurement], str]
+) -> None:
+    def time(result: Result, side: str) -> str:
+        if (each := result.sides.get(side)) is None or not each.correct:
+            return "wrong" if each else "-"
+        ratio = side != OURS and result.ratio(OURS, side)
+        return _figure(each.seconds * 1e6) + (f" ({ratio:.2f}x)" if ratio else "")
+
+    def result_row(result: Result) -> list[str]:
+        title = [result.shape.name, str(result.shape).removeprefix(f"{result.shape.kind} ")]
+        if not result.sides:
+            return [*title, "failed"]
+        speeds = (_figure(each) if each else "-" for each in _speeds(result, OURS).values())
+        times = (time(result, peer) for peer in peers)
+        return [*title, time(result, OURS), *speeds, *times, label(result.sides[OURS])]
+
+    def summary_row(title: str, count: str, ratios: Iterable[float | None]) -> list[str]:
+        return [title, count, "", "", "", *(f"({each:.2f}x)" if each else "-" for each in ratios)]
+
+    rows = [*map(result_row, results)]
+    if peers:
+        rows.append([])
+        for mean in means(results):
+            count = f"{mean.shapes} shape{'s' * (mean.shapes > 1)}"
+            rows.append(
+                summary_row(f"mean of {mean.group or 'all'}", count, map(mean.ratios[OURS].get, peers))
+            )
+        worst = (
+            min(filter(None, (each.ratio(OURS, peer) for each in results)), default=None) for peer in peers
+        )
+        rows.append(summary_row("worst", "", worst))
+    ratios = "; in brackets, acl's speed over the peer's. Means are geometric" if peers else ""
+    print_line(f"{results[0].shape.kind} in {FLOATS[results[0].dtype]}, in microseconds{ratios}.")
+    figures = ["acl", "GFLOP/s", "GB/s", *peers]
+    print_table(["Name", "Features", *figures, "Config"], rows, numeric=figures)
 
 
 def _figure(value: float) -> str:

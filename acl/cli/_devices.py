@@ -63,7 +63,7 @@ def _checked(device: acl.Device, quietly: bool) -> dict[str, Any]:
     with _options.open_context(str(device.index)) as context:
         for each in self_test(context):
             error = "" if each.error is None else f"error {each.error:.1e}, "
-            say(f"  {each.name:<30} {error}{f'FAILED: {each.problem}' if each.problem else 'passed'}")
+            say(f"  {each.name:<36} {error}{f'FAILED: {each.problem}' if each.problem else 'passed'}")
             checks.append(vars(each))
     return {"versions": versions, "checks": checks}
 

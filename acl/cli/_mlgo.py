@@ -45,9 +45,13 @@ def check(
 @app.command()
 def query(
     file: _File,
-    m: Annotated[int, typer.Option("-m", "--m", help="Rows of the left matrix.")],
-    n: Annotated[int, typer.Option("-n", "--n", help="Columns of the right matrix.")],
-    k: Annotated[int, typer.Option("-k", "--k", help="The inner size.")],
+    features: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME=N]...", help="For other kinds than products, such as length=4096."),
+    ] = None,
+    m: Annotated[int | None, typer.Option("-m", "--m", help="Rows of the left matrix.")] = None,
+    n: Annotated[int | None, typer.Option("-n", "--n", help="Columns of the right matrix.")] = None,
+    k: Annotated[int | None, typer.Option("-k", "--k", help="The inner size.")] = None,
     b: Annotated[int, typer.Option("-b", "--b", help="Batches.")] = 1,
     kind: _Kind = None,
     target: _Target = None,
@@ -60,12 +64,20 @@ def query(
     as_json: Json = False,
 ) -> None:
     """Print what each tree answers for one shape. Exits with 1 if there is no answer."""
+    problem: dict[str, Any] = dict(map(_feature, features or ()))
+    sizes = {name: size for name, size in zip("mnk", (m, n, k), strict=True) if size is not None}
+    if len(sizes) != (0 if problem else 3):
+        raise typer.BadParameter("give -m, -n and -k, or else features as NAME=N")
+    if sizes:
+        problem = sizes | {"b": b, "align": align}
+        problem |= {"trans_a": trans_a, "trans_b": trans_b, "const_rhs": const_rhs, "conv": conv}
     heuristics = _load(file)
-    trees = _select(file, heuristics, kind, target, dtype)
-    if not trees:
+    selected = _select(file, heuristics, kind, target, dtype)
+    if not selected:
         fail(f"{file}: the file has no trees")
-    problem: dict[str, Any] = {"m": m, "n": n, "k": k, "b": b, "align": align}
-    problem |= {"trans_a": trans_a, "trans_b": trans_b, "const_rhs": const_rhs, "conv": conv}
+    if not (trees := [tree for tree in selected if problem.keys() <= set(tree.query_names)]):
+        kinds = dict.fromkeys(f"{tree.kind} takes {', '.join(tree.query_names)}" for tree in selected)
+        fail(f"{file}: no tree takes {', '.join(sizes or problem)}; {'; '.join(kinds)}")
     try:
         answers = [(tree, heuristics.query(tree.kind, tree.target, tree.dtype, **problem)) for tree in trees]
     except mlgo.MlgoError as error:
@@ -98,6 +110,13 @@ def show(
         print_json({"version": heuristics.version, "trees": [_tree_json(tree) for tree in trees]})
     else:
         typer.echo("\n\n".join("\n".join(_outline(tree)) for tree in trees) or "The file has no trees.")
+
+
+def _feature(text: str) -> tuple[str, int]:
+    name, _, number = text.partition("=")
+    if not (number.isdecimal() and len(number) < 19):
+        raise typer.BadParameter(f"{text!r} is not a name, '=' and a whole number")
+    return name, int(number)
 
 
 def _load(file: str) -> mlgo.Heuristics:

@@ -1,11 +1,13 @@
 """Options that several commands share."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 import acl
 from acl.core import FLOATS
+from acl.kernels import KINDS
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Device = Annotated[
@@ -23,6 +25,18 @@ IpTarget = Annotated[
 Config = Annotated[
     str | None, typer.Option(metavar="TEXT", help="Force a kernel config, such as 'native [m0=4, n0=8]'.")
 ]
+Kinds = Annotated[
+    list[str] | None,
+    typer.Option("--kind", metavar="NAME", help=f"{', '.join(KINDS)}, non-gemm or all. Repeatable."),
+]
+
+
+def kinds(names: Sequence[str] | None) -> list[str]:
+    meanings = {name: [name] for name in KINDS} | {"non-gemm": [*KINDS][1:], "all": [*KINDS]}
+    for name in names or ():
+        if name.lower() not in meanings:
+            raise typer.BadParameter(f"{name!r} is not one of {', '.join(meanings)}", param_hint="--kind")
+    return list(dict.fromkeys(kind for name in names or () for kind in meanings[name.lower()]))
 
 
 def float_type(name: str) -> acl.DataType:

@@ -12,13 +12,14 @@ import typer
 
 import acl
 import mlgo
+from acl.benchmark import BUILT_IN_LIST, BUILT_IN_SAMPLES
 from acl.cli import _model, _options
 from acl.cli._output import complain, print_json
 from acl.cli._signals import sigterm_as_ctrl_c
 from acl.core import FLOATS
 
 if TYPE_CHECKING:
-    from acl.tuning import Problem, Progress
+    from acl.tuning import Progress, Tunable
 
 _CONNECT_SECONDS = 10
 # What follows the fit on a small CPU: seconds, and seconds more for each shape.
@@ -40,8 +41,9 @@ def tune(
         typer.Option(metavar="FILE", help="A CSV file with the columns m, n and k. Repeatable."),
     ] = None,
     model: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Add the products of this ONNX model.")
+        str | None, typer.Option(metavar="FILE", help="Add the kernels of this ONNX model.")
     ] = None,
+    kind: _options.Kinds = None,
     dim: _model.Dims = None,
     shape: _model.Shapes = None,
     precision: _model.PrecisionOption = _model.Precision.F32,
@@ -51,7 +53,7 @@ def tune(
     ] = 0,
     seed: Annotated[int, typer.Option(help="The seed of --spread.")] = 0,
     max_gflop: Annotated[
-        float | None, typer.Option(help="Leave out larger products. Try 10 on a small CPU.")
+        float | None, typer.Option(help="Leave out larger problems. Try 10 on a small CPU.")
     ] = None,
     dtype: Annotated[
         list[str] | None,
@@ -77,7 +79,7 @@ def tune(
         bool, typer.Option("--upstream", help="Write a file for Arm Compute Library, from its families.")
     ] = False,
     standalone: Annotated[
-        bool, typer.Option("--standalone", help="Never defer to the built-in choice: for general use.")
+        bool, typer.Option("--standalone", help="Do without the built-in trees: for general use.")
     ] = False,
     max_configs: Annotated[int, typer.Option(min=1, help="Distinct configs in a tree.")] = 16,
     bf16_from_f16: Annotated[
@@ -88,6 +90,10 @@ def tune(
     ] = None,
     compare: Annotated[
         str | None, typer.Option(metavar="FILE", help="Time and report this .mlgo file's choices too.")
+    ] = None,
+    base: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Also write those trees of this file that are not tuned anew."),
     ] = None,
     device: _options.Device = None,
     fast_math: Annotated[bool, typer.Option("--fast-math", help="Tune for enable_fast_math.")] = False,
@@ -112,34 +118,56 @@ def tune(
     from acl import tuning
     from acl.cli._tune_files import TuneFiles
     from acl.cli._tune_report import print_report, report_json
-    from acl.tuning import Interrupted, chart_format, has_times, unreached
+    from acl.tuning import Interrupted, chart_format, has_times, spread_samples, unreached
 
     if not 0 <= budget < math.inf:
         raise typer.BadParameter("it must be a number of seconds, from 0 up", param_hint="--budget")
-    if budget and not (shapes or model or spread):
-        raise typer.BadParameter("give a list of shapes, --model or --spread", param_hint="--shapes")
+    if budget and not (shapes or model or spread or kind):
+        raise typer.BadParameter("give a list of shapes, --model, --spread or --kind", param_hint="--shapes")
+    kinds = _options.kinds(kind)
+    if upstream and (base or set(kinds) - {"gemm"}):
+        raise typer.BadParameter(
+            "it goes with neither --base nor other kinds than gemm", param_hint="--upstream"
+        )
     if model is None and (dim or shape or keep_f32 or precision is not _model.Precision.F32):
         raise typer.BadParameter(
             "--dim, --shape, --precision and --keep-f32 describe a model", param_hint="--model"
         )
     record = record or f"{output.removesuffix('.mlgo')}.jsonl"
-    inputs = [*_model.model_files(model), compare, *(shapes or [])]
+    inputs = [
+        *_model.model_files(model),
+        compare,
+        base,
+        *(shapes or [str(BUILT_IN_LIST), str(BUILT_IN_SAMPLES)]),
+    ]
     files = TuneFiles(output, chart, record, merge or [], inputs, adds_to_record=bool(budget or merge))
     files.check()
     if chart is not None:
         chart_format(chart)
     dtypes = [FLOATS[_options.float_type(name)] for name in dtype or ["f32"]]
     constants = {Constant.NO: [False], Constant.YES: [True], Constant.BOTH: [False, True]}[const_rhs]
+    earlier = None if base is None else mlgo.load(base)
     problems = [each for path in shapes or [] for each in tuning.read_problems(path, dtypes, constants)]
     if model is not None:
-        problems += _products_of(model, precision, keep_f32 or (), dim, shape, device)
-    if max_gflop is None:
-        problems += tuning.spread(spread, dtypes, seed=seed)
-    else:
-        problems = [each for each in problems if each.flops <= 1e9 * max_gflop]
-        problems += tuning.spread(spread, dtypes, seed=seed, max_gflop=max_gflop)
-        if (shapes or model) and not problems:
-            raise acl.InvalidArgumentError(f"--max-gflop {max_gflop:g} leaves no problems to tune")
+        problems += _kernels_of(model, precision, keep_f32 or (), dim, shape, device)
+    if budget and kinds and not (shapes or model):
+        problems = tuning.read_problems(None, dtypes, constants, kinds)
+
+    def is_wanted(each: "Tunable") -> bool:
+        return (not kinds or each.kind in kinds) and (max_gflop is None or each.flops <= 1e9 * max_gflop)
+
+    limits = " with ".join(
+        ["--kind"] * bool(kinds) + ([] if max_gflop is None else [f"--max-gflop {max_gflop:g}"])
+    )
+    problems = [*filter(is_wanted, problems)]
+    most = {} if max_gflop is None else {"max_gflop": max_gflop}
+    for each_kind in kinds or ["gemm"]:
+        if each_kind == "gemm":
+            problems += tuning.spread(spread, dtypes, seed=seed, **most)
+        elif spread:
+            problems += spread_samples(spread, each_kind, dtypes, seed=seed, **most)
+    if limits and (shapes or model or budget) and not problems:
+        raise acl.InvalidArgumentError(f"{limits} leaves no problems to tune")
     goal = tuning.Goal(
         families=tuple(family or ()),
         upstream=upstream,
@@ -178,11 +206,11 @@ def tune(
                 raise typer.Exit(130) from None
     else:
         wanted = problems if shapes or model or spread else None
-        if wanted is None and max_gflop is not None and len(kept):
-            small = (each.problem for each in kept.measurements() if each.problem.flops <= 1e9 * max_gflop)
-            wanted = [each for each in small if not (upstream and each.dtype == "bf16")]
+        if wanted is None and limits and len(kept):
+            chosen = filter(is_wanted, (each.problem for each in kept.measurements()))
+            wanted = [each for each in chosen if not (upstream and each.dtype == "bf16")]
             if not wanted:
-                raise acl.InvalidArgumentError(f"--max-gflop {max_gflop:g} leaves no problems in {record}")
+                raise acl.InvalidArgumentError(f"{limits} leaves no problems in {record}")
         results = tuning.refit(kept if len(kept) else record, wanted, goal=goal)
 
     if not any(has_times(each) or (unreached(each) and each.heuristics.trees) for each in results):
@@ -194,7 +222,7 @@ def tune(
             f"acl: warning: {len(missed)} of the shapes were not timed, such as {missed[0]} "
             f"{missed[0].dtype}, so the file is untuned for them; run again, or with a larger --budget"
         )
-    paths = files.save(results, partial=interrupted or bool(budget and missed))
+    paths = files.save(results, earlier, partial=interrupted or bool(budget and missed))
     if as_json:
         print_json(report_json(results, paths, record))
     else:
@@ -203,21 +231,21 @@ def tune(
         raise typer.Exit(130)
 
 
-def _products_of(
+def _kernels_of(
     path: str,
     precision: _model.Precision,
     keep_f32: Sequence[str],
     dims: list[str] | None,
     shapes: list[str] | None,
     device: str | None,
-) -> list["Problem"]:
+) -> list["Tunable"]:
     with _options.open_context(device) as context:
         session = acl.onnx.Session(path, context=context, precision=precision.value, keep_f32=keep_f32)
         sizes = _model.input_shapes(session.get_inputs(), dims, shapes)
         with acl.tuning.record_shapes(context) as problems, _model.showing_builds(context):
             session.compile(sizes)
     if not problems:
-        raise acl.InvalidArgumentError(f"{path} has no matrix product or convolution to tune")
+        raise acl.InvalidArgumentError(f"{path} has no kernel to tune")
     return problems
 
 

@@ -35,7 +35,7 @@ class TuneFiles:
         records = merged if self.adds_to_record else [self.record]
         check_outputs({**outputs, "--chart": self.chart}, [*self.inputs, *records])
 
-    def save(self, results: Sequence[Result], *, partial: bool) -> list[str]:
+    def save(self, results: Sequence[Result], base: mlgo.Heuristics | None, *, partial: bool) -> list[str]:
         """Write the trees and the chart, and say where the trees went. Partial results replace nothing."""
         paths = [self.output]
         if len(results) > 1:  # two devices may share a target's name
@@ -44,8 +44,12 @@ class TuneFiles:
             self.check(paths)
         paths = [_beside(path) if partial else path for path in paths]
         for result, path in zip(results, paths, strict=True):
-            _keep_other_trees(path, result.heuristics)
-            mlgo.dump(result.heuristics, path)
+            trees = (*(base.trees if base else ()), *result.heuristics.trees)
+            merged = mlgo.Heuristics(
+                tuple({(each.kind, each.target, each.dtype): each for each in trees}.values())
+            )
+            _keep_other_trees(path, merged)
+            mlgo.dump(merged, path)
         if self.chart is not None:
             with replacing(_beside(self.chart) if partial else self.chart) as file:
                 draw_chart(results, file, chart_format(self.chart))
@@ -59,7 +63,7 @@ def _beside(path: str) -> str:
 
 
 def _keep_other_trees(path: str, new: mlgo.Heuristics) -> None:
-    """Copy the file that is about to be replaced, if it covers a target or a type that `new` does not."""
+    """Copy the file that is about to be replaced, if it covers a target, type or kind that `new` does not."""
     try:
         old = mlgo.load(path)
     except mlgo.MlgoError:
@@ -74,4 +78,7 @@ def _keep_other_trees(path: str, new: mlgo.Heuristics) -> None:
 
 
 def _covered(heuristics: mlgo.Heuristics) -> set[str]:
-    return {f"{tree.target} {tree.dtype}" for tree in heuristics.trees}
+    return {
+        f"{tree.target} {tree.dtype}" + f" {tree.kind}" * (not tree.kind.startswith("gemm"))
+        for tree in heuristics.trees
+    }

@@ -29,7 +29,7 @@ def report_json(results: Sequence[Result], paths: Sequence[str], record: str) ->
 
 def print_report(results: Sequence[Result], paths: Sequence[str], record: str) -> None:
     for result, path in zip(results, paths, strict=True):
-        print_line(f"{result.board.info.name}: microseconds for one product")
+        print_line(f"{result.board.info.name}: microseconds for one call")
         _print_outcomes(result.outcomes)
         print_line()
         for dtype, outcomes in _by_type(result).items():
@@ -60,7 +60,8 @@ def _print_outcomes(outcomes: Sequence[Outcome]) -> None:
 def _by_type(result: Result) -> dict[str, list[Outcome]]:
     groups: dict[str, list[Outcome]] = {}
     for each in result.outcomes:
-        groups.setdefault(each.problem.dtype, []).append(each)
+        kind, dtype = each.problem.kind, each.problem.dtype
+        groups.setdefault(dtype if kind == "gemm" else f"{dtype} {kind}", []).append(each)
     return groups
 
 
@@ -96,7 +97,7 @@ def _print_failures(result: Result) -> None:
 def _size(tree: mlgo.Tree) -> str:
     values = [node.value for node in tree.nodes if isinstance(node, mlgo.Leaf)]
     if set(values) == {BUILT_IN}:
-        return f"{tree.dtype}: nothing clearly beat the built-in choice, so the file defers to it"
+        return f"{tree.dtype} {tree.kind}: nothing clearly beat the built-in choice, so the file defers to it"
     return f"{tree.dtype} {tree.kind}: leaves {len(values)}, distinct {len(set(values))}"
 
 

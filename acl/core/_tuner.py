@@ -7,10 +7,12 @@ from acl.core._enums import TuningMode
 
 
 class Tuner(Protocol):
-    def __call__(self, engine: Any, dtype: str, query: Mapping[str, Any], mode: TuningMode) -> str | None:
-        """The fastest config found for the product that a heuristics query describes, if any ran."""
+    def __call__(
+        self, engine: Any, kind: str, dtype: str, query: Mapping[str, Any], mode: TuningMode
+    ) -> str | None:
+        """The fastest config found for the problem that a heuristics query describes, if any ran."""
 
 
 class ShapeObserver(Protocol):
-    def __call__(self, dtype: str, query: Mapping[str, Any]) -> None:
-        """Told of each product as it is configured."""
+    def __call__(self, kind: str, dtype: str, query: Mapping[str, Any]) -> None:
+        """Told of each problem as it is configured."""

@@ -5,7 +5,7 @@ from acl.heuristics._selection import (
     Choice,
     Chooser,
     ConfigSource,
-    built_in_configs,
     built_in_files,
+    default_configs,
     file_configs,
 )

@@ -4,7 +4,16 @@ from acl.kernels._config import KernelConfig
 from acl.kernels._family import Kind, Recipes
 from acl.kernels._problems import problem_of
 from acl.kernels._rates import Rates
-from acl.kernels._registry import FAMILIES, by_cost, generate, make_config, objection, search_space
+from acl.kernels._registry import (
+    FAMILIES,
+    KINDS,
+    by_cost,
+    generate,
+    make_config,
+    objection,
+    refusal,
+    search_space,
+)
 from acl.kernels.elementwise import copy, cpu_vector_width
 from acl.kernels.fused import Tensors, operations
 from acl.kernels.gemm import (

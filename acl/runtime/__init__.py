@@ -5,6 +5,7 @@ from acl.runtime import _process as process
 from acl.runtime import _transfer as transfer
 from acl.runtime._api import driver, failure
 from acl.runtime._builders import most_builders
+from acl.runtime._building import build_programs
 from acl.runtime._cache import MAX_BYTES, DiskCache, digest
 from acl.runtime._choice import open_engine
 from acl.runtime._compile import CompileContext, PathLike
@@ -16,6 +17,7 @@ from acl.runtime._host import address_of, allocate_bytes, as_array
 from acl.runtime._options import BuildOptions
 from acl.runtime._pinned import pinned_bytes
 from acl.runtime._plan import Binding, with_headroom
+from acl.runtime._planning import chooser_of
 from acl.runtime._pool import block_over
 from acl.runtime._process import ending_with_python
 from acl.runtime._program import MAX_PLANS, Program, Shapes, plan_ahead

@@ -6,29 +6,29 @@ fact about the device and the graph is compiled again.
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
-from typing import Any
 
 from acl.compiler import Compiled, DeviceFacts, Options, WorkGroupLimitError, compile_graph
 from acl.core import BuildError, Layout, Sizes, warn
 from acl.graph import Graph
 from acl.heuristics import Chooser
-from acl.kernels import KernelConfig
 from acl.runtime._building import build_programs
 from acl.runtime._engine import Engine
 from acl.runtime._trial import judge, trial_launches
-from acl.runtime._tuned import recall
+from acl.runtime._tuned import recaller
+
+
+def chooser_of(engine: Engine) -> Chooser:
+    settings, recalled = engine.settings, recaller(engine)
+    return Chooser(
+        engine.info, engine.ip_target, settings.heuristics, settings.heuristics_file, settings.mode, recalled
+    )
 
 
 def plan_graph(
     engine: Engine, graph: Graph, options: Options, layouts: Mapping[str, Layout], sizes: Sizes
 ) -> Compiled:
     """The programs of the result are in the engine's cache."""
-    settings = engine.settings
-    recalled = partial(_recalled, engine)
-    chooser = Chooser(
-        engine.info, engine.ip_target, settings.heuristics, settings.heuristics_file, settings.mode, recalled
-    )
+    chooser = chooser_of(engine)
     while True:
         target = DeviceFacts(engine.info, chooser, dict(engine.unbuildable), dict(engine.trials))
         compiled = compile_graph(graph, target, options, layouts, sizes)
@@ -47,13 +47,8 @@ def plan_graph(
             break
     for note in compiled.notes:
         warn(note)
-    for choice in compiled.choices if engine.shape_observers else ():
-        for observer in (
-            engine.shape_observers if choice.kind == "gemm" and choice.source != "explicit" else ()
-        ):
-            observer(choice.dtype, choice.query)
+    for observer in engine.shape_observers:
+        for choice in compiled.choices:
+            if choice.source != "explicit":
+                observer(choice.kind, choice.dtype, choice.query)
     return compiled
-
-
-def _recalled(engine: Engine, dtype: str, query: Mapping[str, Any]) -> KernelConfig | None:
-    return tuned.config if (tuned := recall(engine, dtype, query)) else None

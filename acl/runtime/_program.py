@@ -166,24 +166,20 @@ class Program(Runner):
                 )
         options = work.options
         if options.keeps_config and unusual and (aligned := self.variants.get({}, shapes.sizes)):
-            options = replace(
-                options,
-                config=next((each.config for each in aligned.compiled.choices if each.kind == "gemm"), None),
-            )
+            products = (step.config for step in aligned.compiled.steps if step.group.product is not None)
+            options = replace(options, config=next(products, None))
         compiled = plan_graph(self.engine, replace(graph, known=known), options, layouts, shapes.sizes)
         variant = Variant(self.engine, work, list(self.signature.tensors), compiled)
         self._forget_jobs()  # which would keep dropped variants alive
         return self.variants.put(unusual, compiled.known, variant)
 
     def _tuned(self, variant: Variant, shapes: Shapes, unusual: Any, stream: Stream) -> Variant:
-        if choices := [
-            each
-            for each in variant.compiled.choices
-            if each.kind == "gemm" and each.source in ("built-in", "tuned")
-        ]:
+        steps = (*variant.compiled.constant_steps, *variant.compiled.steps)
+        made = [step.choice for step in steps if step.choice and step.recipe.launches]
+        if choices := [each for each in made if each.source in ("built-in", "tuned")]:
             stream.finish()  # so that the device is quiet
             for choice in choices:
-                tune(self.engine, choice.dtype, choice.query, stream.tuning)
+                tune(self.engine, choice.kind, choice.dtype, choice.query, stream.tuning)
             self.variants.drop(variant)
             variant = self._compile(shapes, unusual)
         variant.tuning = stream.tuning

@@ -3,14 +3,17 @@
 import math
 from collections.abc import Mapping
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from acl.core import DeviceError, TuningMode, logger
+from acl.kernels import search_space
 from acl.runtime import Engine, devices
 from acl.tuning._campaign import Campaign
 from acl.tuning._goal import Goal
+from acl.tuning._lowering import lowered
 from acl.tuning._messages import Setup
-from acl.tuning._problem import Problem
+from acl.tuning._problem import from_query
 from acl.tuning._record import Record
 from acl.tuning._result import conclude
 from acl.tuning._search import Search
@@ -24,9 +27,18 @@ _LIMITS = {
 }
 
 
-def tune_one(engine: Engine, dtype: str, query: Mapping[str, Any], mode: TuningMode) -> str | None:
+def tune_one(engine: Engine, kind: str, dtype: str, query: Mapping[str, Any], mode: TuningMode) -> str | None:
     """Worker processes do the timing, on operands of their own."""
-    problem, record, goal = Problem.from_query(dtype, query), Record(), Goal()
+    problem, record, goal, device = from_query(kind, dtype, query), Record(), Goal(), engine.info
+    if problem is None or not lowered(problem, device):
+        return None
+    space = (
+        each
+        for name in goal.families_on(device, kind)
+        for each in search_space(name, problem.data_type, device)
+    )
+    if len(list(islice(space, 2))) < 2:
+        return None
     candidates, budget = _LIMITS[mode]
     setup = Setup(
         device=_index(engine),

@@ -3,13 +3,20 @@
 import math
 import os
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
 
-from acl.benchmark import read_shapes_for
+from acl.benchmark import Shape, read_list
 from acl.core import InvalidArgumentError, data_type
-from acl.tuning._problem import Problem
+from acl.samples import Sample
+from acl.tuning._problem import Problem, Tunable
+
+T = TypeVar("T")
 
 _MOST_ELEMENTS = 1 << 27
+_MOST_DRAWS = 5  # for each sample that is wanted
 _TYPICAL_CHANNELS = (1, 1, 1, 1.25, 1.5, 1.5, 1.75)  # times a power of two
 
 # A share of the spread, then the ranges of m, n, k and the batch count.
@@ -32,23 +39,29 @@ def read_problems(
     path: str | os.PathLike[str] | None = None,
     dtypes: Sequence[str] = ("f32",),
     const_rhs: Sequence[bool] = (False,),
-) -> list[Problem]:
-    """The problems in a CSV file, or in the benchmark's list.
+    kinds: Collection[str] | None = None,
+) -> list[Tunable]:
+    """The problems of `kinds` in a CSV file, or in the benchmark's lists.
 
+    With no `kinds`, those are all in a file, or else the built-in products.
     A row that gives no type is taken in each of `dtypes`, and likewise for `const_rhs`.
     """
-    dtypes = _listed(dtypes)
-    return distinct(
-        Problem(
-            *(shape.m, shape.n, shape.k, shape.batch, dtype),
-            *(shape.trans_a, shape.trans_b, constant),
-            align=shape.align,
-            name=shape.name,
+    dtypes, found = _listed(dtypes), list[Tunable]()
+    for shape in read_list(path, [data_type(each) for each in dtypes], kinds):
+        if not isinstance(shape, Shape):
+            found.append(shape)
+            continue
+        found += (
+            Problem(
+                *(shape.m, shape.n, shape.k, shape.batch, dtype),
+                *(shape.trans_a, shape.trans_b, constant),
+                align=shape.align,
+                name=shape.name,
+            )
+            for dtype in (dtypes if shape.dtype is None else [shape.dtype])
+            for constant in (const_rhs if shape.const_rhs is None else [shape.const_rhs])
         )
-        for shape in read_shapes_for(path, [data_type(each) for each in dtypes])
-        for dtype in (dtypes if shape.dtype is None else [shape.dtype])
-        for constant in (const_rhs if shape.const_rhs is None else [shape.const_rhs])
-    )
+    return distinct(found)
 
 
 def spread(
@@ -83,7 +96,26 @@ def spread(
     ]
 
 
-def distinct(problems: Iterable[Problem]) -> list[Problem]:
+def spread_samples(
+    count: int, kind: str, dtypes: Sequence[str] = ("f32",), *, seed: int = 0, max_gflop: float = 1200
+) -> list[Sample]:
+    """Up to `count` like the built-in ones of another kind than products, with sizes halved or doubled."""
+    chance, found = random.Random(seed), dict[Sample, None]()
+    listed = [each for each in read_problems(kinds=[kind]) if isinstance(each, Sample)]
+    for _ in range(_MOST_DRAWS * count):
+        model = chance.choice(listed)
+        sizes = {name: max(1, round(size * chance.choice([0.5, 1, 2]))) for name, size in model.sizes.items()}
+        features = model.query | {name: size for name, size in sizes.items() if model.query[name] > 1}
+        with suppress(InvalidArgumentError):  # as when the heads no longer divide
+            drawn = replace(
+                model, features=" ".join(f"{a}={b}" for a, b in features.items()), name="", group=""
+            )
+            if len(found) < count and drawn.flops <= 1e9 * max_gflop and drawn.nbytes <= 4 * _MOST_ELEMENTS:
+                found[drawn] = None
+    return [replace(each, dtype=dtype) for each in found for dtype in _listed(dtypes)]
+
+
+def distinct(problems: Iterable[T]) -> list[T]:
     return list(dict.fromkeys(problems))
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from acl.tuning._problem import Problem
+from acl.tuning._problem import Tunable
 
 # How long one sample runs a config for. A CPU's threads need longer to settle.
 _CPU_SAMPLE, _GPU_SAMPLE = 0.004, 0.0006
@@ -26,7 +26,7 @@ class Setup:
 class Heat:
     """Configs to check on one problem, and then to time in turn, so that drift treats them alike."""
 
-    problem: Problem
+    problem: Tunable
     configs: tuple[str, ...]
     rounds: int
     best_seconds: float | None = None  # of any config so far

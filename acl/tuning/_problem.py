@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, TypeAlias
 
 from acl.core import (
     FLOATS,
@@ -19,6 +20,7 @@ from acl.core import (
 )
 from acl.graph import MAX_EXTENT, ProductShape
 from acl.kernels import GEMM, GemmProblem, lower
+from acl.samples import Sample
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Problem:
 
     The inputs are dense, unless `align` asks for another number of bytes that divides their pitches.
     """
+
+    kind: ClassVar[str] = "gemm"
 
     m: int
     n: int
@@ -104,3 +108,22 @@ class Problem:
         shape = self.batch, rows, columns
         strides = (lines * pitch, itemsize, pitch) if transposed else (lines * pitch, pitch, itemsize)
         return TensorDescriptor(shape[self.batch == 1 :], self.dtype, strides[self.batch == 1 :])
+
+
+Tunable: TypeAlias = Problem | Sample
+Topic: TypeAlias = tuple[str, str]  # a kind and a type, which have a tree to themselves
+
+
+def topic_of(problem: Tunable) -> Topic:
+    return problem.kind, problem.dtype
+
+
+def from_query(kind: str, dtype: str, query: Mapping[str, Any]) -> Tunable | None:
+    """What stands for a kernel that the runtime has configured. None if there is nothing to tune."""
+    with suppress(InvalidArgumentError):
+        return (
+            Problem.from_query(dtype, query)
+            if kind == Problem.kind
+            else Sample.from_query(kind, dtype, query)
+        )
+    return None

@@ -11,9 +11,10 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from acl.core import DeviceInfo, InvalidArgumentError, warn
 from acl.runtime import digest
-from acl.tuning._problem import Problem
+from acl.samples import Sample
+from acl.tuning._problem import Problem, Tunable
 
-VERSION = 1
+VERSION = 2  # which added samples. A record without any is of version 1
 
 T = TypeVar("T")
 Failure = Literal["refused", "wrong", "crashed", "hung"]
@@ -43,7 +44,7 @@ class Measurement:
     """One config's time for one run, or its failure. Those of one `heat` were timed in turn."""
 
     device: str
-    problem: Problem
+    problem: Tunable
     config: str
     heat: str
     seconds: float | None = None
@@ -64,6 +65,7 @@ class Record:
         self._lock = threading.Lock()
         if self.path is not None and os.path.exists(self.path):
             self._admit(_read(self.path))
+        self._version = _least_version(self._measurements)
 
     def __len__(self) -> int:
         return len(self._measurements)
@@ -79,9 +81,10 @@ class Record:
     def add(self, entries: Iterable[Board | Measurement]) -> None:
         """Keep those that are new. They are in the file by the time that this returns."""
         with self._lock:
-            lines = [_line(entry) for entry in self._admit(entries)]
-            if self.path is not None and lines:
-                _append(self.path, lines)
+            if (new := self._admit(entries)) and self.path is not None:
+                version = max(self._version, _least_version(new))
+                _append(self.path, [*map(_line, new)], version, restate=version > self._version)
+                self._version = version
 
     def merge(self, path: str | os.PathLike[str]) -> None:
         """Add what another record's file has."""
@@ -107,15 +110,21 @@ def _line(entry: Board | Measurement) -> str:
     return json.dumps(_stated(entry) | {"problem": _stated(entry.problem)})
 
 
-def _stated(entry: Measurement | Problem) -> dict[str, Any]:
+def _stated(entry: Measurement | Tunable) -> dict[str, Any]:
     return {each.name: value for each in fields(entry) if (value := getattr(entry, each.name))}
 
 
-def _append(path: str, lines: list[str]) -> None:
+def _least_version(entries: Iterable[Board | Measurement]) -> int:
+    return 1 + any(isinstance(each, Measurement) and isinstance(each.problem, Sample) for each in entries)
+
+
+def _append(path: str, lines: list[str], version: int, restate: bool) -> None:
+    """A later header raises the version, as the file is only ever added to."""
     with open(path, "a+b") as file:
-        if not file.seek(0, os.SEEK_END):
-            lines = [json.dumps({"format": _FORMAT, "version": VERSION}), *lines]
-        else:
+        size = file.seek(0, os.SEEK_END)
+        if restate or not size:
+            lines = [json.dumps({"format": _FORMAT, "version": version}), *lines]
+        if size:
             file.seek(-1, os.SEEK_END)
             if file.read(1) != b"\n":  # a writer was killed in mid-line
                 lines = ["", *lines]
@@ -123,7 +132,7 @@ def _append(path: str, lines: list[str]) -> None:
 
 
 def _read(path: str) -> Iterator[Board | Measurement]:
-    problem = cache(lambda items: _make(Problem, dict(items)))
+    problem = cache(lambda items: _make(Sample if "features" in dict(items) else Problem, dict(items)))
     damaged = []
     with open(path, "rb") as file:
         for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE), b""), 1):
@@ -153,15 +162,15 @@ def _read(path: str) -> Iterator[Board | Measurement]:
 def _check_header(data: Any, place: str) -> None:
     if not isinstance(data, dict) or data.get("format") != _FORMAT:
         raise InvalidArgumentError(f"{place}: this is not a record of acl tune")
-    if data.get("version") != VERSION:
+    if data.get("version") not in range(1, VERSION + 1):
         raise InvalidArgumentError(
-            f"{place}: the record is of version {data.get('version')}, and this release reads {VERSION}"
+            f"{place}: the record is of version {data.get('version')}, and this release reads up to {VERSION}"
         )
 
 
 def _make(kind: type[T], data: dict[str, Any]) -> T:
     """Keys that a later release has added are ignored."""
-    return kind(**{name: data[name] for name in vars(kind)["__dataclass_fields__"] if name in data})
+    return kind(**{each.name: data[each.name] for each in fields(kind) if each.name in data})  # type: ignore[arg-type]
 
 
 def _checked_device(info: DeviceInfo) -> DeviceInfo:

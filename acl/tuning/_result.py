@@ -8,7 +8,7 @@ from statistics import geometric_mean
 import mlgo
 from acl.tuning import _trees
 from acl.tuning._goal import Goal
-from acl.tuning._problem import Problem
+from acl.tuning._problem import Tunable
 from acl.tuning._record import Board, Measurement
 from acl.tuning._study import Study
 
@@ -25,7 +25,7 @@ class Timing:
 class Outcome:
     """One problem under the built-in choice, the new trees, the best config found, and `Goal.compare`."""
 
-    problem: Problem
+    problem: Tunable
     before: Timing
     after: Timing
     best: Timing
@@ -51,7 +51,7 @@ def has_times(result: Result) -> bool:
     return any(each.candidates for each in result.outcomes)
 
 
-def unreached(result: Result) -> list[Problem]:
+def unreached(result: Result) -> list[Tunable]:
     """The problems on which no config that the trees may use has either run or failed."""
     failed = {each.problem for each in result.failures}
     return [each.problem for each in result.outcomes if not each.candidates and each.problem not in failed]
@@ -69,19 +69,25 @@ def conclude(board: Board, studies: Sequence[Study], goal: Goal, *, may_guess: b
         own = fit(study, study.dtype)
         trees += own
         outcomes += (_outcome(study, goal, *each) for each in enumerate(_trees.choices(study, own)))
-        if goal.bf16_from_f16 and study.dtype == "f16" and all(each.dtype != "bf16" for each in studies):
+        if (
+            goal.bf16_from_f16
+            and study.dtype == "f16"
+            and all(each.topic != (study.kind, "bf16") for each in studies)
+        ):
             trees += fit(study, "bf16")
     failures = tuple(failure for study in studies for failure in study.failures)
     return Result(board, mlgo.Heuristics(tuple(trees)), tuple(outcomes), failures)
 
 
 def _outcome(study: Study, goal: Goal, row: int, answer: int) -> Outcome:
+    times = (study.seconds if study.of_products else study.costs)[row]
+
     def timing(column: int) -> Timing:
-        seconds = float(study.seconds[row, column])
+        seconds = float(times[column])
         return Timing(study.names[column], seconds if math.isfinite(seconds) else None)
 
     leaders, baseline = study.leaders(row), study.baseline(row)
-    best = min(leaders, key=lambda column: study.seconds[row, column], default=baseline)
+    best = min(leaders, key=lambda column: times[column], default=baseline)
     compared = None if goal.compare is None else timing(study.compared(row))
     return Outcome(
         study.problems[row], timing(baseline), timing(answer), timing(best), compared, len(leaders)

@@ -12,9 +12,10 @@ from dataclasses import replace
 
 from acl import configs
 from acl.core import AclError, DeviceError, Launch, logger
-from acl.kernels import generate
 from acl.runtime import digest, most_builders
+from acl.tuning._lowering import launches_of
 from acl.tuning._messages import Busy, Heat, Setup
+from acl.tuning._problem import Topic, topic_of
 from acl.tuning._record import Board, Failure, Measurement
 from acl.tuning._worker import Worker
 
@@ -40,7 +41,7 @@ class Rig:
         self._builds: dict[bytes, Future[None]] = {}
         self._idle_builders: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         self._build_seconds: list[float] = []
-        self._broken: set[tuple[str, str]] = set()
+        self._broken: set[tuple[Topic, str]] = set()
         self._measurer: Worker | None
         try:
             self._measurer, self.board = self._start(math.inf)
@@ -120,12 +121,11 @@ class Rig:
         worker.close()
 
     def _request_builds(self, heat: Heat, deadline: float) -> dict[str, list[Future[None]]]:
-        problem, builds = heat.problem._lowered(), {}
+        builds = {}
         for config in heat.configs:
-            launches: tuple[Launch, ...] = ()
+            launches: list[Launch] = []
             with suppress(AclError):  # the worker will report it
-                recipe = generate(problem, configs.parse(config), self.board.info)
-                launches = recipe.prepare.launches + recipe.run.launches
+                launches = launches_of(heat.problem, configs.parse(config), self.board.info)
             futures = []
             for launch in launches:
                 key = digest([launch.source, launch.ptx_target or ""])
@@ -164,7 +164,7 @@ class Rig:
         patience = self._timeout + (
             _SLOWEST_RATIO * heat.best_seconds if heat.best_seconds else problem.flops / _SLOWEST_FLOPS
         )
-        names = [name for name in heat.configs if (problem.dtype, name) not in self._broken]
+        names = [name for name in heat.configs if (topic_of(problem), name) not in self._broken]
         while names and time.monotonic() < deadline and not self._closed:
             if self._measurer is None:
                 try:
@@ -189,7 +189,9 @@ class Rig:
                 self._retire(worker)
                 if not self._closed and time.monotonic() < deadline:
                     results += self._blame(heat, names, busy, error)
-            self._broken |= {(problem.dtype, r.config) for r in results if r.failure not in (None, "refused")}
+            self._broken |= {
+                (topic_of(problem), r.config) for r in results if r.failure not in (None, "refused")
+            }
             names = [name for name in names if name not in {each.config for each in results}]
             sink(results)
 

@@ -16,8 +16,9 @@ import numpy as np
 from acl.core import Array
 from acl.tuning import _trees
 from acl.tuning._goal import Goal
+from acl.tuning._lowering import lowered
 from acl.tuning._messages import Heat, sample_seconds
-from acl.tuning._problem import Problem
+from acl.tuning._problem import Problem, Topic, Tunable, topic_of
 from acl.tuning._record import Board, Record
 from acl.tuning._study import Study
 
@@ -38,11 +39,12 @@ class Batch:
     seconds: float = 0.0  # by the estimate
 
 
-def studies_of(problems: Sequence[Problem], board: Board, goal: Goal, record: Record) -> list[Study]:
+def studies_of(problems: Sequence[Tunable], board: Board, goal: Goal, record: Record) -> list[Study]:
     known = [each for each in record.measurements() if each.device == board.key]
+    problems = [each for each in problems if lowered(each, board.info)]
     return [
-        Study([each for each in problems if each.dtype == dtype], board.info, goal, known)
-        for dtype in dict.fromkeys(each.dtype for each in problems)
+        Study([each for each in problems if topic_of(each) == topic], board.info, goal, known)
+        for topic in dict.fromkeys(map(topic_of, problems))
     ]
 
 
@@ -51,7 +53,7 @@ class Search:
 
     def __init__(
         self,
-        problems: Sequence[Problem],
+        problems: Sequence[Tunable],
         board: Board,
         goal: Goal,
         record: Record,
@@ -61,11 +63,11 @@ class Search:
         self.board, self._goal, self._record = board, goal, record
         self._read = len(record)
         self.studies = studies_of(problems, board, goal, record)
-        self._plans = {study.dtype: _Plan(study, candidates, prune) for study in self.studies}
+        self._plans = {study.topic: _Plan(study, candidates, prune) for study in self.studies}
         self.build_seconds = 1.0
         self.thinking_seconds = 0.0  # that the latest models or trees took
         self._models, self._modelled, self._next_model = 0, -1, 0.0
-        self._answers: dict[str, list[int]] = {}  # of the latest draft of each type's trees
+        self._answers: dict[Topic, list[int]] = {}  # of the latest draft of the trees
         self._next_draft = 0.0
         self._pace = 1.0
 
@@ -97,7 +99,7 @@ class Search:
     def end_batch(self, batch: Batch, seconds: float | None) -> None:
         """Call this once its measurements are in the record, with the time that it took if it ran."""
         for heat in batch.heats:
-            self._plans[heat.problem.dtype].release(heat)
+            self._plans[topic_of(heat.problem)].release(heat)
         if seconds is not None and batch.seconds:
             self._pace = min(max(math.sqrt(self._pace * seconds / batch.seconds), 0.4), 4)
 
@@ -136,7 +138,7 @@ class Search:
             for study in self.studies:
                 if passes:
                     study.learn()
-                self._answers[study.dtype] = _trees.choices(study, _trees.fit(study, self._goal, draft=True))
+                self._answers[study.topic] = _trees.choices(study, _trees.fit(study, self._goal, draft=True))
             self.thinking_seconds = time.monotonic() - started
             self._next_draft = started + self.thinking_seconds / (2 * _THINKING_SHARE)
         plans = self._plans
@@ -147,29 +149,29 @@ class Search:
     def _explore(self, seconds: float) -> Batch:
         plans = self._plans
         turns = [
-            (spent, dtype, row) for dtype in plans for row, spent in enumerate(plans[dtype].spent.tolist())
+            (spent, topic, row) for topic in plans for row, spent in enumerate(plans[topic].spent.tolist())
         ]
         heapq.heapify(turns)
-        picks: dict[tuple[str, int], list[int]] = {}
+        picks: dict[tuple[Topic, int], list[int]] = {}
         # At first the model is a poor guide, so it is soon given more to learn from.
         total, most_heats = 0.0, 32 << min(self._models, 16)
         while turns and total < seconds and len(picks) < most_heats:
-            _, dtype, row = heapq.heappop(turns)
-            plan = plans[dtype]
+            _, topic, row = heapq.heappop(turns)
+            plan = plans[topic]
             # Each heat pays for operands and leaders, so a turn is several picks.
             for _ in range(4 if plan.is_quick(row) else 2):
                 if (column := plan.pick(row)) is None:
                     break
-                if (dtype, row) not in picks:
+                if (topic, row) not in picks:
                     # The leaders tie the heat to earlier ones, and are timed again into the bargain.
-                    picks[dtype, row] = plan.study.leaders(row)[: 2 if plan.is_quick(row) else 1]
-                    total += sum(plan.book(row, each, _ROUNDS) for each in picks[dtype, row])
-                picks[dtype, row].append(column)
+                    picks[topic, row] = plan.study.leaders(row)[: 2 if plan.is_quick(row) else 1]
+                    total += sum(plan.book(row, each, _ROUNDS) for each in picks[topic, row])
+                picks[topic, row].append(column)
                 total += plan.book(row, column, _ROUNDS)
             else:
-                if len(picks[dtype, row]) < _MOST_IN_HEAT:
-                    heapq.heappush(turns, (plan.spent[row], dtype, row))
-        heats = (plans[dtype].heat(row, columns, _ROUNDS) for (dtype, row), columns in picks.items())
+                if len(picks[topic, row]) < _MOST_IN_HEAT:
+                    heapq.heappush(turns, (plan.spent[row], topic, row))
+        heats = (plans[topic].heat(row, columns, _ROUNDS) for (topic, row), columns in picks.items())
         return Batch(tuple(heats), total)
 
 
@@ -184,20 +186,20 @@ class _Plan:
         self._sample_seconds = sample_seconds(study.device.is_cpu)
         self._rows = {problem: row for row, problem in enumerate(study.problems)}
         self._columns = {name: column for column, name in enumerate(study.names)}
-        kinds = [_kind(problem) for problem in study.problems]
-        numbers = {kind: number for number, kind in enumerate(dict.fromkeys(kinds))}
-        self._kinds = np.array([numbers[kind] for kind in kinds])
-        self._kind_sizes = np.bincount(self._kinds)
+        sorts = [_sort(problem) for problem in study.problems]
+        numbers = {sort: number for number, sort in enumerate(dict.fromkeys(sorts))}
+        self._sorts = np.array([numbers[sort] for sort in sorts])
+        self._sort_sizes = np.bincount(self._sorts)
         self._built = np.zeros((len(numbers), len(study.configs)), bool)
-        np.logical_or.at(self._built, self._kinds, np.isfinite(study.costs))
+        np.logical_or.at(self._built, self._sorts, np.isfinite(study.costs))
         self._gains, self._losses = np.zeros(study.costs.shape), np.zeros(study.costs.shape)
-        self._kind_gains = np.zeros(self._built.shape)
-        self._passes = np.zeros(len(kinds), int)
+        self._sort_gains = np.zeros(self._built.shape)
+        self._passes = np.zeros(len(sorts), int)
         self._confirmations = np.zeros(study.costs.shape, int)
         self._best_seconds = self._fastest()
         # Square roots of prices: a problem that takes 100 times as long gets a tenth of the candidates.
         self.spent = np.isfinite(study.costs).sum(axis=1) * np.sqrt(
-            [self._run_price(row, 0.0, _ROUNDS) for row in range(len(kinds))]
+            [self._run_price(row, 0.0, _ROUNDS) for row in range(len(sorts))]
         )
 
     def first_heats(self) -> Iterator[tuple[Heat, float]]:
@@ -208,7 +210,7 @@ class _Plan:
             unknown, baseline = np.isnan(study.costs[row]), study.baseline(row)
             columns = [each for each in (baseline, study.compared(row)) if unknown[each]]
             untried = unknown & study.searched & study.eligible
-            given_up = (study.costs[row] == np.inf)[study.eligible].sum() >= 4
+            given_up = (study.costs[row] == np.inf)[study.eligible & ~study.declined[row]].sum() >= 4
             if best[row] == np.inf and not study.eligible[columns].any() and untried.any() and not given_up:
                 columns.append(int(np.where(untried, study.model.excess[row], np.inf).argmin()))
             if columns:
@@ -243,7 +245,7 @@ class _Plan:
         """Work out what each config that is still untried is expected to gain on each problem."""
         study, model = self.study, self.study.model
         study.learn()
-        timed, untried = ~np.isnan(study.costs), self._untried()
+        timed, untried = study.tried(), self._untried()
         losses, doubts = study.guess(untried)
         # The forest is too sure of what it has seldom seen. There, the cost model has a say.
         novelty = 1 / (1 + timed.sum(axis=0))
@@ -261,21 +263,21 @@ class _Plan:
                 np.quantile(study.costs[rows, columns] / best[rows], 0.9)
             )
         self._losses = np.where(untried, np.maximum(losses, worst * (family_times == 0)), 0)
-        self._kind_gains[:] = 0
-        np.add.at(self._kind_gains, self._kinds, self._gains)
+        self._sort_gains[:] = 0
+        np.add.at(self._sort_gains, self._sorts, self._gains)
 
     def has_more(self) -> bool:
         return bool(self._untried().any())
 
     def pick(self, row: int) -> int | None:
-        study, kind = self.study, self._kinds[row]
+        study, sort = self.study, self._sorts[row]
         taken = ~np.isnan(study.costs[row]) | self.pending[row]
         gains = np.where(taken, 0, self._gains[row])
-        if taken.sum() >= self._candidates or not gains.any():
+        if (taken & ~study.declined[row]).sum() >= self._candidates or not gains.any():
             return None
-        share = gains / np.maximum(self._kind_gains[kind], 1e-12)
+        share = gains / np.maximum(self._sort_gains[sort], 1e-12)
         prices = (
-            self._run_price(row, self._losses[row], _ROUNDS) + self.build_seconds * share * ~self._built[kind]
+            self._run_price(row, self._losses[row], _ROUNDS) + self.build_seconds * share * ~self._built[sort]
         )
         column = int((gains / prices).argmax())
         self._gains[row] *= 1 - 0.6 * np.square(study.model.likeness(column))
@@ -284,10 +286,10 @@ class _Plan:
     def book(self, row: int, column: int, rounds: int) -> float:
         """Note that a config is about to be timed, and return the seconds that this should take."""
         price = float(self._run_price(row, self._losses[row, column], rounds))
-        kind = self._kinds[row]
-        building = 0.0 if self._built[kind, column] else self.build_seconds
-        self.spent[row] += math.sqrt(price + building / self._kind_sizes[kind])
-        self.pending[row, column] = self._built[kind, column] = True
+        sort = self._sorts[row]
+        building = 0.0 if self._built[sort, column] else self.build_seconds
+        self.spent[row] += math.sqrt(price + building / self._sort_sizes[sort])
+        self.pending[row, column] = self._built[sort, column] = True
         return price + building
 
     def release(self, heat: Heat) -> None:
@@ -308,7 +310,7 @@ class _Plan:
     def _untried(self) -> Array:
         study = self.study
         unknown = np.isnan(study.costs)
-        open_rows = np.isfinite(study.best_costs()) & ((~unknown).sum(axis=1) < self._candidates)
+        open_rows = np.isfinite(study.best_costs()) & (study.tried().sum(axis=1) < self._candidates)
         return np.asarray(unknown & self._worthwhile & open_rows[:, None])
 
     def _run_price(self, row: int, losses: Array | float, rounds: int) -> Array:
@@ -325,8 +327,11 @@ class _Plan:
         return self.study.problems[row].flops
 
 
-def _kind(problem: Problem) -> object:
-    """Problems of one kind mostly share their programs."""
+def _sort(problem: Tunable) -> object:
+    """Problems of one sort mostly share their programs."""
+    if not isinstance(problem, Problem):
+        traits = (value for name, value in problem.query.items() if name not in problem.sizes)
+        return problem.form, *traits, *(math.gcd(each[-1], 8) for each in problem.definition.shapes)
     query = problem.query
     sizes = problem.batch > 1, math.gcd(problem.n, 8), math.gcd(problem.k, 8)
     return *sizes, query["trans_a"], query["trans_b"], query["const_rhs"], query["align"]

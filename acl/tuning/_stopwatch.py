@@ -5,17 +5,19 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
 from acl.core import OutOfMemoryError, UnsupportedConfigError
-from acl.operators import Gemm
 from acl.runtime import Context
 from acl.tuning._messages import Busy, Heat, sample_seconds
-from acl.tuning._operands import Operands, own_kernel
+from acl.tuning._operands import BaseOperands, Operands, own_kernel
+from acl.tuning._problem import Problem
 from acl.tuning._record import Board, Measurement
+from acl.tuning._sample_operands import SampleOperands
 
 _CONTENDING = 1.35  # a config that is slower than the heat's fastest by more gets no further samples
 _LONG_RUN = 0.02  # from here on, the run that is checked serves as a sample
@@ -35,12 +37,13 @@ class _Entrant:
 class Stopwatch:
     def __init__(self, context: Context, board: Board) -> None:
         self._context, self._board = context, board
-        self._operands = Operands(context, board.fast_math)
+        self._operands = cache(lambda kind: kind(context, board.fast_math))
         self._sample_seconds = sample_seconds(board.info.is_cpu)
 
     def run(self, heat: Heat) -> Iterator[Busy | Measurement]:
         """A failure is reported at once, and the times at the end."""
-        problem, operands = heat.problem, self._operands
+        problem, is_product = heat.problem, isinstance(heat.problem, Problem)
+        operands: BaseOperands[Any, Any] = self._operands(Operands if is_product else SampleOperands)
         report = partial(Measurement, self._board.key, problem, heat=secrets.token_hex(6))
         try:
             operands.select(problem)
@@ -52,15 +55,10 @@ class Stopwatch:
         for config in heat.configs:
             yield Busy(config, running=False)
             try:
-                a, b = operands.a, operands.b
-                gemm = Gemm(
-                    self._context, a.descriptor, b.descriptor, constant_rhs=problem.const_rhs, config=config
-                )
+                call = operands.configure(config)
                 yield Busy(config, running=True)
-                if problem.const_rhs:
-                    gemm.prepare(b)
+                operands.prepare()
                 operands.poison()
-                call = partial(gemm, a, b, out=operands.out)
                 seconds = self._time(call, 1)
             except (UnsupportedConfigError, OutOfMemoryError) as error:
                 yield report(config, failure="refused", detail=str(error)[:300])
@@ -78,7 +76,12 @@ class Stopwatch:
             seconds, on_device = min(entrant.samples), None
             if seconds < _HOST_MAY_DOMINATE and not self._board.info.is_cpu:
                 yield Busy(config, running=True)
-                on_device = self.device_seconds(entrant.call, seconds)
+                # This time only breaks ties between products, but ranks other kernels.
+                tries = (
+                    self.device_seconds(entrant.call, seconds)
+                    for _ in range(1 if is_product else heat.rounds)
+                )
+                on_device = min(filter(None, tries), default=None)
             results.append(
                 report(config, seconds=seconds, device_seconds=on_device, samples=len(entrant.samples))
             )

@@ -12,12 +12,16 @@ from acl.heuristics import BUILT_IN, file_configs
 from acl.kernels import objection
 from acl.tuning._goal import UPSTREAM_FAMILIES, Goal
 from acl.tuning._neighbours import neighbours
+from acl.tuning._problem import Problem
 from acl.tuning._study import Study
 from mlgo.fit import fit_tree
 
 _NEAR_BEST = 1.1  # a config that is this close on no problem is left out
 _UNMEASURED_LOSS = 0.02
 _BUILT_IN_BONUS = 0.99  # a tie goes to the choice that others have tried
+# Other kernels than products must gain more than that, as a sample only resembles what it stands for.
+_CLEAR_GAIN = 0.95
+_MOST_WALL_TIME = 1.25  # and may not buy time on the device with many more launches
 _NEIGHBOURS, _MOST_NEIGHBOURS = 12, 4000
 _MEASURED_WEIGHT = 6  # in neighbours
 # What a fit takes on a small CPU, for each problem or neighbour and for each time in the table.
@@ -32,7 +36,7 @@ def fit(study: Study, goal: Goal, *, dtype: str | None = None, draft: bool = Fal
     fitter = _Fitter(study, goal, dtype or study.dtype)
     if goal.upstream:
         return fitter.upstream()
-    if not goal.standalone:
+    if not goal.standalone or not study.of_products:
         return fitter.deferring(draft)
     trees = fitter.standalone(guarded=False)
     if trees and not draft and not goal.families and fitter.is_slower(trees):
@@ -49,7 +53,7 @@ def fitting_seconds(study: Study, goal: Goal) -> float:
     """Roughly what `study.learn` and `fit` will take."""
     count = len(study.problems)
     seconds = _PROBLEM_SECONDS * count + _TIME_SECONDS * int(np.isfinite(study.costs).sum())
-    if goal.standalone:
+    if goal.standalone and study.of_products:
         return 2 * seconds + _PROBLEM_SECONDS * min(_NEIGHBOURS * count, _MOST_NEIGHBOURS)
     return seconds
 
@@ -58,11 +62,14 @@ def choices(study: Study, trees: Sequence[mlgo.Tree]) -> list[int]:
     """The column that each problem would run with."""
     heuristics = mlgo.Heuristics(tuple(trees))
     columns = {config: column for column, config in enumerate(study.configs)}
-    answers = (
-        next(file_configs(heuristics, heuristics.targets, study.dtype, each.query), None)
-        for each in study.problems
-    )
-    return [study.baseline(row) if each is None else columns[each] for row, each in enumerate(answers)]
+    found = []
+    for row, query in enumerate(study.queries):
+        answer = next(file_configs(heuristics, heuristics.targets, study.dtype, query, kind=study.kind), None)
+        if answer is None or study.declined[row, columns[answer]]:
+            found.append(study.baseline(row))
+        else:
+            found.append(columns[answer])
+    return found
 
 
 class _Fitter:
@@ -72,10 +79,10 @@ class _Fitter:
         self._study, self._goal, self._dtype = study, goal, dtype
         best = study.best_costs()
         self._ran = np.isfinite(best)
-        self._measured = list(compress(study.problems, self._ran))
+        self._measured = list(compress(study.queries, self._ran))
         self._baselines = np.array([study.baseline(row) for row in range(len(best))])
         wanted = (np.isfinite(study.costs) & (study.costs <= _NEAR_BEST * best[:, None])).any(axis=0)
-        wanted[self._baselines] = goal.standalone or wanted[self._baselines]
+        wanted[self._baselines] = (goal.standalone and study.of_products) or wanted[self._baselines]
         runnable = [not objection(each, data_type(dtype), study.device) for each in study.configs]
         self._usable = study.eligible & runnable
         wanted &= self._usable
@@ -90,14 +97,16 @@ class _Fitter:
     def deferring(self, draft: bool) -> list[mlgo.Tree]:
         study = self._study
         built_in = study.costs[np.arange(len(self._ran)), self._baselines]
-        allowed = self._no_slower()
+        deferred = (_BUILT_IN_BONUS if study.of_products else _CLEAR_GAIN) * built_in
+        declined = study.declined[:, self._columns]  # which is as good as deferring
+        allowed = self._no_slower() | (declined & (built_in != np.inf)[:, None])
         if draft:
             allowed |= np.isnan(study.costs[:, self._columns]) & self._ran[:, None]
         tree = fit_tree(
-            *("gemm-config", self._goal.target_of(study.device), self._dtype),
-            [each.query for each in study.problems],
+            *(f"{study.kind}-config", self._goal.target_of(study.device), self._dtype),
+            study.queries,
             [BUILT_IN, *self._values],
-            np.column_stack([_BUILT_IN_BONUS * built_in, self._costs]),
+            np.column_stack([deferred, np.where(declined, deferred[:, None], self._costs)]),
             allowed=np.column_stack([(built_in != np.inf) | ~allowed.any(axis=1), allowed]),
             max_values=self._goal.max_configs,
             elsewhere=BUILT_IN,
@@ -113,7 +122,8 @@ class _Fitter:
 
     def _generalised(self, tree: mlgo.Tree) -> mlgo.Tree:
         """The same answers, fitted again with the model's guesses on problems near the measured ones."""
-        study, problems = self._study, self._measured
+        study = self._study
+        problems = [each for each in compress(study.problems, self._ran) if isinstance(each, Problem)]
         answers = {node.value for node in tree.nodes if isinstance(node, mlgo.Leaf)}
         members = [at for at, value in enumerate(self._values) if value in answers]
         each = min(_NEIGHBOURS, _MOST_NEIGHBOURS // len(problems))
@@ -141,7 +151,7 @@ class _Fitter:
                 values = [tuple(map(int, astuple(study.configs[self._columns[at]]))) for at in members]
                 trees[family] = self._fit(kind, values, self._costs[:, members])
                 file = mlgo.Heuristics((trees[family],))
-                answers = [file.query(kind, file.targets[0], self._dtype, **p.query) for p in study.problems]
+                answers = [file.query(kind, file.targets[0], self._dtype, **each) for each in study.queries]
                 place = dict[object, int](zip(values, members, strict=True))
                 costs.append([self._costs[row, place[answer]] for row, answer in enumerate(answers)])
         return [self._fit("gemm-type", list(trees), np.transpose(costs)), *trees.values()] if trees else []
@@ -154,7 +164,7 @@ class _Fitter:
             return []
         favourites = np.where(self._usable, study.model.excess, np.inf).argmin(axis=1)
         picks = np.where(self._usable[self._baselines], self._baselines, favourites)
-        self._measured = list(compress(study.problems, self._ran))
+        self._measured = list(compress(study.queries, self._ran))
         self._columns = np.unique(picks)
         self._costs = np.where(picks[:, None] == self._columns, 1.0, 2.0)
         self._values = [mlgo.Choice.parse(study.names[column]) for column in self._columns]
@@ -172,9 +182,14 @@ class _Fitter:
         return bool(np.log(after[known] / before[known]).sum() > 0)
 
     def _no_slower(self) -> Array:
-        seconds = self._study.seconds
-        own, built_in = seconds[:, self._columns], seconds[np.arange(len(seconds)), self._baselines]
-        return np.asarray(np.isfinite(own) & (own <= built_in[:, None]))
+        def within(table: Array, ratio: float) -> Array:
+            own, built_in = table[:, self._columns], table[np.arange(len(table)), self._baselines]
+            return np.asarray(np.isfinite(own) & (own <= ratio * built_in[:, None]))
+
+        study = self._study
+        if study.of_products:
+            return within(study.seconds, 1)
+        return np.asarray(within(study.costs, 1) & within(study.seconds, _MOST_WALL_TIME))
 
     def _fit(
         self,
@@ -186,7 +201,7 @@ class _Fitter:
         study, ran = self._study, self._ran
         return fit_tree(
             *(kind, self._goal.target_of(study.device), self._dtype),
-            [each.query for each in self._measured],
+            self._measured,
             values,
             costs[ran],
             allowed=(np.isfinite(costs) if allowed is None else allowed)[ran],

@@ -12,11 +12,12 @@ from acl import configs
 from acl.core import DeviceError, InvalidArgumentError, follow_environment, instance, integer, real, warn
 from acl.kernels import objection
 from acl.runtime import ending_with_python
+from acl.samples import Sample
 from acl.tuning._campaign import Campaign
 from acl.tuning._goal import Goal
 from acl.tuning._lists import distinct
 from acl.tuning._messages import Setup
-from acl.tuning._problem import Problem
+from acl.tuning._problem import Problem, Tunable
 from acl.tuning._record import Board, Record
 from acl.tuning._result import Result, conclude
 from acl.tuning._search import Search, studies_of
@@ -44,7 +45,7 @@ class Interrupted(KeyboardInterrupt):
 
 @ending_with_python()
 def tune(
-    problems: Iterable[Problem],
+    problems: Iterable[Tunable],
     budget: float = 60.0,
     *,
     goal: Goal = _DEFAULT_GOAL,
@@ -104,7 +105,7 @@ def tune(
 
 
 def refit(
-    record: RecordLike, problems: Iterable[Problem] | None = None, *, goal: Goal = _DEFAULT_GOAL
+    record: RecordLike, problems: Iterable[Tunable] | None = None, *, goal: Goal = _DEFAULT_GOAL
 ) -> list[Result]:
     """Fit trees to a record, with no device: a result for each one in it, on `problems` or on all."""
     if not isinstance(record, Record):
@@ -114,15 +115,16 @@ def refit(
     found = []
     for board in record.boards:
         own = distinct(each.problem for each in record.measurements() if each.device == board.key)
-        own = [each for each in own if not (goal.upstream and each.dtype == "bf16")]
+        own = [
+            each for each in own if goal.covers(each.kind) and not (goal.upstream and each.dtype == "bf16")
+        ]
         if own and (wanted is None or set(wanted) & set(own)):
             found.append((board, studies_of(wanted or own, board, goal, record)))
-    if not found:
+    if not (studies := [study for _, each in found for study in each]):
         raise InvalidArgumentError(f"the record has no measurements{' of these shapes' * bool(wanted)}")
-    studies = [study for _, each in found for study in each]
     _require_runnable(studies, goal)
     if (goal.families or goal.upstream) and not any(map(_has_times, studies)):
-        families = " or ".join(goal.families_on(studies[0].device))
+        families = " or ".join(goal.families_on(studies[0].device, studies[0].kind))
         raise InvalidArgumentError(f"the record has no times for {families}; tune with a budget above 0")
     return [_result(board, each, goal) for board, each in found]
 
@@ -132,8 +134,9 @@ def _has_times(study: Study) -> bool:
 
 
 def _require_runnable(studies: Sequence[Study], goal: Goal) -> None:
-    if goal.families and not any(study.searched.any() or _has_times(study) for study in studies):
-        device, problem, family = studies[0].device, studies[0].problems[0], goal.families[0]
+    if studies and goal.families and not any(study.searched.any() or _has_times(study) for study in studies):
+        device, problem = studies[0].device, studies[0].problems[0]
+        family = goal.families_on(device, problem.kind)[0]
         why = objection(configs.parse(f"{family} []"), problem.data_type, device) or "no config of it fits"
         raise InvalidArgumentError(f"{device.name} cannot run the family {family} in {problem.dtype}: {why}")
 
@@ -142,7 +145,9 @@ def _result(board: Board, studies: Sequence[Study], goal: Goal, *, may_guess: bo
     """With a warning for what the file cannot promise."""
     result = conclude(board, studies, goal, may_guess=may_guess)
     for study in studies:
-        if all(tree.dtype != study.dtype for tree in result.heuristics.trees):
+        if not any(
+            tree.dtype == study.dtype and tree.kind.startswith(study.kind) for tree in result.heuristics.trees
+        ):
             warn(f"there is no {study.dtype} tree for {board.info.name}: no config that it may use has run")
     if goal.bf16_from_f16 and all(study.dtype != "f16" for study in studies):
         warn("there are no f16 shapes, so no bf16 tree is fitted to f16 times")
@@ -156,10 +161,18 @@ def _result(board: Board, studies: Sequence[Study], goal: Goal, *, may_guess: bo
     return result
 
 
-def _checked(problems: Iterable[Problem], goal: Goal) -> list[Problem]:
-    problems = distinct(instance("each problem", each, Problem) for each in problems)
-    if not problems:
-        raise InvalidArgumentError("there are no problems to tune")
-    if instance("goal", goal, Goal).upstream and any(each.dtype == "bf16" for each in problems):
+def _checked(problems: Iterable[Tunable], goal: Goal) -> list[Tunable]:
+    """Without those of a kind that the goal's families do not serve."""
+    instance("goal", goal, Goal)
+    problems = distinct(
+        each if isinstance(each, Sample) else instance("each problem", each, Problem) for each in problems
+    )
+    if any(isinstance(each, Sample) and each.kind == Problem.kind for each in problems):
+        raise InvalidArgumentError("a product is tuned as a Problem, not as a Sample")
+    if not (problems := [each for each in problems if goal.covers(each.kind)]):
+        raise InvalidArgumentError(
+            f"there are no problems to tune{' with those families' * bool(goal._named)}"
+        )
+    if goal.upstream and any(each.dtype == "bf16" for each in problems):
         raise InvalidArgumentError("upstream's files have no bf16; tune f32 or f16")
     return problems

@@ -32,6 +32,25 @@ kernel void checksum(global const uchar *matrix, global const float *vectors, gl
     sums[item] = sum;
 }
 
+// Sums with scrambled signs, and sums of squares, over `count` parts of a dense tensor of `size` elements.
+//
+//   sums  [2][count]; part i has up to `each` elements, from i * spacing on in steps of `step`
+kernel void digest(global const uchar *data, global float *sums, int type,
+                   long size, long count, long each, long spacing, long step)
+{
+    const long item = get_global_id(0);
+    if (item >= count)
+        return;
+    float sum = 0, squares = 0;
+    for (long done = 0, index = item * spacing; done < each && index < size; done++, index += step) {
+        const float value = element(data, index, type);
+        sum += (uint)index * 2654435761u >> 31 ? value : -value;
+        squares += value * value;
+    }
+    sums[item] = sum;
+    sums[count + item] = squares;
+}
+
 // Keeps a queue busy for a time in proportion to `steps`, so that the host can get ahead of the device.
 kernel void stall(global float *result, int steps)
 {

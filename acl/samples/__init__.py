@@ -1,0 +1,34 @@
+"""For every kind of kernel, a function that has given features: what the tuner, benchmarks and checks run."""
+
+from acl.samples._checking import (
+    PERIOD,
+    Expected,
+    least_step,
+    random_inputs,
+    random_values,
+    spots,
+    tolerance_of,
+)
+from acl.samples._compiling import choice_for, compiled_for, default_for, program_of, takes
+from acl.samples._form import Form
+from acl.samples._sample import Sample, small_samples
+from acl.samples._table import TABLE
+
+__all__ = [
+    "PERIOD",
+    "TABLE",
+    "Expected",
+    "Form",
+    "Sample",
+    "choice_for",
+    "compiled_for",
+    "default_for",
+    "least_step",
+    "program_of",
+    "random_inputs",
+    "random_values",
+    "small_samples",
+    "spots",
+    "takes",
+    "tolerance_of",
+]
