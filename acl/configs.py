@@ -10,12 +10,18 @@ from acl.kernels import (
     HopperConfig,
     HopperF32Config,
     KernelConfig,
+    MapConfig,
+    MmaAttentionConfig,
     MmaConfig,
     NativeConfig,
+    PlainAttentionConfig,
     ReshapedConfig,
     ReshapedOnlyRhsConfig,
+    RowsConfig,
     SkinnyConfig,
     TiledConfig,
+    TurnConfig,
+    WindowConfig,
 )
 from acl.kernels import make_config as _make_config
 
@@ -26,12 +32,18 @@ __all__ = [
     "HopperConfig",
     "HopperF32Config",
     "KernelConfig",
+    "MapConfig",
+    "MmaAttentionConfig",
     "MmaConfig",
     "NativeConfig",
+    "PlainAttentionConfig",
     "ReshapedConfig",
     "ReshapedOnlyRhsConfig",
+    "RowsConfig",
     "SkinnyConfig",
     "TiledConfig",
+    "TurnConfig",
+    "WindowConfig",
     "parse",
 ]
 

@@ -4,12 +4,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 import acl
 from acl.core import FLOATS
 from acl.kernels import KINDS, KernelConfig
-from acl.samples import Expected, Sample, default_for, program_of, random_inputs, small_samples, tolerance_of
+from acl.samples import Sample, default_for, error_of, small_samples, tolerance_of
 
 
 @dataclass(frozen=True)
@@ -23,7 +21,7 @@ def self_test(context: acl.ClContext) -> Iterator[Finding]:
     """Each finding as it is made, so that a driver's crash shows how far it got."""
     for name, sample, config in _cases(context.device):
         try:
-            error = _error(context, sample, config)
+            error = error_of(context, sample, config)
         except acl.AclError as fault:
             yield Finding(name, None, " ".join(str(fault).split()))
             continue
@@ -42,13 +40,3 @@ def _cases(device: acl.DeviceInfo) -> Iterator[tuple[str, Sample, KernelConfig |
                     yield f"{kind.name}, {sample.dtype}, {name}", sample, config
                     break
     yield "convolution", small_samples("gemm", "f32")[-1], None
-
-
-def _error(context: acl.ClContext, sample: Sample, config: KernelConfig | None) -> float:
-    inputs = random_inputs(sample)
-    tensors = [
-        context.tensor(each) for each in (*inputs, np.full(sample.definition.result, np.nan, inputs[0].dtype))
-    ]
-    program = program_of(context._engine, sample.definition, sample.descriptors()[:-1], config)
-    program.run(context._engine.stream, [each._body for each in tensors])
-    return Expected(sample, inputs).error(tensors[-1].numpy())

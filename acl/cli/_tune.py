@@ -118,7 +118,7 @@ def tune(
     from acl import tuning
     from acl.cli._tune_files import TuneFiles
     from acl.cli._tune_report import print_report, report_json
-    from acl.tuning import Interrupted, chart_format, has_times, spread_samples, unreached
+    from acl.tuning import Interrupted, chart_format, has_times, unreached
 
     if not 0 <= budget < math.inf:
         raise typer.BadParameter("it must be a number of seconds, from 0 up", param_hint="--budget")
@@ -165,7 +165,7 @@ def tune(
         if each_kind == "gemm":
             problems += tuning.spread(spread, dtypes, seed=seed, **most)
         elif spread:
-            problems += spread_samples(spread, each_kind, dtypes, seed=seed, **most)
+            problems += tuning.spread_samples(spread, each_kind, dtypes, seed=seed, **most)
     if limits and (shapes or model or budget) and not problems:
         raise acl.InvalidArgumentError(f"{limits} leaves no problems to tune")
     goal = tuning.Goal(

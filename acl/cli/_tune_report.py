@@ -35,8 +35,9 @@ def print_report(results: Sequence[Result], paths: Sequence[str], record: str) -
         for dtype, outcomes in _by_type(result).items():
             print_line(f"{dtype}: {_summary(outcomes)}")
         _print_failures(result)
-        sizes = "; ".join(_size(tree) for tree in result.heuristics.trees)
-        print_line(f"Wrote {path} for {', '.join(result.heuristics.targets)} ({sizes})")
+        print_line(f"Wrote {path} for {', '.join(result.heuristics.targets)}")
+        for tree in result.heuristics.trees:
+            print_line(f"  {_size(tree)}")
     print_line(f"The measurements are in {record}")
 
 

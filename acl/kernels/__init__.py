@@ -14,7 +14,8 @@ from acl.kernels._registry import (
     refusal,
     search_space,
 )
-from acl.kernels.elementwise import copy, cpu_vector_width
+from acl.kernels.attention import MmaAttentionConfig, PlainAttentionConfig
+from acl.kernels.elementwise import MapConfig, TurnConfig, copy, cpu_vector_width
 from acl.kernels.fused import Tensors, operations
 from acl.kernels.gemm import (
     GEMM,
@@ -35,3 +36,5 @@ from acl.kernels.gemm import (
     lower,
     pitch_alignment,
 )
+from acl.kernels.reduce import RowsConfig
+from acl.kernels.window import WindowConfig

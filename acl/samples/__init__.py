@@ -9,7 +9,7 @@ from acl.samples._checking import (
     spots,
     tolerance_of,
 )
-from acl.samples._compiling import choice_for, compiled_for, default_for, program_of, takes
+from acl.samples._compiling import choice_for, compiled_for, default_for, error_of, program_of, takes
 from acl.samples._form import Form
 from acl.samples._sample import Sample, small_samples
 from acl.samples._table import TABLE
@@ -23,6 +23,7 @@ __all__ = [
     "choice_for",
     "compiled_for",
     "default_for",
+    "error_of",
     "least_step",
     "program_of",
     "random_inputs",

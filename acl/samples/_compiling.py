@@ -1,4 +1,4 @@
-"""A sample as a graph, compiled under a config of the caller's choice."""
+"""A sample as a graph, compiled and run under a config of the caller's choice."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -6,13 +6,16 @@ from functools import lru_cache
 from itertools import chain, islice
 from typing import Any
 
+import numpy as np
+
 from acl import ops
 from acl.compiler import Compiled, DeviceFacts, Options, compile_graph
 from acl.core import Atom, DeviceInfo, Layout, Signature, TensorDescriptor, UnsupportedConfigError, with_fixed
 from acl.graph import Graph, Node, input_node, labelled
 from acl.heuristics import Choice, Chooser
 from acl.kernels import FAMILIES, KernelConfig, search_space
-from acl.runtime import Engine, Program, Work
+from acl.runtime import Context, Engine, Program, Work
+from acl.samples._checking import Expected, random_inputs
 from acl.samples._form import Form
 from acl.samples._sample import Sample
 
@@ -76,3 +79,12 @@ def program_of(
         return Work(_graph(form, [with_fixed(each, fixed) for each in inputs]), Options(config))
 
     return Program(engine, Signature({f"x{at}": each for at, each in enumerate(inputs)}), ["y"], define)
+
+
+def error_of(context: Context, sample: Sample, config: KernelConfig | None = None) -> float:
+    """Of one run on random inputs; see `Expected.error`."""
+    inputs, form = random_inputs(sample), sample.definition
+    tensors = [context.tensor(each) for each in (*inputs, np.full(form.result, np.nan, inputs[0].dtype))]
+    program = program_of(context._engine, form, sample.descriptors()[:-1], config)
+    program.run(context._engine.stream, [each._body for each in tensors])
+    return Expected(sample, inputs).error(tensors[-1].numpy())

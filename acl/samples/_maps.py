@@ -6,11 +6,21 @@ from typing import Any
 import numpy as np
 
 from acl.core import Array
-from acl.samples._form import Form, Grid, factors, taken
+from acl.samples._form import Form, Grid, factors, integers, taken
 
 
 def copy(rows: int, columns: int, transposed: int = 0) -> Form:
-    return _permutation((columns, rows), (1, 0)) if transposed else _permutation((rows, columns), (0, 1))
+    """x.T; or else the left half of x, so that several rows do not merge into one."""
+    if transposed or rows == 1:
+        return _permutation((columns, rows), (1, 0)) if transposed else _permutation((1, columns), (0, 1))
+    return Form(
+        shapes=[(rows, 2 * columns)],
+        result=(rows, columns),
+        function=lambda ops, x: ops.slice(x, [0], [x.shape[1] // 2], [1]),
+        reference=lambda at, x: taken(x, *at),
+        torch=lambda torch, x: [x[:, :columns].contiguous],
+        onnx=f"starts = {integers(0, 0)} ends = {integers(rows, columns)} y = Slice(x0, starts, ends)",
+    )
 
 
 def swap(rows: int, columns: int, part: int = 0) -> Form:
@@ -30,8 +40,8 @@ def _permutation(shape: tuple[int, ...], axes: tuple[int, ...]) -> Form:
 
 
 def add(rows: int, columns: int, transposed: int = 0) -> Form:
-    """x + y, or x + y.T. If that is square, y is x."""
-    others = [(rows, columns)] if not transposed else [(columns, rows)] * (rows != columns)
+    """x + y.T, where y is x if that is square; or else x + y, where y is one row."""
+    others = [(1, columns)] if not transposed else [(columns, rows)] * (rows != columns)
     last = f"x{len(others)}"
 
     def function(ops: Any, *inputs: Any) -> Any:
@@ -44,7 +54,9 @@ def add(rows: int, columns: int, transposed: int = 0) -> Form:
         shapes=[(rows, columns), *others],
         result=(rows, columns),
         function=function,
-        reference=lambda at, *inputs: taken(inputs[0], *at) + taken(second(inputs), *at),
+        reference=lambda at, *inputs: (
+            taken(inputs[0], *at) + taken(np.broadcast_to(second(inputs), (rows, columns)), *at)
+        ),
         torch=lambda torch, *inputs: [lambda: inputs[0] + second(inputs)],
         onnx=f"other = Transpose({last}) y = Add(x0, other)" if transposed else "y = Add(x0, x1)",
         scale=1,

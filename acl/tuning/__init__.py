@@ -29,5 +29,6 @@ __all__ = [
     "refit",
     "speed_ratio",
     "spread",
+    "spread_samples",
     "tune",
 ]

@@ -55,9 +55,8 @@ def test_a_wrong_side_has_no_speed(ctx, numpy_peer, fault):
         right = numpy_peer.contenders(case)["numpy"]
         return {"faulty": replace(right, read=lambda: fault(right.read()))}
 
-    result = measure(
-        ctx, Shape(m=20, n=24, k=12), "f32", [SimpleNamespace(contenders=contenders)], seconds=0.001
-    )
+    peer = SimpleNamespace(description="faulty", contenders=contenders)
+    result = measure(ctx, Shape(m=20, n=24, k=12), "f32", [peer], seconds=0.001)
     assert result.failures[0].startswith("faulty gave a wrong result")
     assert result.gflops("faulty") is result.ratio(OURS, "faulty") is None
 

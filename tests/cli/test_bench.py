@@ -93,3 +93,22 @@ def test_seconds_must_be_a_length_of_time(run, seconds):
 @pytest.mark.parametrize("options", ["-o ./shapes.csv", "--heuristics mine.mlgo -o mine.mlgo"])
 def test_the_report_never_replaces_an_input(refusal, options):
     assert "both read and written" in refusal(f"{BENCH} {options}")
+
+
+def test_other_kinds_have_their_own_tables_and_peer(run, refusal):
+    rows = ["name,m,n,k,kind,features", "product,20,24,12,,", "sum,,,,reduce,outer=3 length=512 inner=1"]
+    Path("shapes.csv").write_text("\n".join(rows))
+    lines = run(f"{BENCH} --kind all --peer onnxruntime -o report.json").lines
+    report = json.loads(Path("report.json").read_text())
+    assert [list(each["sides"]) for each in report["results"]] == [
+        ["acl", "acl-constant"],
+        ["acl", "onnxruntime"],
+    ]
+    assert [each["kind"] for each in report["means"]] == ["gemm", "reduce"]
+    assert "Name Features acl GFLOP/s GB/s onnxruntime Config" in lines
+
+    (result,) = run(f"{BENCH} --kind reduce --no-peers --config 'rows [parts=2]' --json").json["results"]
+    assert "parts=2" in result["sides"]["acl"]["config"]
+    assert "no family of reduce" in refusal(f"{BENCH} --kind reduce --config 'native []'")
+    assert "no shapes of pool" in refusal(f"{BENCH} --kind pool")
+    run(f"{BENCH} --kind sort", status=2)

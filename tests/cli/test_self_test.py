@@ -10,8 +10,9 @@ import acl
 from acl import tuning
 from acl.cli._self_test import self_test
 from acl.heuristics._selection import built_in_configs
-from acl.kernels._registry import objection
+from acl.kernels._registry import KINDS, objection
 from acl.runtime._building import build_programs
+from acl.samples import program_of
 
 SMALL = {"is_cpu": False, "max_work_group_size": 256, "local_memory": 16 << 10, "sm_version": 0}
 
@@ -24,16 +25,15 @@ def one_device(ctx, monkeypatch):
 
 @pytest.mark.usefixtures("one_device")
 def test_a_wrong_answer_and_an_error_are_reported_and_the_rest_pass(run, monkeypatch):
-    gemm = acl.gemm
-
-    def faulty(a, b, config):
-        if str(config).startswith("native"):
-            return gemm(a, b, config=config, alpha=1.001)
+    def faulty(engine, form, inputs, config):
         if str(config).startswith("reshaped ["):
             raise acl.BuildError("the compiler\nrefused")
-        return gemm(a, b, config=config)
+        if str(config).startswith("native"):
+            right = form.function
+            form = dataclasses.replace(form, function=lambda ops, *x: ops.multiply(right(ops, *x), 1.001))
+        return program_of(engine, form, inputs, config)
 
-    monkeypatch.setattr(acl, "gemm", faulty)
+    monkeypatch.setattr("acl.samples._compiling.program_of", faulty)
     output = run("devices --check", status=1)
     assert [line for line in output.lines if "FAILED" in line] == [
         "gemm, f32, native error 1.0e-03, FAILED: the answer is wrong",
@@ -48,6 +48,8 @@ def test_every_check_passes(run):
     (device,) = run("devices --check --json").json
     assert device["versions"]["acl"] == acl.__version__
     assert {each["problem"] for each in device["checks"]} == {None}
+    checked = {word for each in device["checks"] for word in each["name"].split(", ")}
+    assert checked >= {*KINDS, "native", "map", "window", "turn", "rows", "attention-plain"}
 
 
 def test_kernels_keep_within_a_small_gpu(ctx, monkeypatch):

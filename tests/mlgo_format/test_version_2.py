@@ -40,7 +40,7 @@ def test_new_content_needs_the_header(word):
 )
 def test_unknown_content_under_a_later_header(old, new):
     text = edit(old, new)
-    assert "version 3 and needs a newer release" in refusal(edit("[1,2,1]", "[3,0,0]", text)).cause
+    assert "version 4 and needs a newer release" in refusal(edit("[1,2,1]", "[4,0,0]", text)).cause
     assert "newer release" not in refusal(edit("[1,2,1]", "[2,0,0]", text)).cause
 
 

@@ -10,6 +10,8 @@ from writer import sampling
 
 import acl
 from acl import ops
+from acl.kernels import search_space
+from acl.samples import default_for, error_of, small_samples, takes, tolerance_of
 
 # Small blocks, so that a tiny product spans several. The first config of each family meets every transpose.
 PORTABLE_CONFIGS = {
@@ -183,6 +185,19 @@ def images(ctx):
 def interpolation(old, new):
     places = (np.arange(new) + 0.5) * old / new - 0.5
     return np.array([np.interp(places, np.arange(old), unit) for unit in np.eye(old)])
+
+
+def family(ctx, kind, name):
+    """Its default and the last config of its search space, on each small sample that they take."""
+    runs = 0
+    for sample in [*small_samples(kind, "f32"), *small_samples(kind, "f16")[:2]]:
+        if not (config := default_for(sample, name, ctx.device)):
+            continue
+        others = [x for x in search_space(name, sample.data_type, ctx.device) if takes(sample, x, ctx.device)]
+        for each in dict.fromkeys([config, *others[-1:]]):
+            assert error_of(ctx, sample, each) <= tolerance_of(sample), f"{each} on {sample}"
+            runs += 1
+    assert runs
 
 
 def samplers(ctx):

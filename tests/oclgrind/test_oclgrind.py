@@ -11,8 +11,11 @@ from pathlib import Path
 
 import pytest
 from oclgrind.cases import PORTABLE_CONFIGS
+from oclgrind.simulate import GEOMETRIES
 
-from acl.kernels.gemm._kind import GEMM
+import acl
+from acl.kernels import FAMILIES, GEMM, KINDS
+from acl.samples import default_for, small_samples
 
 TESTS = Path(__file__).parents[1]
 
@@ -42,8 +45,22 @@ def simulate(folder, *arguments):
     return report
 
 
-def test_every_portable_family_has_cases():
-    assert set(GEMM.families) - set(PORTABLE_CONFIGS) == {"mma", "hopper", "hopper-f32"}
+def portable():
+    """Each family that runs without a vendor's instructions, in each geometry that it suits."""
+    limits = {"max_work_group_size": 1024, "local_memory": 32 << 10, "max_allocation": 1 << 27}
+    for geometry, facts in GEOMETRIES.items():
+        device = acl.DeviceInfo(name="A simulator", global_memory=1 << 27, **limits, **facts)
+        for kind in KINDS.values():
+            for name in kind.families.keys() - PORTABLE_CONFIGS.keys():
+                samples = small_samples(kind.name, "f32")
+                if FAMILIES[name].is_for(device) and any(default_for(x, name, device) for x in samples):
+                    yield geometry, kind.name, name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("geometry", "kind", "family"), sorted(portable()))
+def test_every_other_family_is_clean(tmp_path, geometry, kind, family):
+    assert simulate(tmp_path, geometry, "family", kind, family) == ""
 
 
 @pytest.mark.parametrize("family", PORTABLE_CONFIGS)

@@ -35,7 +35,7 @@ def own_cache(toys, tmp_path, monkeypatch):
 def searches(own_cache, monkeypatch):
     """The modes that were searched in, by a tuner that answers at once."""
     modes = []
-    monkeypatch.setattr("acl.tuning.tune_one", lambda engine, dtype, query, mode: modes.append(mode) or FAST)
+    monkeypatch.setattr("acl.tuning.tune_one", lambda *given: modes.append(given[-1]) or FAST)
     return modes
 
 

@@ -83,7 +83,7 @@ def test_a_device_that_cannot_be_is_skipped(tmp_path, fact):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("m,n,k\n1,2,3\n", "not a record"), ('{"format": "acl-tuning-record", "version": 2}\n', "version 2")],
+    [("m,n,k\n1,2,3\n", "not a record"), ('{"format": "acl-tuning-record", "version": 3}\n', "version 3")],
 )
 def test_another_file_is_refused(tmp_path, text, message):
     (tmp_path / "r").write_text(text)
