@@ -50,13 +50,14 @@ def add(rows: int, columns: int, transposed: int = 0) -> Form:
     def second(inputs: Any) -> Any:
         return inputs[-1].T if transposed else inputs[-1]
 
+    def reference(at: Grid, *inputs: Array) -> Array:
+        return np.asarray(taken(inputs[0], *at) + taken(second(inputs), at[0] if transposed else None, at[1]))
+
     return Form(
         shapes=[(rows, columns), *others],
         result=(rows, columns),
         function=function,
-        reference=lambda at, *inputs: (
-            taken(inputs[0], *at) + taken(np.broadcast_to(second(inputs), (rows, columns)), *at)
-        ),
+        reference=reference,
         torch=lambda torch, *inputs: [lambda: inputs[0] + second(inputs)],
         onnx=f"other = Transpose({last}) y = Add(x0, other)" if transposed else "y = Add(x0, x1)",
         scale=1,

@@ -185,7 +185,7 @@ def test_odd_offsets_and_padded_rows(subject):
     [
         lambda place, x: place(np.ascontiguousarray(x.T)).T,
         lambda place, x: place(x)[(slice(None, None, -1),) * x.ndim],
-        lambda place, x: place(x[..., :1]).broadcast_to(x.shape),
+        lambda place, x: place(x[..., :1, :] if x.ndim > 1 else x[:1]).broadcast_to(x.shape),
     ],
     ids=["fortran", "reversed", "broadcast"],
 )
