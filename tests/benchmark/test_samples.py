@@ -10,7 +10,7 @@ import pytest
 import acl
 from acl.benchmark import OURS, PeerName, measure, open_peers, read_list
 from acl.benchmark._timing import Contender
-from acl.kernels import KINDS
+from acl.kernels._registry import KINDS
 from acl.samples import TABLE, Expected, Sample, random_inputs, small_samples, tolerance_of
 
 OTHERS = [*KINDS][1:]

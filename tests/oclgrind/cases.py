@@ -10,7 +10,7 @@ from writer import sampling
 
 import acl
 from acl import ops
-from acl.kernels import search_space
+from acl.kernels._registry import search_space
 from acl.samples import default_for, error_of, small_samples, takes, tolerance_of
 
 # Small blocks, so that a tiny product spans several. The first config of each family meets every transpose.

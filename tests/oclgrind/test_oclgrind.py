@@ -14,7 +14,8 @@ from oclgrind.cases import PORTABLE_CONFIGS
 from oclgrind.simulate import GEOMETRIES
 
 import acl
-from acl.kernels import FAMILIES, GEMM, KINDS
+from acl.kernels._registry import FAMILIES, KINDS
+from acl.kernels.gemm._kind import GEMM
 from acl.samples import default_for, small_samples
 
 TESTS = Path(__file__).parents[1]

@@ -10,7 +10,7 @@ from tuning.simulation import BOARD, DEVICE, built_in, heat
 import acl
 import mlgo
 from acl import ops, tuning
-from acl.kernels import KINDS
+from acl.kernels._registry import KINDS
 from acl.samples import choice_for, small_samples
 from acl.tuning import Sample
 from acl.tuning._messages import Heat
