@@ -135,7 +135,10 @@ def _launch(problem: GroupProblem, config: WindowConfig, device: DeviceInfo) -> 
     writer.line(f"pixel = {emitter.whole(node.inputs[0], Place(at)).name};")
     tags["load"] = writer.fragment()
 
-    result = f"DIVIDE(values, results[i], {_divisor(writer, node)})" if node.kind == "mean" else "results[i]"
+    vector = register_type(node.dtype, config.width)  # DIVIDE may paste it into a function's name
+    result = (
+        f"DIVIDE({vector}, results[i], {_divisor(writer, node)})" if node.kind == "mean" else "results[i]"
+    )
     emitter.bound[node] = writer.declare("result", node.dtype, config.width, result)
     places = [
         (each, Place(at, join(group.members[each], inverse(group.members[node])))) for each in group.stored
