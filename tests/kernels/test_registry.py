@@ -169,6 +169,7 @@ def test_nothing_to_do(subject):
         assert out.numpy().size == 0
 
 
+@slow
 def test_odd_offsets_and_padded_rows(subject):
     sample = subject.samples[0]
     inputs = random_inputs(sample)
@@ -322,9 +323,11 @@ def test_an_operand_that_spans_over_2_to_the_31_elements(subject):
         assert_right(sample, inputs, function(far, *map(ctx.tensor, inputs[1:])).numpy())
 
 
+@slow
 def test_sizes_at_run_time(subject):
     """Every size is a Dim. Each operand is the start of a buffer whose rest is NaN."""
-    usual = next(each for each in subject.samples if not each.form)
+    if not (usual := next((each for each in subject.samples if not each.form), None)):
+        pytest.skip("its samples' sizes are not axes")
     usual = changed(usual, **{name: 1 for name in ("sharing", "stride") if name in usual.query})
     usual = changed(usual, **{"causal": 0} if "causal" in usual.query else {})
     sizes = {name: n for name, n in usual.sizes.items() if name not in ("size", "channels")}

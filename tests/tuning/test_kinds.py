@@ -131,6 +131,7 @@ def test_a_queue_tunes_a_reduction_with_the_real_kernels(tmp_path):
         assert chosen(ctx, 3, 512)[1] == "tuned"
 
 
+@pytest.mark.slow
 def test_the_command_tunes_a_list_of_several_kinds(command, tmp_path):
     rows = "kind,features", "reduce,outer=3 length=512 inner=1", "copy,rows=1 columns=131"
     (tmp_path / "s.csv").write_text("\n".join(rows))
