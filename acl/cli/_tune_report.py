@@ -29,14 +29,15 @@ def report_json(results: Sequence[Result], paths: Sequence[str], record: str) ->
 
 def print_report(results: Sequence[Result], paths: Sequence[str], record: str) -> None:
     for result, path in zip(results, paths, strict=True):
-        print_line(f"{result.board.info.name}: microseconds for one product")
+        print_line(f"{result.board.info.name}: microseconds for one call")
         _print_outcomes(result.outcomes)
         print_line()
         for dtype, outcomes in _by_type(result).items():
             print_line(f"{dtype}: {_summary(outcomes)}")
         _print_failures(result)
-        sizes = "; ".join(_size(tree) for tree in result.heuristics.trees)
-        print_line(f"Wrote {path} for {', '.join(result.heuristics.targets)} ({sizes})")
+        print_line(f"Wrote {path} for {', '.join(result.heuristics.targets)}")
+        for tree in result.heuristics.trees:
+            print_line(f"  {_size(tree)}")
     print_line(f"The measurements are in {record}")
 
 
@@ -60,7 +61,8 @@ def _print_outcomes(outcomes: Sequence[Outcome]) -> None:
 def _by_type(result: Result) -> dict[str, list[Outcome]]:
     groups: dict[str, list[Outcome]] = {}
     for each in result.outcomes:
-        groups.setdefault(each.problem.dtype, []).append(each)
+        kind, dtype = each.problem.kind, each.problem.dtype
+        groups.setdefault(dtype if kind == "gemm" else f"{dtype} {kind}", []).append(each)
     return groups
 
 
@@ -96,7 +98,7 @@ def _print_failures(result: Result) -> None:
 def _size(tree: mlgo.Tree) -> str:
     values = [node.value for node in tree.nodes if isinstance(node, mlgo.Leaf)]
     if set(values) == {BUILT_IN}:
-        return f"{tree.dtype}: nothing clearly beat the built-in choice, so the file defers to it"
+        return f"{tree.dtype} {tree.kind}: nothing clearly beat the built-in choice, so the file defers to it"
     return f"{tree.dtype} {tree.kind}: leaves {len(values)}, distinct {len(set(values))}"
 
 

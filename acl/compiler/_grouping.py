@@ -114,6 +114,7 @@ class _Grouper:
         self.writes = Writes(graph, self.homes, self._new_buffer)
         self.cuts = {*cuts, *self.writes.stores}
         self.groups: list[Group] = []
+        self.found: dict[Node, list[Node]] = {}  # concatenations inside larger ones, with their parts
         self.uses: defaultdict[Node, list[tuple[Group, Path]]] = defaultdict(list)
 
     def run(self, outputs: Mapping[str, TensorDescriptor]) -> Grouping:
@@ -174,9 +175,10 @@ class _Grouper:
 
     def _demand_memory(self, node: Node) -> None:
         """See that strides can express a product's operand, by laying out its source to suit if need be."""
+        base, chain = unviewed(node)
+        self._find_whole(base)
         if memory_of(node, self.homes) is not None:
             return
-        base, chain = unviewed(node)
         if not isinstance(base, Scalar) and base not in self.homes:
             if Memory("", TensorDescriptor(base.shape, base.dtype)).viewed(join(chain, ())) is not None:
                 self._house(base)
@@ -187,17 +189,25 @@ class _Grouper:
             return
         self._house(node)
 
+    def _can_join(self, node: Node) -> bool:
+        return not (node.is_constant or node in self.cuts or self.graph.writes)
+
+    def _find_whole(self, node: Node) -> None:
+        """Give a concatenation its home, if its parts lie side by side in a larger one already."""
+        if isinstance(node, Concat) and node not in self.homes and self._can_join(node):
+            parts = list(parts_of(node, self.homes.__contains__))
+            if (whole := found_whole(node, parts, self.homes)) is not None:
+                self.homes[node], self.found[node] = whole, parts
+
     def _join_in_place(self, node: Concat, position: int, uses: list[tuple[Group, Path]]) -> bool:
         """Have the parts stored side by side, if that takes no more kernels than joining them would."""
-        if node.is_constant or node in self.cuts or self.graph.writes:
-            return False
-        parts = list(parts_of(node, lambda part: part in self.homes))
+        self._find_whole(node)
         readers = [(user, (MEMORY,)) for user, _ in uses]
-        if node not in self.homes and (whole := found_whole(node, parts, self.homes)) is not None:
-            self.homes[node] = whole
-            for part in parts:
-                self.uses[part] += readers
-            return True
+        for part in self.found.get(node, ()):
+            self.uses[part] += readers
+        if node in self.found or not self._can_join(node):
+            return node in self.found
+        parts = list(parts_of(node, self.homes.__contains__))
 
         def can_move(part: Node) -> bool:
             base = unviewed(part)[0]

@@ -6,14 +6,17 @@ from acl.kernels._problems import problem_of
 from acl.kernels._rates import Rates
 from acl.kernels._registry import (
     FAMILIES,
+    KINDS,
     by_cost,
     generate,
     make_config,
     objection,
+    refusal,
     search_space,
     specialists,
 )
-from acl.kernels.elementwise import copy, cpu_vector_width
+from acl.kernels.attention import MmaAttentionConfig, PlainAttentionConfig
+from acl.kernels.elementwise import MapConfig, TurnConfig, copy, cpu_vector_width
 from acl.kernels.fused import Tensors, operations
 from acl.kernels.gemm import (
     GEMM,
@@ -34,3 +37,5 @@ from acl.kernels.gemm import (
     lower,
     pitch_alignment,
 )
+from acl.kernels.reduce import RowsConfig
+from acl.kernels.window import WindowConfig

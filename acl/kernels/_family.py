@@ -34,6 +34,8 @@ class Family(ABC, Generic[P, C]):
     config_type: type[C]
     suits: ClassVar[Literal["cpu", "gpu", "any"]] = "gpu"  # where it is worth timing; it may run elsewhere
     trial: ClassVar[str | None] = None  # a GEMM family with the same undocumented instructions, to try first
+    # It takes few problems, and serves where its estimate is less than that of the built-in trees' choice.
+    is_specialist: ClassVar[bool] = False
 
     @abstractmethod
     def objections(self, config: C, dtype: DataType, device: DeviceInfo) -> Iterator[str]:

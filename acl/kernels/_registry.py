@@ -10,7 +10,7 @@ from acl.kernels._config import KernelConfig
 from acl.kernels._family import Family, Kind, Problem, Recipes
 from acl.kernels.attention import ATTENTION
 from acl.kernels.elementwise import COPY, ELEMENTWISE
-from acl.kernels.gemm import GEMM, GemmFamily, GemmProblem
+from acl.kernels.gemm import GEMM
 from acl.kernels.reduce import REDUCE
 from acl.kernels.window import DEPTHWISE, POOL
 
@@ -59,10 +59,12 @@ def by_cost(kind: Kind[Any], problem: Problem, device: DeviceInfo) -> list[tuple
     return sorted(found, key=lambda each: each[0])
 
 
-def specialists(problem: GemmProblem, usual: KernelConfig, device: DeviceInfo) -> Iterator[KernelConfig]:
-    """The defaults of the GEMM specialists that take the problem, and should be faster than `usual`."""
-    for family in GEMM.families.values():
-        if isinstance(family, GemmFamily) and family.is_specialist and family.is_for(device):
+def specialists(
+    kind: Kind[Any], problem: Problem, usual: KernelConfig, device: DeviceInfo
+) -> Iterator[KernelConfig]:
+    """The defaults of the specialists that take the problem, and should be faster than `usual`."""
+    for family in kind.families.values():
+        if family.is_specialist and family.is_for(device):
             config = family.default(problem, device)
             if refusal(problem, config, device):
                 continue

@@ -93,6 +93,18 @@ def test_convolution_in_every_family(ctx, obeying, family, dtype):
             check_convolution(context, case, dtype, constant=case in WHOLE_VECTORS[1:] + GROUPS[1:])
 
 
+@pytest.mark.parametrize("m0", [0, 3, 8])
+def test_small_groups_have_a_family_of_their_own(obeying, m0):
+    cases = [((3, 9, 7, 32), (32, 3, 3), (1, 2), ((1, 1), (1, 1)), (1, 1), 8), *GROUPS]
+    with obeying(f"grouped [m0={m0}, items=32]") as context:
+        for case, dtype in zip(cases, FLOATS, strict=True):
+            check_convolution(context, case, dtype, constant=m0 == 3, padding=m0)
+        grouped = acl.fuse(lambda x, w: ops.conv2d(x, w, groups=8))
+        tensors = (context.tensor(np.ones(each, np.float32)) for each in (cases[0][0], (32, 3, 3, 4)))
+        (kernel,) = grouped.explain(*tensors).kernels
+        assert kernel.config.family == "grouped"
+
+
 @pytest.mark.parametrize(
     "config",
     [

@@ -156,3 +156,23 @@ def test_onnxs_operator_adds_its_masks_so_that_a_hidden_nan_counts(load, kind, q
         one = slice(batch, batch + 1)
         (result,) = session.run(None, {"q": q[one], "k": k[one], "v": v[one], "m": ~hidden})
         assert_attends(result, scores[one], v[one], TYPES[kind][1], lambda _, rows=empty[one]: rows)
+
+
+@pytest.mark.parametrize(
+    ("split", "bias", "mask", "fused"),
+    [
+        ((-1, 3, 2, 5, 5), (1, 2, 5, 5), (1, 3, 1, 5, 5), True),
+        ((-1, 3, 2, 5, 5), (6, 2, 5, 5), (1, 3, 1, 5, 5), False),
+        ((-1, 2, 3, 5, 5), (1, 2, 5, 5), (1, 2, 1, 5, 5), False),
+        ((0, 2, 25), (1, 2, 5, 5), (25,), False),
+    ],
+)
+def test_a_mask_for_each_window(load, split, bias, mask, fused):
+    text = """(float[] q, float[] k, float[] v) => (float[] y) { t = Transpose<perm=[0,1,3,2]>(k)
+        p = MatMul(q, t) a = Add(p, bias) r = Reshape(a, split) m = Add(r, mask) s = Reshape(m, joined)
+        w = Softmax(s) y = MatMul(w, v) }"""
+    graph = model(text, bias=noise(*bias), mask=noise(*mask, seed=1), split=split, joined=(-1, 2, 5, 5))
+    feed = {name: noise(6, 2, 5, 16, seed=ord(name)) for name in "qkv"}
+    session = load(graph)
+    assert_agrees(session.run(None, feed), expected(graph, feed))
+    assert any(each.name.startswith("attention") for each in session.profile(feed).kernels) is fused

@@ -76,3 +76,12 @@ def test_a_power_of_a_half_is_not_quite_a_square_root(load):
     source = model("(float[5] x) => (float[5] y) { y = Pow(x, half) }", half=0.5)
     feed = {"x": np.array([-np.inf, np.inf, -4, 0, 4], np.float32)}
     np.testing.assert_allclose(load(source).run(None, feed), expected(source, feed), 1e-6)
+
+
+@pytest.mark.parametrize("image", [(8, 12), (9, 12)])
+def test_a_convolution_whose_windows_tile_the_image(load, image):
+    graph = model(
+        "(float[] x) => (float[] y) { y = Conv<strides=[2, 4]>(x, w, b) }", w=noise(5, 3, 2, 4), b=noise(5)
+    )
+    feed = {"x": noise(2, 3, *image)}
+    assert_agrees(load(graph).run(None, feed), expected(graph, feed))

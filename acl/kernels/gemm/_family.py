@@ -26,8 +26,6 @@ C = TypeVar("C", bound=GemmConfig)
 
 class GemmFamily(Family[GemmProblem, C]):
     packs_right: ClassVar[bool] = False  # has a layout of its own for a constant right matrix
-    # It takes few problems, and serves where its estimate is less than that of the built-in trees' choice.
-    is_specialist: ClassVar[bool] = False
 
     @abstractmethod
     def build(self, builder: GemmBuilder, config: C) -> None:
