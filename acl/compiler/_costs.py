@@ -116,14 +116,14 @@ class Costs:
             if any(isinstance(view, Broadcast) for view in views):
                 rows = chain.source if isinstance(chain.source, Reduce) else rows
                 continue
-            most, rows = max(most, chain.operations), chain.source if chain.follows_rows else rows
+            most = max(most, chain.operations)
             ways |= (
                 {_ALONG: _ACROSS, _ACROSS: _ALONG}.get(chain.ways, chain.ways)
                 if _turns(views)
                 else chain.ways
             )
             if isinstance(node, Elementwise) and is_invertible(views):
-                source = source or chain.source
+                source, rows = source or chain.source, chain.source if chain.follows_rows else rows
         return _Chain(most + operations(node), rows or source, rows is not None, ways)
 
 
