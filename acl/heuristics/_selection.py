@@ -49,6 +49,11 @@ class Choice:
     query: Mapping[str, Any]  # what the trees were asked
     problem: Any = field(default=None, compare=False, repr=False)
 
+    @property
+    def is_tunable(self) -> bool:
+        """A specialist would not take what the tuner makes of the query, so could only be displaced."""
+        return self.source != "explicit" and not FAMILIES[self.config.family].is_specialist
+
 
 @dataclass(frozen=True)
 class Chooser:

@@ -26,6 +26,7 @@ from acl.kernels.gemm import (
     GemmConfig,
     GemmFamily,
     GemmProblem,
+    GroupedConfig,
     HopperConfig,
     HopperF32Config,
     MmaConfig,

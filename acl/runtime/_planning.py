@@ -49,6 +49,6 @@ def plan_graph(
         warn(note)
     for observer in engine.shape_observers:
         for choice in compiled.choices:
-            if choice.source != "explicit":
+            if choice.is_tunable:
                 observer(choice.kind, choice.dtype, choice.query)
     return compiled

@@ -176,7 +176,7 @@ class Program(Runner):
     def _tuned(self, variant: Variant, shapes: Shapes, unusual: Any, stream: Stream) -> Variant:
         steps = (*variant.compiled.constant_steps, *variant.compiled.steps)
         made = [step.choice for step in steps if step.choice and step.recipe.launches]
-        if choices := [each for each in made if each.source in ("built-in", "tuned")]:
+        if choices := [each for each in made if each.is_tunable and each.source != "file"]:
             stream.finish()  # so that the device is quiet
             for choice in choices:
                 tune(self.engine, choice.kind, choice.dtype, choice.query, stream.tuning)

@@ -34,21 +34,22 @@ def product(m: int, n: int, k: int, b: int = 1, trans_a: int = 0, trans_b: int =
     )
 
 
-def convolution(m: int, n: int, k: int) -> Form:
-    """3 x 3, over m pixels."""
+def convolution(m: int, n: int, k: int, b: int = 1) -> Form:
+    """3 x 3, over m pixels, in b groups of n filters."""
     (height, width), (channels, _) = factors("m", m, 0), factors("k", k, 9)
 
     def reference(at: Grid, x: Array, w: Array) -> Array:
-        seen = windows(x, (*at[:3], np.arange(channels)), 3, 1, 0)
-        return np.asarray(np.einsum("nyixjc,oijc->nyxo", seen, taken(w, at[3])))
+        seen = windows(x, (*at[:3], np.arange(b * channels)), 3, 1, 0)
+        own = seen.reshape(*seen.shape[:-1], b, channels)[..., at[3] // n, :]
+        return np.asarray(np.einsum("nyixjoc,oijc->nyxo", own, taken(w, at[3])))
 
     return Form(
-        shapes=[(1, height, width, channels), (n, 3, 3, channels)],
-        result=(1, height, width, n),
-        function=lambda ops, x, w: ops.conv2d(x, w, padding=1),
+        shapes=[(1, height, width, b * channels), (b * n, 3, 3, channels)],
+        result=(1, height, width, b * n),
+        function=lambda ops, x, w: ops.conv2d(x, w, padding=1, groups=b),
         reference=reference,
         weights=1,
-        operations=2 * m * n * k,
+        operations=2 * b * m * n * k,
         depth=k,
         scale=math.sqrt(k),
     )

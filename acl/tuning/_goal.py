@@ -49,6 +49,7 @@ class Goal:
         families = KINDS[kind].families
         if self._named:
             return [name for name in self._named if name in families]
+        families = {name: family for name, family in families.items() if not family.is_specialist}
         if kind == "gemm":  # where those that run anywhere never beat a CPU's own, and have many configs
             return [name for name, family in families.items() if (family.suits == "cpu") == device.is_cpu]
         return [name for at, (name, family) in enumerate(families.items()) if not at or family.is_for(device)]

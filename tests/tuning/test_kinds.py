@@ -163,3 +163,15 @@ def test_a_spread_is_seeded_and_within_its_limit(kind):
     first, again, other = (tuning.spread_samples(8, kind, seed=seed, max_gflop=1) for seed in (0, 0, 1))
     assert first == again != other
     assert all(each.kind == kind and each.flops <= 1e9 for each in first)
+
+
+def test_tuning_leaves_a_specialist_in_place(tmp_path, monkeypatch):
+    monkeypatch.setattr("acl.tuning.tune_one", lambda *_: "native []")
+    with acl.create_context(cache_dir=tmp_path) as ctx:
+        ctx._engine.info = replace(ctx.device, is_cpu=False, max_work_group_size=256)
+        x, w = (ctx.tensor(np.ones(shape, "f4")) for shape in [(1, 32, 32, 64), (64, 3, 3, 4)])
+        layer = acl.fuse(lambda x, w: ops.conv2d(x, w, groups=16))
+        with tuning.record_shapes(ctx) as problems:
+            layer(x, w, queue=ctx.create_queue(tuning="rapid"))
+        assert [each.config.family for each in layer.explain(x, w).kernels] == ["grouped"]
+        assert not problems

@@ -8,6 +8,7 @@ from acl.kernels.gemm._lowering import lower
 from acl.kernels.gemm._problem import GemmProblem, pitch_alignment
 from acl.kernels.gemm.cpu import CpuConfig
 from acl.kernels.gemm.cpu_skinny import CpuSkinnyConfig
+from acl.kernels.gemm.grouped import GroupedConfig
 from acl.kernels.gemm.hopper import HopperConfig, HopperF32Config
 from acl.kernels.gemm.mma import MmaConfig
 from acl.kernels.gemm.skinny import SkinnyConfig

@@ -1,3 +1,3 @@
 """Convolutions in small groups, on any GPU."""
 
-from acl.kernels.gemm.grouped._family import GroupedFamily
+from acl.kernels.gemm.grouped._family import GroupedConfig, GroupedFamily
