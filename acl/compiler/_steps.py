@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import zip_longest
 from typing import Any, cast
 
 from acl.compiler._grouping import Grouping, middle_of
@@ -36,7 +38,10 @@ from acl.kernels import (
     generate,
     pitch_alignment,
     problem_of,
+    prologue_of,
 )
+
+_TAKE_PROLOGUES = [each for each in GEMM.families.values() if cast(GemmFamily[Any], each).takes_prologue]
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,11 @@ class Step:
     writes: tuple[str, ...]
     is_constant: bool
     choice: Choice | None = None
+    prologue: Group | None = None  # another group, which the same kernel does first
+
+    @property
+    def members(self) -> list[Node]:
+        return [*(self.prologue.members if self.prologue else ()), *self.group.members]
 
     @property
     def config(self) -> KernelConfig | None:
@@ -56,7 +66,7 @@ class Step:
 
     @property
     def operators(self) -> tuple[str, ...]:
-        return tuple(label for _, label in sorted({(node.call, node.label) for node in self.group.members}))
+        return tuple(label for _, label in sorted({(node.call, node.label) for node in self.members}))
 
 
 @dataclass(frozen=True)
@@ -107,16 +117,41 @@ class Lowering:
     def steps(self, alignments: Mapping[str, int]) -> list[Step]:
         steps: list[Step] = []
         cuts = set()
-        for number, group in enumerate(self._grouping.groups):
+        groups, homes = self._grouping.groups, self._grouping.homes
+        for number, (group, following) in enumerate(zip_longest(groups, groups[1:])):
+            if steps and steps[-1].group is group:
+                continue
             try:
-                steps += self._steps(number, group, Tensors(self._grouping.homes, alignments))
+                joined = self._joined(number + 1, group, following, Tensors(homes, alignments))
+                steps += joined or self._steps(number, group, Tensors(homes, alignments))
             except ArgumentLimitError as error:
-                if (middle := middle_of(group, self._grouping.homes)) is None:
+                if (middle := middle_of(group, homes)) is None:
                     raise UnsupportedConfigError(f"{group.root.label}: {error}") from None
                 cuts.add(middle)
         if cuts:
             raise CutNeededError(cuts)
         return steps
+
+    def _joined(self, number: int, first: Group, then: Group | None, tensors: Tensors) -> list[Step]:
+        """The steps of a product with the group before it as its prologue, if that is the choice."""
+        device = self._target.device
+        if then is None or then.product is None or first.root.is_constant or then.root.is_constant:
+            return []
+        if first.product or not any(each.is_default_on(device) for each in _TAKE_PROLOGUES):
+            return []
+        problem = problem_of(then, tensors, device)[1]
+        if problem.window or not (prologue := prologue_of(first, then, tensors, problem.m, problem.k)):
+            return []
+        problem = replace(problem, prologue=prologue)
+        choice, _ = self._target.chooser.choose(
+            GEMM, problem, lambda config: None, lambda text: None, self._explicit(GEMM)
+        )
+        if FAMILIES[choice.config.family] in _TAKE_PROLOGUES:
+            with suppress(ArgumentLimitError, UnsupportedConfigError):
+                return list(
+                    self._finish(number, then, tensors, *self._product(then, problem, tensors), first)
+                )
+        return []
 
     def _steps(self, number: int, group: Group, tensors: Tensors) -> Iterator[Step]:
         kind, problem = problem_of(group, tensors, self._target.device)
@@ -124,16 +159,28 @@ class Lowering:
             choice, recipes = self._product(group, problem, tensors)
         else:
             choice, recipes = self._choose(kind, problem, partial(generate, problem))
+        return self._finish(number, group, tensors, choice, recipes)
+
+    def _finish(
+        self,
+        number: int,
+        group: Group,
+        tensors: Tensors,
+        choice: Choice,
+        recipes: Recipes,
+        prologue: Group | None = None,
+    ) -> Iterator[Step]:
         packed = f"packed{number}"
         places = {name: (memory.buffer, memory.start) for name, memory in tensors.named.items()}
         if recipes.packed_bytes:
             places[PACKED["b"]], self.sizes[packed] = (packed, 0), recipes.packed_bytes
             yield _step(group, number, recipes.prepare, places, (packed,), True)
-        writes = tuple(dict.fromkeys(tensors.homes[node].buffer for node in group.stored))
+        stored = (*(prologue.stored if prologue else ()), *group.stored)
+        writes = tuple(dict.fromkeys(tensors.homes[node].buffer for node in stored))
         step = _step(
             group, number, recipes.run, places, writes, group.root.is_constant and is_fixed(*group.root.shape)
         )
-        yield replace(step, choice=choice)
+        yield replace(step, choice=choice, prologue=prologue)
 
     def _choose(
         self,
@@ -155,9 +202,13 @@ class Lowering:
         def build(config: KernelConfig) -> Recipes:
             return fitted(self._target.device, partial(checked, config))
 
-        explicit = self._options.config
-        explicit = explicit if explicit and explicit.family in kind.families else None
-        return self._target.chooser.choose(kind, problem, build, self.notes.append, explicit, stated)
+        return self._target.chooser.choose(
+            kind, problem, build, self.notes.append, self._explicit(kind), stated
+        )
+
+    def _explicit(self, kind: Kind[Any]) -> KernelConfig | None:
+        config = self._options.config
+        return config if config and config.family in kind.families else None
 
     def _product(self, group: Group, problem: GemmProblem, tensors: Tensors) -> tuple[Choice, Recipes]:
         def within_room(problem: GemmProblem, config: KernelConfig, device: DeviceInfo) -> Recipes:

@@ -120,7 +120,7 @@ def _seconds(runner: Runner, stream: Stream, bodies: list[Body]) -> float:
 
 def _drawing(graph: Graph, steps: Sequence[Step]) -> str:
     """Each use of an operator is one vertex, however many nodes it is made of."""
-    hosts = {node: number for number, step in enumerate(steps) for node in step.group.members}
+    hosts = {node: number for number, step in enumerate(steps) for node in step.members}
     vertices: dict[object, tuple[int, Node]] = {}
     clusters: dict[int | None, set[object]] = {}
     edges: dict[tuple[int, int], None] = {}

@@ -31,6 +31,7 @@ from acl.kernels.gemm import (
     HopperF32Config,
     MmaConfig,
     NativeConfig,
+    PanelConfig,
     ReshapedConfig,
     ReshapedOnlyRhsConfig,
     SkinnyConfig,
@@ -38,5 +39,5 @@ from acl.kernels.gemm import (
     lower,
     pitch_alignment,
 )
-from acl.kernels.reduce import RowsConfig
+from acl.kernels.reduce import RowsConfig, prologue_of
 from acl.kernels.window import WindowConfig

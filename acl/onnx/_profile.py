@@ -65,7 +65,7 @@ def profile(program: Program, shapes: Shapes, inputs: Sequence[Body]) -> Profile
     engine.stream.finish()
     spans, kernels = iter(_time_launches(binding, stream)), []
     for step in compiled.steps:
-        members = sorted(step.group.members, key=lambda each: each.serial)
+        members = sorted(step.members, key=lambda each: each.serial)
         names = tuple(dict.fromkeys(each.origin for each in members if each.origin))
         work = tuple(name for name in step.operators if name != "store") or ("copy",)
         shape, config = at_sizes(step.group.root.shape, shapes.sizes), step.config

@@ -18,6 +18,7 @@ class Place:
 
 class BaseEmitter(ABC):
     index: str  # the C type of coordinates
+    prefix = ""  # of its names
 
     def __init__(self, writer: TemplateWriter, device: DeviceInfo) -> None:
         self.writer, self.device, self.block = writer, device, writer.block
@@ -25,7 +26,7 @@ class BaseEmitter(ABC):
 
     def name(self, hint: str = "t") -> str:
         self._counts[hint] = self._counts.get(hint, 0) + 1
-        return f"{hint}_{self._counts[hint]}"
+        return f"{self.prefix}{hint}_{self._counts[hint]}"
 
     def parameter(self, hint: str, value: int, ctype: str | None = None) -> str:
         return self.writer.variables.scalar(self.name(hint), ctype or self.index, value)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from acl.codegen import Operand, Sampler, TemplateWriter, Vector, register_type, write_formula
-from acl.core import FLOATS, DataType, DeviceInfo, Fault, common_factor, element_strides
+from acl.core import FLOATS, FULL_ALIGNMENT, DataType, DeviceInfo, Fault, common_factor, element_strides
 from acl.graph import (
     Elementwise,
     Group,
@@ -169,6 +169,17 @@ class Emitter(BaseEmitter):
         operand = self.tensors.operand(memory)
         if at.width > 1 and operand.strides[at.axis] == 0:
             at = replace(at, width=1, limit=None)
+        is_dense = at.limit is None and at.width > 1 and operand.strides[at.axis] == 1
+        if is_dense and at.width * operand.dtype.itemsize > FULL_ALIGNMENT and not self.device.is_cpu:
+            # No load is wider than that, and one that is not known to be aligned goes element by element.
+            half, far = at.width // 2, list(at.coordinates)
+            far[at.axis] = f"{far[at.axis]} + {half}"
+            halves = [
+                self._load(memory, replace(at, width=half, coordinates=each))
+                for each in (at.coordinates, tuple(far))
+            ]
+            text = f"({register_type(operand.dtype, at.width)})({halves[0].name}, {halves[1].name})"
+            return self.writer.declare(self.name(), operand.dtype, at.width, text)
         self.loads.append((operand, at))
         return self.writer.load(self.name(), operand, at)
 

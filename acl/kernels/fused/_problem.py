@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from acl.core import DataType
-from acl.graph import Group, Node, Scalar, Viewed
+from acl.graph import Broadcast, Group, Node, Scalar, unviewed
 from acl.kernels.fused._emitter import Tensors
 from acl.kernels.fused._work import group_operations, group_traffic
 
@@ -34,10 +34,13 @@ class GroupProblem:
 
     @property
     def itemsize(self) -> int:
-        """The size of the elements that set the width of a vector: the widest that are loaded or stored."""
+        """The size of the elements that set the width of a vector: the widest that are loaded or stored.
+
+        Broadcast inputs, such as a bias, do not count.
+        """
         group = self.group
         read = (each for node in group.members for each in node.inputs if each not in group.members)
-        sizes = [node.dtype.itemsize for node in (*group.stored, *read) if not _is_number(node)]
+        sizes = [node.dtype.itemsize for node in (*group.stored, *read) if not _is_repeated(node)]
         return max(sizes, default=group.root.dtype.itemsize)
 
     @property
@@ -47,5 +50,6 @@ class GroupProblem:
         return DataType.FLOAT16 if self.itemsize <= 2 else DataType.FLOAT32
 
 
-def _is_number(node: Node) -> bool:
-    return isinstance(node.inputs[0] if isinstance(node, Viewed) else node, Scalar)
+def _is_repeated(node: Node) -> bool:
+    base, views = unviewed(node)
+    return isinstance(base, Scalar) or any(isinstance(each, Broadcast) for each in views)

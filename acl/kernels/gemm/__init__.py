@@ -11,6 +11,7 @@ from acl.kernels.gemm.cpu_skinny import CpuSkinnyConfig
 from acl.kernels.gemm.grouped import GroupedConfig
 from acl.kernels.gemm.hopper import HopperConfig, HopperF32Config
 from acl.kernels.gemm.mma import MmaConfig
+from acl.kernels.gemm.panel import PanelConfig
 from acl.kernels.gemm.skinny import SkinnyConfig
 from acl.kernels.gemm.tiled import TiledConfig
 from acl.kernels.gemm.upstream import NativeConfig, ReshapedConfig, ReshapedOnlyRhsConfig

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, TypeVar
 
-from acl.core import DeviceInfo, Recipe, ceil_div, present
+from acl.core import DeviceInfo, Recipe, UnsupportedConfigError, ceil_div, present
 from acl.kernels._config import KernelConfig
 from acl.kernels._family import Family, Recipes
 from acl.kernels._rates import Rates
@@ -26,6 +26,7 @@ C = TypeVar("C", bound=GemmConfig)
 
 class GemmFamily(Family[GemmProblem, C]):
     packs_right: ClassVar[bool] = False  # has a layout of its own for a constant right matrix
+    takes_prologue: ClassVar[bool] = False
 
     @abstractmethod
     def build(self, builder: GemmBuilder, config: C) -> None:
@@ -44,6 +45,8 @@ class GemmFamily(Family[GemmProblem, C]):
         )
 
     def generate(self, problem: GemmProblem, config: C, device: DeviceInfo) -> Recipes:
+        if problem.prologue and not self.takes_prologue:
+            raise UnsupportedConfigError("it does not make its own left matrix")
         if problem.m * problem.n * problem.batches == 0:
             return Recipes(Recipe())
         if problem.k == 0:

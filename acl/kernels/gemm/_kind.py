@@ -9,6 +9,7 @@ from acl.kernels.gemm.cpu_skinny import CpuSkinnyFamily
 from acl.kernels.gemm.grouped import GroupedFamily
 from acl.kernels.gemm.hopper import HopperF32Family, HopperFamily
 from acl.kernels.gemm.mma import MmaFamily
+from acl.kernels.gemm.panel import PanelFamily
 from acl.kernels.gemm.skinny import SkinnyFamily
 from acl.kernels.gemm.tiled import TiledFamily
 from acl.kernels.gemm.upstream import NativeFamily, ReshapedFamily, ReshapedOnlyRhsFamily
@@ -41,6 +42,7 @@ GEMM = Kind(
         SkinnyFamily(),
         GroupedFamily(),
         MmaFamily(),
+        PanelFamily(),
         HopperFamily(),
         HopperF32Family(),
     ),

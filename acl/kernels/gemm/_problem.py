@@ -8,6 +8,7 @@ from typing import TypeAlias
 from acl.codegen import Operand, Sampler, TemplateWriter, Vector
 from acl.core import DataType, common_factor, present, typical
 from acl.kernels.gemm._window import WindowLoader
+from acl.kernels.reduce import Prologue
 
 # What happens between the accumulators and memory: writes the code that turns float sums into what is stored.
 Epilogue: TypeAlias = Callable[[TemplateWriter, Vector, Sampler], Vector]
@@ -25,6 +26,7 @@ class GemmProblem:
     b: Operand
     out: Operand
     epilogue: Epilogue = lambda writer, value, at: value
+    prologue: Prologue | None = None  # what makes `a`, which does not exist before
     constant_rhs: bool = False
     window: WindowLoader | None = (
         None  # makes it a convolution: `a` then has the axes (batch, image, y, x, channel)

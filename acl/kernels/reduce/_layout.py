@@ -22,9 +22,9 @@ class Rows:
 
 
 def rows_of(problem: GroupProblem) -> Rows:
+    """Those of a group with no reduction lie along its last axis."""
     group = problem.group
-    assert group.rows is not None
-    shape, axes = group.rows
+    shape, axes = group.rows or (group.root.shape, (len(group.root.shape) - 1,))
     order = Permute(shape, (*(axis for axis in range(len(shape)) if axis not in axes), *axes))
     outer, length = order.shape[: -len(axes)], math.prod(order.shape[-len(axes) :])
     to_rows = join((order, Reshape(order.shape, (*outer, length))), ())
@@ -52,7 +52,9 @@ def rows_of(problem: GroupProblem) -> Rows:
         outer=joined,
         length=length,
         run=math.prod(shape[axis] for axis in axes if axis > last_kept),
-        along_row=lean > 0 if lean else max(axis for axis, n in enumerate(shape) if n > 1) in axes,
+        along_row=lean > 0
+        if lean
+        else max(axis for axis, n in enumerate(shape) if n > 1 or not axis) in axes,
         views=flat(to_rows, length),
         long_stores=[(node, flat(views, length)) for node, views in long_stores],
         short_stores=[(node, flat(views, 1)) for node, views in short_stores],

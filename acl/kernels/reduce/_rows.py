@@ -1,6 +1,6 @@
 """The kernel of a group with reductions; see rows.cl."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import pairwise
@@ -13,6 +13,7 @@ from acl.codegen import (
     Vector,
     expression,
     fetch_line,
+    fill_template,
     identity,
     keep_lanes,
     read_template,
@@ -33,6 +34,7 @@ from acl.graph import Reduce
 from acl.kernels.fused import Emitter, GroupProblem, Place
 from acl.kernels.reduce._geometry import CPU_KEPT, Geometry
 from acl.kernels.reduce._layout import rows_of
+from acl.kernels.reduce._prologue import Prologue
 
 _COMBINE = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum", "peak": "fmax"}
 _RUNS, _LONGEST_PLAIN_SUM = (16, 256), 32  # in steps
@@ -57,60 +59,101 @@ def _rounds(node: Reduce) -> bool:
     return node.kind == "sum" and node.dtype in FLOATS
 
 
+def row_macros(geometry: Geometry, index: str) -> str:
+    tags = {name: getattr(geometry, name) for name in ("items", "rows", "along_row", "kept")}
+    tags |= {"index": index, "positions_per_step": geometry.width if geometry.along_row else 1}
+    tags["steps"] = geometry.kept if 0 < geometry.kept < CPU_KEPT else "steps"
+    return fill_template(read_template(__package__, "row_macros.cl"), tags).rstrip()
+
+
+def passes_of(
+    prologue: Prologue,
+    geometry: Geometry,
+    device: DeviceInfo,
+    writer: TemplateWriter,
+    keep: Callable[[Vector], None],
+    may_store: str,
+) -> str:
+    """The code for another kernel's `row`, which hands each vector of the matrix to `keep`."""
+    kernel, (node, views) = _RowKernel(prologue.problem, geometry, device, writer), prologue.matrix
+    kernel.emitter.prefix = "first_"  # the epilogue has an emitter too
+    due = sorted(prologue.problem.group.reductions, key=lambda each: each.serial)
+    guards = ("row == wanted", may_store)
+    return kernel.body([], due, guards, lambda: keep(kernel.emitter.whole(node, Place(kernel.at, views))))
+
+
 class _RowKernel:
-    def __init__(self, problem: GroupProblem, geometry: Geometry, device: DeviceInfo) -> None:
-        self.rows, self.geometry, self.writer = problem.derived(rows_of), geometry, TemplateWriter()
+    def __init__(
+        self,
+        problem: GroupProblem,
+        geometry: Geometry,
+        device: DeviceInfo,
+        writer: TemplateWriter | None = None,
+    ) -> None:
+        self.rows, self.geometry, self.writer = problem.derived(rows_of), geometry, writer or TemplateWriter()
         self.emitter = Emitter(self.writer, problem.group, problem.tensors, device)
         self.passes: list[list[str]] = []
         self._earlier: dict[object, tuple[Vector, list[str]]] = {}
         self._arrays: dict[str, str] = {}
-        self._is_unrolled = 0 < geometry.kept < CPU_KEPT
+        self._is_unrolled, self._is_split = 0 < geometry.kept < CPU_KEPT, False
 
     def launch(self, done: Sequence[Reduce], due: Sequence[Reduce], stores: bool) -> Launch:
         """Earlier launches have left partial results of the reductions that are `done`."""
-        writer, geometry, rows, index = self.writer, self.geometry, self.rows, self.emitter.index
+        writer, geometry, index = self.writer, self.geometry, self.emitter.index
         scalar, groups = writer.variables.scalar, ceil_div(geometry.count, geometry.rows)
-        is_split = geometry.parts > 1 and bool(due or rows.long_stores)
-        per_step = geometry.width if geometry.along_row else 1
+        self._is_split = geometry.parts > 1 and bool(due or self.rows.long_stores)
         scalar("row_count", index, geometry.count)
-        scalar("row_length", index, rows.length)
-        if is_split:
+        if self._is_split:
+            per_step = geometry.width if geometry.along_row else 1
             scalar("row_groups", index, groups)
             scalar("part_length", index, ceil_div(geometry.positions, geometry.parts) * per_step)
+            groups *= geometry.parts
+        passes = self.body(done, due, ("row == wanted",) if stores else None)
+        tags: dict[str, str | int] = {"passes": passes, "is_split": self._is_split}
+        tags["row_macros"] = row_macros(geometry, index)
+        source = writer.source(read_template(__package__, "rows.cl"), tags)
+        return Launch(
+            "fused_rows", source, groups, geometry.items * geometry.rows, writer.variables.arguments
+        )
+
+    def body(
+        self,
+        done: Sequence[Reduce],
+        due: Sequence[Reduce],
+        guards: tuple[str, ...] | None,
+        in_last_pass: Callable[[], None] = lambda: None,
+    ) -> str:
+        """The group's results are stored under `guards`. With none, the partial result of what is due is."""
+        writer, rows = self.writer, self.rows
+        writer.variables.scalar("row_length", self.emitter.index, rows.length)
         first = self._locate()
         self.passes.append([writer.fragment()])
-        if geometry.kept:
+        if self.geometry.kept:
             self.emitter.recall = self._recall
 
         for place, node in enumerate(done):
             self._join_parts(node, place)
         for node in due:
             self._reduce(node)
-        if not stores:
+        if guards is None:
             operand, at = self._partials(due[0], len(done), "part")
             writer.store(
                 self.emitter.bound[due[0]], operand, replace(at, guards=("row == wanted", "item == 0"))
             )
-        elif rows.long_stores:
-            for stored, views in rows.long_stores:
-                self.emitter.store(stored, Place(self.at, views), ("row == wanted",))
-            self._end_pass()
-        self.emitter.recall = lambda key: None
-        for stored, views in rows.short_stores if stores else ():
-            self.emitter.store(
-                stored, Place(first, views), ("row == wanted", "item == 0", *["part == 0"] * is_split)
-            )
+        else:
+            if rows.long_stores:
+                in_last_pass()
+                for stored, views in rows.long_stores:
+                    self.emitter.store(stored, Place(self.at, views), guards)
+                self._end_pass()
+            self.emitter.recall = lambda key: None
+            for stored, views in rows.short_stores:
+                self.emitter.store(
+                    stored, Place(first, views), (*guards, "item == 0", *["part == 0"] * self._is_split)
+                )
         self.passes.append([writer.fragment()])
-
         lines = [*self._arrays.values(), *(line for each in self.passes for line in each)]
-        tags = {name: getattr(geometry, name) for name in ("items", "rows", "along_row", "kept")}
-        tags |= {"index": index, "passes": "\n".join(filter(None, lines)), "is_split": is_split}
-        tags |= {"positions_per_step": per_step, "steps": geometry.kept if self._is_unrolled else "steps"}
-        source = writer.source(read_template(__package__, "rows.cl"), tags)
-        groups *= geometry.parts if is_split else 1
-        return Launch(
-            "fused_rows", source, groups, geometry.items * geometry.rows, writer.variables.arguments
-        )
+        return "\n".join(filter(None, lines))
 
     def _locate(self) -> Sampler:
         """Set `at`, the place of a step. Gives the place of the row's own values."""
@@ -230,7 +273,10 @@ class _RowKernel:
         head = ["for (index step = 0; step < STEPS; step++) {", "    const index position = POSITION(step);"]
         if not self.emitter.device.is_cpu:
             head.insert(0, "#pragma unroll" if self._is_unrolled else "#pragma unroll 4")
-        if self._is_unrolled and (self.geometry.items > 1 or not is_fixed(self.rows.length)):
+        geometry = self.geometry
+        covered = geometry.kept * geometry.items * (geometry.width if geometry.along_row else 1)
+        is_exact = same(self.rows.length, covered) or (geometry.items == 1 and is_fixed(self.rows.length))
+        if self._is_unrolled and not is_exact:
             head.append("    if (position >= row_length) continue;")
         self.passes += [head, body, ["}"]]
         for key, vector in loaded.items():
@@ -240,7 +286,9 @@ class _RowKernel:
         if key not in self._earlier:
             return None
         vector, body = self._earlier[key]
-        if not vector.name.startswith("t_"):  # a number or a reduction, which every pass can see
+        if not vector.name.startswith(
+            f"{self.emitter.prefix}t_"
+        ):  # a number or a reduction, which every pass can see
             return vector
         if vector.name not in self._arrays:
             self._arrays[vector.name] = f"{vector.type} kept_{vector.name}[KEPT];"

@@ -97,7 +97,7 @@ class MmaFamily(GemmFamily[MmaConfig]):
         writer.line(_copy(problem.left_alignment, *writer.left_chunk()))
         tags: dict[str, str | int] = {
             **vars(config),
-            "ptx": fill_template(read_template(__package__, "ptx.cl"), {"type": FLOATS[problem.dtype]}),
+            "ptx": mma_functions(problem.dtype),
             "ampere": builder.device.sm_version >= 80,
             "left_along_k": not problem.left_transposed,
             "right_along_k": is_transposed(problem.b),
@@ -109,6 +109,10 @@ class MmaFamily(GemmFamily[MmaConfig]):
         builder.launches.append(
             writer.launch(__package__, "gemm_mma", blocks * split.parts, config._items, tags)
         )
+
+
+def mma_functions(dtype: DataType) -> str:
+    return fill_template(read_template(__package__, "ptx.cl"), {"type": FLOATS[dtype]})
 
 
 def _copy(alignment: int, address: str, count: str) -> str:
