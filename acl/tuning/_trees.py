@@ -1,7 +1,7 @@
 """From a study to its trees."""
 
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from itertools import compress
 
 import numpy as np
@@ -10,6 +10,7 @@ import mlgo
 from acl.core import Array, data_type
 from acl.heuristics import BUILT_IN, file_configs
 from acl.kernels import objection
+from acl.samples import Sample
 from acl.tuning._goal import UPSTREAM_FAMILIES, Goal
 from acl.tuning._neighbours import neighbours
 from acl.tuning._problem import Problem
@@ -72,6 +73,25 @@ def choices(study: Study, trees: Sequence[mlgo.Tree]) -> list[int]:
     return found
 
 
+def _within_traits(tree: mlgo.Tree, study: Study) -> mlgo.Tree:
+    """Deferring where a feature that shapes the source, such as `taps`, is above any that was timed."""
+    sizes, nodes = Sample.from_query(*study.topic, study.queries[0]).sizes, list(tree.nodes)
+    if all(each.value == BUILT_IN for each in nodes if isinstance(each, mlgo.Leaf)):
+        return tree
+    for name in sorted(study.queries[0].keys() - sizes.keys()):
+        if (most := max(each[name] for each in study.queries)) is not True:
+            first = mlgo.Branch(0, name, ">", int(most), 1, 2)
+            nodes = [first, mlgo.Leaf(1, BUILT_IN), *(_moved(each, 2) for each in nodes)]
+    variables = dict.fromkeys((*tree.query_names, *tree.variables))
+    return replace(tree, nodes=tuple(nodes), variables=tuple(variables))
+
+
+def _moved(node: mlgo.Branch | mlgo.Leaf, by: int) -> mlgo.Branch | mlgo.Leaf:
+    if isinstance(node, mlgo.Leaf):
+        return replace(node, id=node.id + by)
+    return replace(node, id=node.id + by, if_true=node.if_true + by, if_false=node.if_false + by)
+
+
 class _Fitter:
     """Holds the study's table for the configs worth an answer, with the model's guesses in its gaps."""
 
@@ -95,6 +115,7 @@ class _Fitter:
         self._values = [mlgo.Choice.parse(study.names[column]) for column in self._columns]
 
     def deferring(self, draft: bool) -> list[mlgo.Tree]:
+        """A tree that may answer BUILT_IN. A standalone one, of samples, leans only on the estimates."""
         study = self._study
         built_in = study.costs[np.arange(len(self._ran)), self._baselines]
         deferred = (_BUILT_IN_BONUS if study.of_products else _CLEAR_GAIN) * built_in
@@ -102,6 +123,8 @@ class _Fitter:
         allowed = self._no_slower() | (declined & (built_in != np.inf)[:, None])
         if draft:
             allowed |= np.isnan(study.costs[:, self._columns]) & self._ran[:, None]
+        if is_general := self._goal.standalone:
+            allowed |= np.isfinite(self._costs) & self._ran[:, None]
         tree = fit_tree(
             *(f"{study.kind}-config", self._goal.target_of(study.device), self._dtype),
             study.queries,
@@ -109,9 +132,9 @@ class _Fitter:
             np.column_stack([deferred, np.where(declined, deferred[:, None], self._costs)]),
             allowed=np.column_stack([(built_in != np.inf) | ~allowed.any(axis=1), allowed]),
             max_values=self._goal.max_configs,
-            elsewhere=BUILT_IN,
+            elsewhere=None if is_general else BUILT_IN,
         )
-        return [tree]
+        return [_within_traits(tree, study) if is_general else tree]
 
     def standalone(self, guarded: bool) -> list[mlgo.Tree]:
         if not self._columns.size or not self._ran.any():

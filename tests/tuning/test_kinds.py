@@ -72,6 +72,16 @@ def test_the_runtime_obeys_a_fitted_tree_near_its_samples(command):
         assert chosen(ctx, 3, 512)[1] == "built-in"
 
 
+def test_a_standalone_tree_answers_at_any_size_but_not_for_traits_that_it_never_saw(tmp_path):
+    record_of(tmp_path / "r")
+    (result,) = tuning.refit(tmp_path / "r", [ROWS], goal=tuning.Goal(standalone=True))
+    far, softmax = (
+        str(result.heuristics.query("reduce-config", "gpu", "f32", **ROWS.query | change))
+        for change in ({"outer": 9000}, {"passes": 2})
+    )
+    assert (far, softmax) == (WIDE, "built-in []")
+
+
 def test_a_gain_within_the_noise_changes_nothing(tmp_path):
     record_of(tmp_path / "r", gain=1.02)
     (result,) = tuning.refit(tmp_path / "r", [ROWS])
