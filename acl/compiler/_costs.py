@@ -1,7 +1,7 @@
 """Whether computing a node inside the kernel that uses it is faster than storing it.
 
-Fusing saves a launch and the node's trip through memory. It can cost more than that in three ways: the node is
-worked out many times over, or a window loses the kernel that shares its loads, or memory is walked across
+Fusing saves a launch and the node's trip through memory. It can cost more than that in three ways: the node
+is worked out many times over, or a window loses the kernel that shares its loads, or memory is walked across
 its rows.
 """
 
@@ -33,6 +33,8 @@ from acl.graph import (
 from acl.kernels import Rates, operations
 
 _LONGEST_KEPT_ROW = 8192  # elements; each pass along a longer row works its values out again
+_LONGEST_WINDOWED_ROW = 1024  # a longer one is split among launches, so fusing saves none
+_WINDOW_WAIT = 3e-8  # seconds for each operation, since one work item takes all the taps in turn
 _ALONG, _ACROSS = 1, 2  # as bits: which way through memory the last axis goes
 _STRIDED_TRIPS = 5  # a walk across rows takes as long as so many along them
 # A window takes so many times longer inside another kernel, on a GPU and on a CPU.
@@ -52,6 +54,7 @@ class _Chain:
 class Costs:
     def __init__(self, device: DeviceInfo, nodes: Iterable[Node]) -> None:
         self._rates, self._unshared = Rates.of(device), _UNSHARED_LOADS[device.is_cpu]
+        self._is_cpu = device.is_cpu
         self._chains: dict[Node, _Chain] = {}
         for node in nodes:
             self._chains[node] = self._chain(node)
@@ -86,7 +89,8 @@ class Costs:
         if isinstance(source, Slide):
             if host.rows or host.has_window or not is_invertible(path):
                 lost = operations(source) * (repeats * passes * self._unshared - 1) / rates.operations
-                losses["its windows share their loads only in a kernel of their own"] = max(0, lost)
+                lost = max(lost, self._waiting(host, source) / typical(node.size))
+                losses["its windows share their loads only in a kernel of their own"] = lost
             if _turns(path) and node.shape == source.shape:
                 lanes = operations(source) * 8 / rates.operations if host.rows or host.has_window else 0
                 losses["its channels would not be neighbours"] = strided + lanes
@@ -95,6 +99,13 @@ class Costs:
         if (loss := sum(losses.values()) - 2 * node.dtype.itemsize / rates.bandwidth) <= 0:
             return None
         return max(losses, key=losses.__getitem__) if loss * typical(node.size) > rates.launch else None
+
+    def _waiting(self, host: Group, window: Slide) -> float:
+        """The seconds that a GPU loses on windows among rows, however few they are."""
+        if self._is_cpu or not host.rows:
+            return 0
+        is_split = _row_length(host) > _LONGEST_WINDOWED_ROW
+        return 2 * self._rates.launch if is_split else operations(window) * _WINDOW_WAIT
 
     def _chain(self, node: Node) -> _Chain:
         if isinstance(node, Input):

@@ -28,7 +28,7 @@ from acl.kernels import (
     make_config,
     objection,
     refusal,
-    specialists,
+    rivals,
 )
 
 ConfigSource = Literal["explicit", "file", "tuned", "built-in"]
@@ -126,7 +126,7 @@ def default_configs(
     """The built-in trees' answers, then each family's default by its cost. One of those runs anywhere."""
     for place, config in enumerate(built_in_configs(device, FLOATS[problem.dtype], asked, kind.name)):
         if not place:
-            yield from specialists(kind, problem, config, device)
+            yield from rivals(kind, problem, config, device)
         yield config
     yield from (config for _, config in by_cost(kind, problem, device))
 

@@ -12,8 +12,8 @@ from acl.kernels._registry import (
     make_config,
     objection,
     refusal,
+    rivals,
     search_space,
-    specialists,
 )
 from acl.kernels.attention import MmaAttentionConfig, PlainAttentionConfig
 from acl.kernels.elementwise import MapConfig, TurnConfig, copy, cpu_vector_width

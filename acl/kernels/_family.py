@@ -60,6 +60,10 @@ class Family(ABC, Generic[P, C]):
     @abstractmethod
     def generate(self, problem: P, config: C, device: DeviceInfo) -> Recipes: ...
 
+    def rival(self, problem: P, usual: KernelConfig, device: DeviceInfo) -> C | None:
+        """A config to use in place of the built-in trees' choice, for a reason that trees cannot ask about."""
+        return None
+
     def is_default_on(self, device: DeviceInfo) -> bool:
         """Whether built-in heuristics may choose it. If not, it still runs where it is asked for."""
         return True

@@ -59,17 +59,19 @@ def by_cost(kind: Kind[Any], problem: Problem, device: DeviceInfo) -> list[tuple
     return sorted(found, key=lambda each: each[0])
 
 
-def specialists(
+def rivals(
     kind: Kind[Any], problem: Problem, usual: KernelConfig, device: DeviceInfo
 ) -> Iterator[KernelConfig]:
-    """The defaults of the specialists that take the problem, and should be faster than `usual`."""
-    for family in kind.families.values():
-        if family.is_specialist and family.is_for(device):
-            config = family.default(problem, device)
-            if refusal(problem, config, device):
-                continue
-            if family.cost(problem, config, device) < FAMILIES[usual.family].cost(problem, usual, device):
-                yield config
+    """What should be faster than `usual`, the choice of the built-in trees. Specialists come first."""
+    families = [each for each in kind.families.values() if each.is_for(device) and each.is_default_on(device)]
+    for family in families:
+        if not family.is_specialist or refusal(problem, config := family.default(problem, device), device):
+            continue
+        if family.cost(problem, config, device) < FAMILIES[usual.family].cost(problem, usual, device):
+            yield config
+    for family in families:
+        if (config := family.rival(problem, usual, device)) and not refusal(problem, config, device):
+            yield config
 
 
 def generate(problem: Problem, config: KernelConfig, device: DeviceInfo) -> Recipes:

@@ -45,17 +45,20 @@ def slide(emitter: BaseEmitter, node: Slide, at: Sampler) -> Vector:
             writer.line(
                 f"{count} += {y} >= {low[0]} && {y} < {high[0]} && {x} >= {low[1]} && {x} < {high[1]};"
             )
+        # Only the load is under the test, so that a GPU need not branch, and overlaps the loads of all taps.
+        vector = Vector(emitter.name(), node.dtype, at.width)
+        nothing = identity("max" if node.kind == "max" else "sum", node.dtype)
+        writer.line(f"{vector.type} {vector.name} = {nothing};")
         with emitter.block(f"if ({y} >= 0 && {y} < {extent[0]} && {x} >= 0 && {x} < {extent[1]})"):
-            vector = emitter.value(node.inputs[0], Place(replace(at, coordinates=(image, y, x, channel))))
-            if node.kind == "weighted":
-                weight = emitter.value(
-                    node.inputs[1], Place(replace(at, coordinates=(*tap, channel), axis=2))
-                )
-                running.add(splat(vector, at.width), splat(weight, at.width))
-            elif node.kind == "mean":
-                running.add(splat(vector, at.width))
-            else:
-                writer.line(f"{total.name} = {expression('maximum', node.dtype, (total, vector))};")
+            loaded = emitter.value(node.inputs[0], Place(replace(at, coordinates=(image, y, x, channel))))
+            writer.line(f"{vector.name} = {splat(loaded, at.width)};")
+        if node.kind == "weighted":
+            weight = emitter.value(node.inputs[1], Place(replace(at, coordinates=(*tap, channel), axis=2)))
+            running.add(vector.name, splat(weight, at.width))
+        elif node.kind == "mean":
+            running.add(vector.name)
+        else:
+            writer.line(f"{total.name} = {expression('maximum', node.dtype, (total, vector))};")
     if node.kind == "mean":
         writer.line(f"{total.name} = DIVIDE({total.type}, {total.name}, (float){count});")
     return total

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, TypeVar
 
-from acl.core import DeviceInfo, Recipe, UnsupportedConfigError, ceil_div, present
+from acl.core import FULL_ALIGNMENT, DeviceInfo, Recipe, UnsupportedConfigError, ceil_div, present
 from acl.kernels._config import KernelConfig
 from acl.kernels._family import Family, Recipes
 from acl.kernels._rates import Rates
@@ -40,9 +40,11 @@ class GemmFamily(Family[GemmProblem, C]):
         m, n, k, batches = map(present, (problem.m, problem.n, problem.k, problem.batches))
         (rows, columns), rates = self.tile(config, device), Rates.of(device)
         padded = batches * ceil_div(m, rows) * rows * ceil_div(n, columns) * columns * k
-        return rates.seconds(
-            problem.traffic, rates.product_operations(padded, problem.dtype) if self.trial else padded
-        )
+        if not self.trial:
+            return rates.seconds(problem.traffic, padded)
+        is_unfolded = problem.window is not None and problem.left_alignment < FULL_ALIGNMENT
+        unfolding = rates.seconds(2 * batches * m * k * problem.dtype.itemsize, 0) if is_unfolded else 0
+        return unfolding + rates.seconds(problem.traffic, rates.product_operations(padded, problem.dtype))
 
     def generate(self, problem: GemmProblem, config: C, device: DeviceInfo) -> Recipes:
         if problem.prologue and not self.takes_prologue:

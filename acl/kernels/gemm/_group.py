@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from acl.codegen import Operand, Sampler, TemplateWriter, Vector
-from acl.core import DeviceInfo, Layout, element_strides, is_fixed
-from acl.graph import Chain, Group, ProductShape, Reshape, inverse, join, memory_of
-from acl.kernels.fused import Emitter, Place, Tensors
+from acl.core import DeviceInfo, Layout, element_strides, is_fixed, same
+from acl.graph import Chain, Group, ProductShape, Reshape, inverse, join, memory_of, unviewed
+from acl.kernels.fused import Emitter, Place, Tensors, operations
 from acl.kernels.gemm._cpu_window import window_for_cpu
 from acl.kernels.gemm._lowering import as_matrix, lower
 from acl.kernels.gemm._problem import GemmProblem
@@ -72,4 +72,11 @@ def product_problem(group: Group, tensors: Tensors, device: DeviceInfo) -> GemmP
             m=m, n=n, k=k, batch=batch, a=a, b=b, out=out, constant_rhs=constant, window=window
         )
     views = join((*back, Reshape(node.shape, (*problem.batch, problem.m, problem.n))), ())
-    return replace(problem, epilogue=_Epilogue(group, tensors, device, views))
+    after = [each for each in group.members if each is not node and getattr(each, "formula", "") != "cast"]
+    read = {unviewed(source)[0] for each in after for source in each.inputs} - group.members.keys()
+    return replace(
+        problem,
+        epilogue=_Epilogue(group, tensors, device, views),
+        epilogue_operations=sum(map(operations, after)),
+        epilogue_reads=any(same(each.size, node.size) for each in read),
+    )

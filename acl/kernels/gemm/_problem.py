@@ -26,6 +26,8 @@ class GemmProblem:
     b: Operand
     out: Operand
     epilogue: Epilogue = lambda writer, value, at: value
+    epilogue_operations: int = 0  # for each element
+    epilogue_reads: bool = False  # a tensor as large as the result
     prologue: Prologue | None = None  # what makes `a`, which does not exist before
     constant_rhs: bool = False
     window: WindowLoader | None = (

@@ -10,6 +10,7 @@ from acl.core import (
     bounds,
     ceil_div,
     common_factor,
+    is_fixed,
     power_of_two,
     present,
     same,
@@ -24,6 +25,8 @@ from acl.kernels.reduce._layout import rows_of
 CPU_KEPT, _GPU_KEPT = 512, 8
 MOST_PARTS = 2048
 _MOST_STEPS = 1 << 18  # of one work item, which keeps its sums accurate
+_SHORT = 1024  # elements
+_WINDOW_WAITS = 8  # of a work item, for one vector of windows
 _LONG = 256  # positions, from which the number of rows decides much
 _LATENCY, _LOADS_IN_FLIGHT = 7e-7, 4
 _CPU_CACHE, _CPU_STREAMS = 1 << 19, 32
@@ -61,7 +64,9 @@ def geometry_of(problem: GroupProblem, config: RowsConfig, device: DeviceInfo) -
             device, 2 if present(rows.length if along_row else rows.outer[-1]) >= 64 else 1
         )
     else:
-        width = FULL_ALIGNMENT // max(2, problem.itemsize)
+        width = FULL_ALIGNMENT // max(4 if problem.group.has_window else 2, problem.itemsize)
+        if along_row and is_fixed(rows.length) and width < rows.length <= _SHORT:
+            width = common_factor(width, rows.length)  # so that every row is aligned
     if along_row and not same(rows.run, rows.length):  # a vector must not straddle two runs
         width = common_factor(width, rows.run)
     count = math.prod(rows.outer[:-1]) * ceil_div(rows.outer[-1], 1 if along_row else width)
@@ -138,7 +143,8 @@ def seconds(problem: GroupProblem, geometry: Geometry, device: DeviceInfo) -> fl
         traffic *= 1 + 16 / (min(geometry.rows, count) * geometry.width * problem.itemsize)
     groups = ceil_div(count, geometry.rows) * parts
     busy = min(count * geometry.items * parts * min(steps, 2), groups * rates.items / device.compute_units)
-    waits = repeats * ceil_div(steps, _LOADS_IN_FLIGHT) + math.log2(geometry.items) / 8
+    loads = steps * _WINDOW_WAITS if problem.group.has_window else repeats * ceil_div(steps, _LOADS_IN_FLIGHT)
+    waits = loads + (launches - 1) * ceil_div(parts, geometry.items) + math.log2(geometry.items) / 8
     return (
         rates.seconds(traffic, operations * repeats, busy)
         + (launches - 1) * rates.launch

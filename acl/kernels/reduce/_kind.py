@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import product
 
 from acl.core import DataType, DeviceInfo, present
+from acl.kernels._config import KernelConfig
 from acl.kernels._family import Family, Kind, Recipes, by_name, fits, one_of
 from acl.kernels.fused import GroupProblem
 from acl.kernels.reduce._geometry import MOST_PARTS, RowsConfig, geometry_of, seconds
@@ -36,6 +37,9 @@ class RowsFamily(Family[GroupProblem, RowsConfig]):
             (256, 1),
         ]
         return (RowsConfig(*shape, parts) for shape, parts in product([*shapes, (512, 1)], (0, 1)))
+
+    def rival(self, problem: GroupProblem, usual: KernelConfig, device: DeviceInfo) -> RowsConfig | None:
+        return RowsConfig() if problem.group.has_window else None
 
     def cost(self, problem: GroupProblem, config: RowsConfig, device: DeviceInfo) -> float:
         return seconds(problem, geometry_of(problem, config, device), device)

@@ -14,8 +14,9 @@ from acl.kernels.gemm._family import GemmConfig, GemmFamily
 from acl.kernels.gemm._problem import GemmProblem
 from acl.kernels.gemm._writer import GemmWriter, Split
 
-_SUMS = 32  # of a work item
-_OPERATIONS = 1.5  # for each product, with its share of the loads
+_WIDEST, _MOST_PIXELS = 4, 4  # floats in one load; and pixels to a work item, past which too few are resident
+_OPERATIONS = 4  # for each product, with its share of the loads and their addresses
+_STEP_SECONDS = 5e-7  # for which a work item waits at each load of a tap
 
 
 @dataclass(frozen=True)
@@ -50,15 +51,16 @@ class GroupedFamily(GemmFamily[GroupedConfig]):
     def cost(self, problem: GemmProblem, config: GroupedConfig, device: DeviceInfo) -> float:
         results = present(problem.m * problem.n * problem.batches)
         traffic = 2 * results * problem.dtype.itemsize
-        return Rates.of(device).seconds(traffic, _OPERATIONS * results * present(problem.k))
+        seconds = Rates.of(device).seconds(traffic, _OPERATIONS * results * present(problem.k))
+        return seconds + _STEP_SECONDS * ceil_div(present(problem.k), _WIDEST)
 
     def build(self, builder: GemmBuilder, config: GroupedConfig) -> None:
         problem, device = builder.problem, builder.device
         assert problem.window is not None
         (groups,), n, k = problem.batch, problem.n, problem.k
-        k0, n0 = common_factor(problem.window.channels, 8), common_factor(n, 8)
+        k0, n0 = common_factor(problem.window.channels, _WIDEST), common_factor(n, 8)
         spare = typical(problem.m) * groups * (n // n0) // (Rates.of(device).items // 2)
-        m0 = config.m0 or 1 << max(1, min(8, _SUMS // n0, spare)).bit_length() - 1
+        m0 = config.m0 or 1 << max(1, min(_MOST_PIXELS, spare)).bit_length() - 1
 
         shape, (apart, down, across) = (k // k0, n, groups, k0), problem.b.strides
         packed = Operand(PACKED["b"], DataType.FLOAT32, dense_strides(shape))

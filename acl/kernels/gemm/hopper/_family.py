@@ -16,11 +16,13 @@ from acl.core import (
     lesser,
     nvidia_driver_version,
 )
+from acl.kernels._config import KernelConfig
 from acl.kernels._family import one_of
 from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._family import TENSOR_CORE_SPREAD, GemmConfig, GemmFamily
-from acl.kernels.gemm._problem import is_transposed
+from acl.kernels.gemm._problem import GemmProblem, is_transposed
 from acl.kernels.gemm._writer import GemmWriter
+from acl.kernels.gemm.hopper._layers import block_for_layer
 from acl.kernels.gemm.hopper._planes import PLANES, split_into_planes
 from acl.kernels.gemm.hopper._tensor_map import MAP_BYTES, PTX_TARGET, TensorMap, write_maps
 
@@ -91,6 +93,10 @@ class HopperFamily(GemmFamily[HopperConfig]):
 
     def tile(self, config: HopperConfig, device: DeviceInfo) -> tuple[int, int]:
         return config.block_m, config.block_n
+
+    def rival(self, problem: GemmProblem, usual: KernelConfig, device: DeviceInfo) -> HopperConfig | None:
+        block = device.sm_version == 90 and block_for_layer(problem, getattr(usual, "block_n", 0))
+        return HopperConfig(*block) if block else None
 
     def build(self, builder: GemmBuilder, config: HopperConfig) -> None:
         problem = builder.problem

@@ -5,9 +5,17 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from acl.codegen import Operand, Sampler, Vector
-from acl.core import FULL_ALIGNMENT, DataType, DeviceInfo, ceil_div, has_tensor_cores, is_fixed, typical
+from acl.core import (
+    FULL_ALIGNMENT,
+    DataType,
+    DeviceInfo,
+    ceil_div,
+    has_tensor_cores,
+    is_fixed,
+    round_up,
+    typical,
+)
 from acl.kernels._family import fits, one_of
-from acl.kernels._rates import Rates
 from acl.kernels.elementwise import copy
 from acl.kernels.gemm._builder import PACKED, GemmBuilder
 from acl.kernels.gemm._family import GemmConfig, GemmFamily
@@ -18,7 +26,7 @@ from acl.kernels.reduce import Geometry, passes_of, row_macros
 
 _ROWS, _ITEMS, _WIDTH = 16, 16, 8
 _STEP = _ITEMS * _WIDTH
-_MOST_DEPTH, _MOST_FRAGMENTS = 9 * _STEP, 24  # what local memory holds, and what a lane's registers do
+_MOST_DEPTH, _MOST_FRAGMENTS = 9 * _STEP, 36  # what local memory holds, and what a lane's registers do
 _UNIT_BANDWIDTH = 6e10  # bytes a second, from the last cache to one compute unit
 _PANEL_BYTES = 8  # that are read for each element of the panel, or that its arithmetic is worth
 
@@ -43,13 +51,13 @@ class PanelFamily(GemmFamily[PanelConfig]):
 
     def objections(self, config: PanelConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
         yield from MmaFamily().objections(MmaConfig(), dtype, device)
-        yield from one_of(config, slices=(1, 2, 4), tiles=(1, 2))
+        yield from one_of(config, slices=(1, 2, 4), tiles=(1, 2, 3))
         yield from fits(device, _ROWS * _ITEMS, _ROWS * (2 * _MOST_DEPTH + 64))
 
     def declines(self, problem: GemmProblem, config: PanelConfig, device: DeviceInfo) -> Iterator[str]:
         if problem.window is not None or problem.batch or not is_fixed(problem.k) or problem.k % _WIDTH:
             yield f"it takes one plain product, with a fixed k that {_WIDTH} divides"
-        most = min(_MOST_DEPTH, _MOST_FRAGMENTS * 32 * config.slices // config.tiles)
+        most = min(_MOST_DEPTH, _MOST_FRAGMENTS * 32 * config.slices // config.tiles // _STEP * _STEP)
         if problem.k > most:
             yield f"k must be at most {most}"
 
@@ -57,7 +65,7 @@ class PanelFamily(GemmFamily[PanelConfig]):
         return has_tensor_cores(device)
 
     def search_space(self, device: DeviceInfo) -> Iterator[PanelConfig]:
-        return (PanelConfig(*each) for each in product((1, 2, 4), (1, 2)))
+        return (PanelConfig(*each) for each in product((1, 2, 4), (1, 2, 3)))
 
     def default(self, problem: GemmProblem, device: DeviceInfo) -> PanelConfig:
         able = (each for each in self.search_space(device) if not any(self.declines(problem, each, device)))
@@ -67,11 +75,11 @@ class PanelFamily(GemmFamily[PanelConfig]):
         return _ROWS, config._columns
 
     def cost(self, problem: GemmProblem, config: PanelConfig, device: DeviceInfo) -> float:
-        """Less the launch that a prologue saves. Without one it is never expected to win."""
+        """Less the launch that a prologue saves. Without one, it is not expected to win."""
         groups = ceil_div(typical(problem.m), _ROWS) * ceil_div(typical(problem.n), config._columns)
-        fetched = problem.k * (2 * config._columns + _PANEL_BYTES * _ROWS)
+        fetched = round_up(problem.k, _STEP) * (2 * config._columns + _PANEL_BYTES * _ROWS)
         seconds = ceil_div(groups, device.compute_units) * fetched / _UNIT_BANDWIDTH
-        return seconds + (0 if problem.prologue else 2 * Rates.of(device).launch)
+        return seconds if problem.prologue else seconds + 2 * super().cost(problem, config, device)
 
     def build(self, builder: GemmBuilder, config: PanelConfig) -> None:
         problem, device = builder.problem, builder.device
