@@ -14,7 +14,6 @@ from acl.core import (
     ceil_div,
     is_multiple,
     lesser,
-    nvidia_driver_version,
 )
 from acl.kernels._family import one_of
 from acl.kernels.gemm._builder import GemmBuilder
@@ -22,12 +21,10 @@ from acl.kernels.gemm._family import TENSOR_CORE_SPREAD, GemmConfig, GemmFamily
 from acl.kernels.gemm._problem import is_transposed
 from acl.kernels.gemm._writer import GemmWriter
 from acl.kernels.gemm.hopper._planes import PLANES, split_into_planes
-from acl.kernels.gemm.hopper._tensor_map import MAP_BYTES, PTX_TARGET, TensorMap, write_maps
+from acl.kernels.gemm.hopper._shared import LOCAL_MEMORY, device_objections, wgmma_operands
+from acl.kernels.gemm.hopper._tensor_map import MAP_BYTES, PTX_TARGET, TensorMap, declare_maps, write_maps
 
-# The driver reports 48 KB, but an array declared in a kernel may have this much.
-_LOCAL_MEMORY = 226 * 1024
 _SPARE_BYTES = 1280  # for alignment and barriers
-_OLDEST_DRIVER = 545  # the first with PTX ISA 8.3, which added tensormap.replace and its fence
 
 
 @dataclass(frozen=True)
@@ -137,13 +134,10 @@ class HopperF32Family(GemmFamily[HopperF32Config]):
 
 
 def _limits(config: _Blocks, device: DeviceInfo) -> Iterator[str]:
-    if device.sm_version != 90:
-        yield "it needs an NVIDIA GPU of sm90"
-    if 0 < (driver := nvidia_driver_version(device)) < _OLDEST_DRIVER:
-        yield f"it needs NVIDIA's driver {_OLDEST_DRIVER} or later, and this is {driver}; update the driver"
+    yield from device_objections(device)
     yield from one_of(config, stages=range(2, 13))
-    if config._stage_bytes > _LOCAL_MEMORY:
-        yield f"it needs {config._stage_bytes} bytes of local memory, and the device has {_LOCAL_MEMORY}"
+    if config._stage_bytes > LOCAL_MEMORY:
+        yield f"it needs {config._stage_bytes} bytes of local memory, and the device has {LOCAL_MEMORY}"
 
 
 def _multiply(builder: GemmBuilder, config: _Blocks, left: TensorMap | None, right: TensorMap) -> None:
@@ -157,7 +151,7 @@ def _multiply(builder: GemmBuilder, config: _Blocks, left: TensorMap | None, rig
     split = builder.split(config.split_k or builder.parts_to_fill(jobs, 1, 256), 64, TENSOR_CORE_SPREAD)
     jobs *= split.parts
     slot_bytes = config.block_m * 128
-    slots = min(config.block_n // 64, (_LOCAL_MEMORY - config._stage_bytes) // slot_bytes)
+    slots = min(config.block_n // 64, (LOCAL_MEMORY - config._stage_bytes) // slot_bytes)
     singly = slots > 0 and split.parts == 1 and problem.splits_pairs
     # The copy engine writes whole 16-byte pieces, so would overrun a row that ends inside one.
     if split.parts > 1 or not out.is_possible or is_transposed(problem.out) or not is_multiple(n, 8):
@@ -170,19 +164,18 @@ def _multiply(builder: GemmBuilder, config: _Blocks, left: TensorMap | None, rig
 
     writer = GemmWriter(problem, split)
     writer.integers(jobs=jobs)
-    writer.variables.pointer("maps", "uint")
-    for each in maps:  # unused by the code, but tells the driver which buffers the kernel touches
-        writer.variables.pointer(each.matrix.buffer, "ushort", written=each is out)
+    declare_maps(writer, maps, out)
+    stack = (*writer.batch, "plane")
     if left is None:
         writer.line("copy_chunk(target, {}, {});".format(*writer.left_chunk()))
     else:
-        writer.line(f"load_box(target, left_map, {left.box(writer, 'row', 'depth')}, filled);")
+        writer.line(f"load_box(target, left_map, {left.box(writer, stack, 'row', 'depth')}, filled);")
     load_left = writer.fragment()
     if slots:
         writer.line(f"pairs[i] = pack_pair({writer.finished(2).name});")
     tags: dict[str, str | int] = {
         **vars(config),
-        **_wgmma_operands(config.block_n // 2),
+        **wgmma_operands("sum", config.block_n // 2),
         "epilogue": writer.fragment() if slots else writer.epilogue(1 if singly else 2),
         "ptx": read_template(__package__, "ptx.cl"),
         "type": FLOATS[kind],
@@ -194,8 +187,8 @@ def _multiply(builder: GemmBuilder, config: _Blocks, left: TensorMap | None, rig
         "load_left": load_left,
         "gather": gather,
         "planes": config._planes,
-        "right_box": right.box(writer, "depth", "column"),
-        "out_box": out.box(writer, "row", "column") if slots else "",
+        "right_box": right.box(writer, stack, "depth", "column"),
+        "out_box": out.box(writer, stack, "row", "column") if slots else "",
     }
     local_bytes = config._stage_bytes + (slots + singly) * slot_bytes
     resident = 2 if local_bytes <= 112 * 1024 and config.block_n <= 128 else 1
@@ -208,15 +201,3 @@ def _multiply(builder: GemmBuilder, config: _Blocks, left: TensorMap | None, rig
         tags,
     )
     builder.launches.append(replace(launch, ptx_target=PTX_TARGET))
-
-
-def _wgmma_operands(sums: int) -> dict[str, str]:
-    """The operand lists of an asm statement over `sums` registers, eight to a line."""
-    lines = [range(first, first + 8) for first in range(0, sums, 8)]
-    operands = [", ".join(f"%{i}" for i in line) for line in lines]
-    return {
-        "sum_operands": '"' + ', "\n"'.join(operands) + '"',
-        "sum_constraints": ",\n  ".join(", ".join(f'"+f"(sums[{i}])' for i in line) for line in lines),
-        "matrix_operands": f"%{sums}, %{sums + 1}",
-        "accumulate_operand": f"%{sums + 2}",
-    }

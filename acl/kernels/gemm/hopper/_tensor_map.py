@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from acl.codegen import Operand, TemplateWriter, read_template
 from acl.core import FULL_ALIGNMENT, Launch, common_factor, is_multiple, present
 from acl.kernels.gemm._problem import is_transposed, pitch_alignment
-from acl.kernels.gemm._writer import GemmWriter
 
 PTX_TARGET = "sm_90a"
 MAP_BYTES = 128
@@ -32,13 +31,11 @@ class TensorMap:
             and self._matrices < 1 << 31
         )
 
-    def box(self, writer: GemmWriter, row: str, column: str) -> str:
-        """The coordinates of the box that starts at [row, column] of the current batch and plane."""
+    def box(self, writer: TemplateWriter, batch: Sequence[str], row: str, column: str) -> str:
+        """The coordinates of the box that starts at [row, column] of the matrix at `batch`."""
         terms = [
             f"{coordinate} * {writer.variables.scalar(f'{self.matrix.buffer}_step{axis}', 'int', step)}"
-            for axis, (coordinate, step) in enumerate(
-                zip((*writer.batch, "plane"), self._steps, strict=False)
-            )
+            for axis, (coordinate, step) in enumerate(zip(batch, self._steps, strict=False))
         ]
         x, y = (row, column) if is_transposed(self.matrix) else (column, row)
         return f"(int3)({x}, {y}, {' + '.join(terms) or 0})"
@@ -66,6 +63,13 @@ class TensorMap:
     @property
     def _matrices(self) -> int:
         return 1 + sum((extent - 1) * step for extent, step in zip(self.batch, self._steps, strict=True))
+
+
+def declare_maps(writer: TemplateWriter, maps: Sequence[TensorMap], written: TensorMap | None) -> None:
+    """Give a kernel `maps`, and the matrices too: that tells the driver which buffers it touches."""
+    writer.variables.pointer("maps", "uint")
+    for each in maps:
+        writer.variables.pointer(each.matrix.buffer, "ushort", written=each is written)
 
 
 def write_maps(maps: Sequence[TensorMap]) -> Launch:

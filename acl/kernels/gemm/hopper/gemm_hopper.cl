@@ -43,10 +43,10 @@
 // sums[64 x BLOCK_N] = left[64 x 16] * right[16 x BLOCK_N] + (accumulate ? sums : 0), asynchronously
 INLINE void multiply(float *sums, const ulong left, const ulong right, const uint accumulate)
 {
-    asm volatile("//sm_90a {.reg .pred p; setp.ne.u32 p, {{accumulate_operand}}, 0;"
+    asm volatile("//sm_90a {.reg .pred p; setp.ne.u32 p, {{sum_accumulate}}, 0;"
                  " wgmma.mma_async.sync.aligned.m64n{{block_n}}k16.f32.{{type}}.{{type}} {"
                  {{sum_operands}}
-                 "}, {{matrix_operands}}, p, 1, 1, {{transposes}};}"
+                 "}, {{sum_matrices}}, p, 1, 1, {{transposes}};}"
                  : {{sum_constraints}}
                  : "l"(left), "l"(right), "r"(accumulate));
 }

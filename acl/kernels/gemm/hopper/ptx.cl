@@ -93,15 +93,35 @@ INLINE void begin_multiplies(void)
     asm volatile("//sm_90a wgmma.fence.sync.aligned;" ::: "memory");
 }
 
+// Closes a group of multiplies.
+INLINE void close_multiplies(void)
+{
+    asm volatile("//sm_90a wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+// Waits for all but the last `pending` groups.
+#define await_multiplies_but(pending) asm volatile("//sm_90a wgmma.wait_group.sync.aligned " #pending ";" ::: "memory")
+
 // Closes a group of multiplies, and waits for the group before it.
 INLINE void commit_multiplies(void)
 {
-    asm volatile("//sm_90a wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;" ::: "memory");
+    close_multiplies();
+    await_multiplies_but(1);
 }
 
-// Describes to wgmma a matrix made of 64 x 64 boxes that are swizzled by 128 bytes. The fields are the
+// Sets the registers of each work item in a warpgroup. What one warpgroup gives up, the others can take.
+#define give_registers(left) asm volatile("//sm_90a setmaxnreg.dec.sync.aligned.u32 %0;" :: "n"(left))
+#define take_registers(all) asm volatile("//sm_90a setmaxnreg.inc.sync.aligned.u32 %0;" :: "n"(all))
+
+// Describes to wgmma a matrix made of boxes that are 64 wide and swizzled by 128 bytes. The fields are the
 // address, the bytes from box to box, and the bytes from one group of 8 lines to the next, all over 16.
+INLINE ulong boxes_descriptor(const uint address, const ulong box_bytes)
+{
+    return (address & 0x3ffff) >> 4 | box_bytes >> 4 << 16 | 64ul << 32 | 1ul << 62;
+}
+
+// The same for boxes of 64 lines.
 INLINE ulong matrix_descriptor(const uint address)
 {
-    return (address & 0x3ffff) >> 4 | 512ul << 16 | 64ul << 32 | 1ul << 62;
+    return boxes_descriptor(address, 8192);
 }
