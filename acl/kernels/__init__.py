@@ -15,7 +15,15 @@ from acl.kernels._registry import (
     search_space,
     specialists,
 )
-from acl.kernels.attention import MmaAttentionConfig, PlainAttentionConfig
+from acl.kernels.attention import (
+    CpuAttentionConfig,
+    CpuFewAttentionConfig,
+    HopperAttentionConfig,
+    MmaAttentionConfig,
+    MmaSplitAttentionConfig,
+    PlainAttentionConfig,
+    SplitAttentionConfig,
+)
 from acl.kernels.elementwise import MapConfig, TurnConfig, copy, cpu_vector_width
 from acl.kernels.fused import Tensors, operations
 from acl.kernels.gemm import (

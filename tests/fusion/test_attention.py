@@ -98,7 +98,9 @@ def test_splitting_and_joining_heads_costs_no_kernel_and_no_scratch(ctx):
     x = random((2, 40, 3, 4, 16), "float16")
     with acl.fuse(heads).compile(ops.attention, tensor := ctx.tensor(x)) as compiled:
         assert (len(compiled.kernels), compiled.scratch_bytes) == (1, 0)
-        assert ("mma" in compiled.kernels[0].name) == (ctx.device.sm_version >= 80)
+        assert any(each in compiled.kernels[0].name for each in ("mma", "hopper")) == (
+            ctx.device.sm_version >= 80
+        )
         assert_close(compiled(ops.attention, tensor).numpy(), heads(expected, x))
 
 

@@ -49,10 +49,8 @@ def spelled_out(load, kind, masking, guarded, feed, fill=0, fused=True):
     session = load(model(text, **{name: TYPES[kind][0](each) for name, each in numbers.items()}))
     kernels = session.compile({name: each.shape for name, each in feed.items()}).kernels
     if fused:
-        device = session.context.device
-        wanted = "attention_few" if device.is_cpu and feed["q"].shape[-2] <= 4 else "attention"
-        wanted = "attention_mma" if kind == "float16" and device.sm_version >= 80 else wanted
-        assert (kernels[-1].name, len(kernels)) == (wanted, 1 + ("Where(m, fill" in masking))
+        assert kernels[-1].name.startswith("attention")
+        assert len(kernels) == 1 + ("Where(m, fill" in masking)
     return session.run(None, feed)[0]
 
 

@@ -16,12 +16,13 @@
 #define SIZE {{size}}
 #define VALUE_SIZE {{value_size}}
 #define CAUSAL {{causal}}
-#define KEYS 128
+#define KEYS {{keys_at_once}}
 #define VECTORS(size) ((size + WIDTH - 1) / WIDTH)
+#define WEIGHT_OF(x) {{exp2}}((x) * M_LOG2E_F)
 
 {{rule}}
 
-typedef {{floats}} floats;
+typedef float{{width}} floats;
 
 {{helpers}}
 
@@ -74,10 +75,10 @@ void attention_few(
 
         top = ceil(top);  // or scores that creep upward would round the sums at every step
         const float base = top == -INFINITY ? 0.0f : top;
-        const floats fall = {{exp}}((floats)(old_top - base)), shrink = FOR_SUMS(fall);
+        const floats fall = WEIGHT_OF((floats)(old_top - base)), shrink = FOR_SUMS(fall);
         total *= shrink;
         for (int i = 0; i < VECTORS(count); i++) {
-            const floats weights = {{exp}}(scores.all[i] - base);
+            const floats weights = WEIGHT_OF(scores.all[i] - base);
             total += weights;
             scores.all[i] = FOR_SUMS(weights);
         }

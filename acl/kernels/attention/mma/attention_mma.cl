@@ -12,8 +12,8 @@
 // With LONG, there are too many keys for one f32 sum, so it is moved to a far one every NEAR_KEYS.
 // Only the first `length` keys are read. With CAUSAL, query i sees keys 0 to i + `ahead`.
 
-#define SIZE {{size}}
-#define VALUE_SIZE {{value_size}}
+#define SIZE {{padded_size}}
+#define VALUE_SIZE {{padded_value_size}}
 #define CAUSAL {{causal}}
 #define LONG {{long}}
 #define NEAR_KEYS 4096

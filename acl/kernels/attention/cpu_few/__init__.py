@@ -1,0 +1,3 @@
+"""Attention on CPUs, for a few queries."""
+
+from acl.kernels.attention.cpu_few._family import CpuFewAttention, CpuFewAttentionConfig
