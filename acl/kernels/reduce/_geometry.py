@@ -25,6 +25,7 @@ from acl.kernels.reduce._layout import rows_of
 CPU_KEPT, _GPU_KEPT = 512, 8
 MOST_PARTS = 2048
 _MOST_STEPS = 1 << 18  # of one work item, which keeps its sums accurate
+_FAN = 16  # values that a work item combines at the end of a pass
 _SHORT = 1024  # elements
 _WINDOW_WAITS = 8  # of a work item, for one vector of windows
 _LONG = 256  # positions, from which the number of rows decides much
@@ -141,6 +142,8 @@ def seconds(problem: GroupProblem, geometry: Geometry, device: DeviceInfo) -> fl
         return rates.seconds(traffic, operations * repeats, count * parts) + (launches - 1) * rates.launch
     if not geometry.along_row:  # short runs of bytes waste part of each access to memory
         traffic *= 1 + 16 / (min(geometry.rows, count) * geometry.width * problem.itemsize)
+    shared = count * parts * geometry.items * len(problem.group.reductions) * min(geometry.items - 1, _FAN)
+    operations += 2 * shared * (1 if geometry.along_row else geometry.width) // repeats
     groups = ceil_div(count, geometry.rows) * parts
     busy = min(count * geometry.items * parts * min(steps, 2), groups * rates.items / device.compute_units)
     loads = steps * _WINDOW_WAITS if problem.group.has_window else repeats * ceil_div(steps, _LOADS_IN_FLIGHT)

@@ -39,7 +39,10 @@ class RowsFamily(Family[GroupProblem, RowsConfig]):
         return (RowsConfig(*shape, parts) for shape, parts in product([*shapes, (512, 1)], (0, 1)))
 
     def rival(self, problem: GroupProblem, usual: KernelConfig, device: DeviceInfo) -> RowsConfig | None:
-        return RowsConfig() if problem.group.has_window else None
+        """Trees know nothing of the fused work, and little of shapes far from their samples."""
+        assert isinstance(usual, RowsConfig)
+        is_far = self.cost(problem, usual, device) > 2 * self.cost(problem, RowsConfig(), device)
+        return RowsConfig() if is_far or problem.group.has_window else None
 
     def cost(self, problem: GroupProblem, config: RowsConfig, device: DeviceInfo) -> float:
         return seconds(problem, geometry_of(problem, config, device), device)
