@@ -61,7 +61,7 @@ class Family(ABC, Generic[P, C]):
     def generate(self, problem: P, config: C, device: DeviceInfo) -> Recipes: ...
 
     def rival(self, problem: P, usual: KernelConfig, device: DeviceInfo) -> C | None:
-        """A config to use in place of the built-in trees' choice, for a reason that trees cannot ask about."""
+        """A config to replace the built-in trees' choice, for a reason that trees cannot ask about."""
         return None
 
     def is_default_on(self, device: DeviceInfo) -> bool:

@@ -39,7 +39,7 @@ def attend(
     allowzero: tuple[Flag, ...] = (),
     axis: int | None = None,
 ) -> Value:
-    """The passes know no shapes, so it is spelled out again. The fused operator replaces that where it can."""
+    """The passes know no shapes, so this spells it out again, and then uses the fused operator if it can."""
     operands, scale = [query, transposed_key], 1.0
     for place, each_scale in enumerate((query_scale, key_scale)):
         if each_scale is not None and _can_move(each_scale, operands[place]):
