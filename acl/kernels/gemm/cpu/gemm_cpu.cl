@@ -30,7 +30,6 @@
 #define RIGHT_TRANSPOSED {{right_transposed}}
 
 #define N0 (VECTORS * WIDTH)
-#define SHORT_M0 ((M0 + 2) / 3)  // rows of the tile that finishes a ragged edge
 #define FEW_STRIPS 6
 typedef float{{width}} floats;
 
@@ -47,43 +46,7 @@ typedef local const floats *right_panel;
 
 {{helpers}}
 
-// Asks for `count` bytes to be brought into L2. Hardware does not follow short runs that lie far apart.
-INLINE void fetch(global const void *start, const int count)
-{
-    for (int i = 0; i < count; i += 64) {{fetch_line}}((size_t)start + i, 2);
-}
-
-// Adds `rows` rows times `vectors` vectors of a panel to a tile of sums. Both are constants at each call.
-// Unless `pace` is 0, it fetches from `ahead` on meanwhile, moving so many bytes for each step along k.
-INLINE void multiply(local floats *tile, const bool first_step, const left_row *left, right_panel right,
-                     const int depths, const int rows, const int vectors, const size_t ahead, const int pace)
-{
-    floats sum[M0][VECTORS];
-    #pragma unroll
-    for (int i = 0; i < M0 * VECTORS; i++) sum[i / VECTORS][i % VECTORS] = 0;
-
-    #pragma unroll 4
-    for (long depth = 0; depth < depths; depth++, right += VECTORS) {
-        if (pace) {{fetch_line}}(ahead + depth * pace, 2);
-        #pragma unroll
-        for (int i = 0; i < M0; i++) {
-            if (i >= rows) break;
-            const floats factor = left[i][depth];
-            #pragma unroll
-            for (int j = 0; j < VECTORS; j++)
-                if (j < vectors) sum[i][j] = fma(factor, right[j], sum[i][j]);
-        }
-    }
-
-    if (!first_step) {
-        #pragma unroll
-        for (int i = 0; i < M0 * VECTORS; i++)
-            if (i < rows * VECTORS) sum[i / VECTORS][i % VECTORS] += tile[i];
-    }
-    #pragma unroll
-    for (int i = 0; i < M0 * VECTORS; i++)
-        if (i < rows * VECTORS) tile[i] = sum[i / VECTORS][i % VECTORS];
-}
+{{micro_kernel}}
 
 // Parting even lanes from odd ones log2(WIDTH) times transposes a square.
 INLINE void transpose(floats *square)
@@ -165,7 +128,7 @@ __attribute__((noinline)) void run_task(
 #endif
 
         for (int done = 0, height; done < rows; done += height) {
-            height = rows - done > M0 - SHORT_M0 ? M0 : SHORT_M0;
+            height = strip_height(rows - done);
 #if !LEFT_IN_PLACE
             for (int i = 0; i < height; i++) {
                 const int row = min(first_row + done + i, m - 1);
@@ -209,13 +172,7 @@ __attribute__((noinline)) void run_task(
                 local floats *tile = sums;
                 if (!first_step || !last_step) tile += (done * panel_count + panel * height) * VECTORS;
                 const int panel_column = first_column + panel * N0, columns = n - panel_column;
-                const bool narrow = VECTORS > 1 && columns <= N0 - WIDTH;
-                const bool halved = VECTORS > 3 && columns <= VECTORS / 2 * WIDTH;
-                if (height < M0) multiply(tile, first_step, left_rows, right, depths, SHORT_M0, VECTORS, 0, 0);
-                else if (halved) multiply(tile, first_step, left_rows, right, depths, M0, VECTORS / 2, 0, 0);
-                else if (narrow) multiply(tile, first_step, left_rows, right, depths, M0, VECTORS - 1, 0, 0);
-                else if (!pace) multiply(tile, first_step, left_rows, right, depths, M0, VECTORS, 0, 0);
-                else multiply(tile, first_step, left_rows, right, depths, M0, VECTORS, (size_t)ahead, pace);
+                multiply_strip(tile, first_step, left_rows, right, depths, height, columns, (size_t)ahead, pace);
                 if (!last_step) continue;
 
                 const int whole = min(VECTORS, columns / WIDTH);
