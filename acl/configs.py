@@ -29,6 +29,7 @@ from acl.kernels import (
     TiledConfig,
     TurnConfig,
     WindowConfig,
+    WinogradConfig,
 )
 from acl.kernels import make_config as _make_config
 
@@ -58,6 +59,7 @@ __all__ = [
     "TiledConfig",
     "TurnConfig",
     "WindowConfig",
+    "WinogradConfig",
     "parse",
 ]
 

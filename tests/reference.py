@@ -3,9 +3,11 @@
 import numpy as np
 
 import acl
+from acl.kernels.gemm._kind import GEMM
 
 TOLERANCES = {"float32": 1e-5, "float16": 1e-3, "bfloat16": 8e-3}
 FLOATS = tuple(TOLERANCES)
+GENERAL_FAMILIES = [name for name, family in GEMM.families.items() if not family.is_specialist]
 
 
 def random(shape, dtype="float32", seed=0):

@@ -44,6 +44,7 @@ from acl.kernels.gemm import (
     ReshapedOnlyRhsConfig,
     SkinnyConfig,
     TiledConfig,
+    WinogradConfig,
     lower,
     pitch_alignment,
 )

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import GENERAL_FAMILIES
 
 import acl
 from acl import ops
@@ -25,7 +26,7 @@ def test_a_dot_product_of_ten_million_terms(tenths):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", GEMM.families)
+@pytest.mark.parametrize("family", GENERAL_FAMILIES)
 @pytest.mark.parametrize("transposed", [False, True])
 def test_each_family_sums_ten_million_terms(ctx, family, transposed):
     dtype, config = (

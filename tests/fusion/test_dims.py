@@ -8,7 +8,7 @@ import pytest
 from fusion import oracle
 from fusion.support import assert_matches, expected_of, listed
 from numpy.testing import assert_array_equal
-from reference import assert_close, random, small_integers, wide
+from reference import GENERAL_FAMILIES, assert_close, random, small_integers, wide
 
 import acl
 from acl import ops
@@ -88,7 +88,7 @@ def test_a_function_may_branch_on_a_size_and_return_one(quick):
         assert (type(size), size) == (int, n + 1)
 
 
-@pytest.mark.parametrize("family", GEMM.families)
+@pytest.mark.parametrize("family", GENERAL_FAMILIES)
 def test_each_family_takes_all_its_sizes_at_run_time(ctx, family):
     config = GEMM.families[family].config_type()
     dtype = next(

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from fusion.support import assert_matches, check, expected_of
-from reference import Guarded, random, wide
+from reference import GENERAL_FAMILIES, Guarded, random, wide
 
 import acl
 from acl import ops
@@ -66,7 +66,7 @@ def test_reversed_and_padded_tensors_at_odd_offsets(either, function, transposed
     assert_matches(out.read()[::-1, ::-1], expected_of(function, x[::-1], y[:, ::-1]))
 
 
-@pytest.mark.parametrize("family", GEMM.families)
+@pytest.mark.parametrize("family", GENERAL_FAMILIES)
 def test_every_family_takes_any_epilogue(ctx, obeying, family):
     config = GEMM.families[family].config_type()
     if reason := objection(config, acl.DataType.FLOAT16, ctx.device):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from reference import Guarded, random
+from reference import GENERAL_FAMILIES, Guarded, random
 
 import acl
 from acl import ops
@@ -74,7 +74,7 @@ def test_computed_indices_are_checked_but_spare_lanes_are_not(either, function):
         fused(x, either.tensor(indices)).numpy()
 
 
-@pytest.mark.parametrize("family", GEMM.families)
+@pytest.mark.parametrize("family", GENERAL_FAMILIES)
 def test_each_family_reports_a_fault_in_its_epilogue(ctx, obeying, family):
     dtype = "float16" if family in ("mma", "hopper") else "float32"
     if reason := objection(GEMM.families[family].config_type(), acl.DataType(dtype), ctx.device):

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from reference import FLOATS, Guarded, assert_close, random, small_integers, wide
+from reference import FLOATS, GENERAL_FAMILIES, Guarded, assert_close, random, small_integers, wide
 
 import acl
 from acl.core._device import POCL
@@ -17,7 +17,7 @@ TRANSPOSES = list(product((False, True), repeat=2))
 EDGES = [(3, 5, 7), (17, 33, 65), (131, 67, 259), (7, 301, 31), (263, 3, 9), (5, 9, 1031)]
 
 
-@pytest.fixture(params=GEMM.families)
+@pytest.fixture(params=GENERAL_FAMILIES)
 def family(request):
     return request.param
 

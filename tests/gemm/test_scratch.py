@@ -3,6 +3,7 @@
 import dataclasses
 
 import pytest
+from reference import GENERAL_FAMILIES
 
 import acl
 from acl import tuning
@@ -21,7 +22,7 @@ HOPPER = acl.DeviceInfo(
 SHAPES = [(8192, 8192, 8192), (1001, 1003, 65537), (4099, 4097, 515), (1, 50257, 768), (65536, 33, 7)]
 
 
-@pytest.mark.parametrize("family", GEMM.families)
+@pytest.mark.parametrize("family", GENERAL_FAMILIES)
 def test_scratch_is_at_most_the_packed_operands_and_64_mb(family):
     config = GEMM.families[family].config_type()
     if hasattr(config, "split_k"):

@@ -20,6 +20,7 @@ PORTABLE_CONFIGS = {
     "reshaped-only-rhs": ["", "m0=1, n0=3, k0=8, h0=2, interleave_rhs=1"],
     "cpu": ["m0=3, vectors=2, block_m=2, block_n=1, block_k=8", "m0=2, vectors=1"],
     "cpu-skinny": ["", "m0=2, streams=2, block_n=64"],
+    "winograd": ["m0=2, vectors=1, block_m=2, block_n=1, block_k=8", "m0=4, vectors=2"],
     "tiled": ["block_m=16, block_n=16, split_k=1", "block_m=8, block_n=16, block_k=4, split_k=3"],
     "skinny": ["lanes=4, slices=4, split_k=1", "m0=2, n0=1, k0=1, lanes=3, slices=5, split_k=3"],
 }
@@ -51,6 +52,9 @@ def placed(ctx, values, transposed=False):
 
 
 def gemm(ctx, family):
+    if family == "winograd":
+        winograd(ctx)
+        return
     usual, unusual = configs(family)
     runs = [(usual, "float32", (17, 19, 21), each) for each in product((False, True), repeat=2)]
     runs += [(usual, "float16", (8, 24, 40), (each, each)) for each in (False, True)]
@@ -166,6 +170,14 @@ def convolution(ctx):
         x, w, bias = (random(shape, dtype, seed) for seed, shape in enumerate(shapes))
         expected = np.maximum(np.einsum("nyxcij,oijc->nyxo", windows(x, stride), wide(w)) + bias, 0)
         check(ctx, lambda *t, s=stride: ops.relu(ops.conv2d(*t, stride=s, padding=1)), expected, x, w, bias)
+
+
+def winograd(ctx):
+    for dtype in ("float32", "float16"):
+        x, w = small_integers((2, 5, 3, 11), dtype, 1), small_integers((9, 3, 3, 11), dtype, 2)
+        x[1, 4, 2, 10] = np.nan
+        expected = np.einsum("nyxcij,oijc->nyxo", windows(x, 1), wide(w))
+        np.testing.assert_array_equal(ops.conv2d(ctx.tensor(x), ctx.tensor(w), padding=1).numpy(), expected)
 
 
 def images(ctx):

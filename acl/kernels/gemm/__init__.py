@@ -15,3 +15,4 @@ from acl.kernels.gemm.panel import PanelConfig
 from acl.kernels.gemm.skinny import SkinnyConfig
 from acl.kernels.gemm.tiled import TiledConfig
 from acl.kernels.gemm.upstream import NativeConfig, ReshapedConfig, ReshapedOnlyRhsConfig
+from acl.kernels.gemm.winograd import WinogradConfig

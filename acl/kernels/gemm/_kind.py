@@ -13,6 +13,7 @@ from acl.kernels.gemm.panel import PanelFamily
 from acl.kernels.gemm.skinny import SkinnyFamily
 from acl.kernels.gemm.tiled import TiledFamily
 from acl.kernels.gemm.upstream import NativeFamily, ReshapedFamily, ReshapedOnlyRhsFamily
+from acl.kernels.gemm.winograd import WinogradFamily
 
 
 def _features(problem: GemmProblem) -> dict[str, Any]:
@@ -38,6 +39,7 @@ GEMM = Kind(
         ReshapedOnlyRhsFamily(),
         CpuFamily(),
         CpuSkinnyFamily(),
+        WinogradFamily(),
         TiledFamily(),
         SkinnyFamily(),
         GroupedFamily(),
