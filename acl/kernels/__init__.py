@@ -24,7 +24,7 @@ from acl.kernels.attention import (
     PlainAttentionConfig,
     SplitAttentionConfig,
 )
-from acl.kernels.elementwise import MapConfig, TurnConfig, copy, cpu_vector_width
+from acl.kernels.elementwise import MapConfig, TurnConfig, copy
 from acl.kernels.fused import Tensors, operations
 from acl.kernels.gemm import (
     GEMM,

@@ -27,6 +27,26 @@ CASES = {
         IMAGES,
         {"w": noise(8, 3, 3, 3)},
     ),
+    "transposed patches": (
+        "y = ConvTranspose<strides=[2,2]>(x, w, b)",
+        IMAGES,
+        {"w": noise(8, 3, 2, 2), "b": noise(3)},
+    ),
+    "transposed by phase": (
+        "y = ConvTranspose<strides=[2,3], pads=[1,0,3,2], output_padding=[0,1]>(x, w, b)",
+        IMAGES,
+        {"w": noise(8, 5, 4, 6), "b": noise(5)},
+    ),
+    "transposed past its end": (
+        "y = ConvTranspose<strides=[3], output_padding=[2]>(x, w, b)",
+        (2, 8, 5),
+        {"w": noise(8, 4, 6), "b": noise(4)},
+    ),
+    "transposed with no stride": (
+        "y = ConvTranspose<pads=[4,0,0,1]>(x, w)",
+        IMAGES,
+        {"w": noise(8, 4, 3, 2)},
+    ),
     "in NHWC": (
         """p = MaxPool<kernel_shape=[2,2]>(x) g = GlobalAveragePool(p) e = Mul(p, g) c = Concat<axis=1>(e, p)
         r = Resize<mode="linear">(c, , scales) y = Softmax<axis=1>(r)""",

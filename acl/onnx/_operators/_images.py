@@ -9,9 +9,9 @@ from acl.core import (
     InvalidArgumentError,
     UnsupportedConfigError,
     ceil_div,
+    greater,
     is_multiple,
 )
-from acl.kernels import cpu_vector_width
 from acl.onnx._graph import ModelGraph, ModelNode
 from acl.onnx._operators._registry import FLOAT, NUMBER, Flag, Ints, Site, operator
 from acl.onnx._value import TO_NHWC, Value, apply, from_nhwc, pad, positions, reduce, to_nhwc
@@ -100,8 +100,8 @@ def _convolve(images: Value, weight: Value, bias: Value | None, window: _Window,
         weight = weight.reshape((filters, *window.taps)).transpose((1, 2, 0))
         return apply("depthwise_conv2d", images, weight.operand(dtype), bias, **window.keywords)
     weight = weight.operand(dtype)
-    device = images._sketch().device
-    vector = cpu_vector_width(device) if device.is_cpu else FULL_ALIGNMENT // DataType(dtype).itemsize
+    # A CPU copies each line of a window as one run, whatever the channels.
+    vector = 1 if images._sketch().device.is_cpu else FULL_ALIGNMENT // DataType(dtype).itemsize
     if groups == 1 and depth == images.shape[3] and depth % vector and window.taps != (1, 1):
         if depth <= _FEW_CHANNELS:
             images, weight, window = _unfold_rows(images, weight, window)
@@ -173,34 +173,76 @@ def transposed_convolution(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Value:
-    """A convolution with the mirrored weight, over the image with zeros between its pixels."""
+    """A convolution with the mirrored weight, over the image with zeros between its pixels.
+
+    Where it can, it leaves those zeros out: each of the pixels that one step adds gets filters of its own.
+    """
     window = _Window.of(x, weight.shape[2:], strides, dilations, pads, "NOTSET")
     images = to_nhwc(_planar(x), site.product_type(weight))
-    (count, height, width, channels), (down, across) = images.shape, window.strides
-    gaps = [(0, 0), (0, 0), (0, down - 1), (0, 0), (0, across - 1), (0, 0)]
-    images = pad(images.reshape((count, height, 1, width, 1, channels)), gaps)
-    images = images.reshape((count, height * down, width * across, channels))
-
-    margins = []
-    for axis, extent in enumerate((height, width)):
+    kept = []  # of the whole result; they may reach past its end
+    for axis, extent in enumerate(images.shape[1:3]):
         stride, reach = window.strides[axis], (window.taps[axis] - 1) * window.dilations[axis]
         whole = (extent - 1) * stride + reach + 1 + (0, 0, *output_padding)[axis - 2]
         before, after = window.pads[axis]
         if output_shape or auto_pad.startswith("SAME"):
             wanted = (1, *output_shape[2 - x.ndim :])[axis - 2] if output_shape else extent * stride
             before, after = _shared(whole - wanted, auto_pad) if whole > wanted else (0, whole - wanted)
-        first, last = reach - before, whole - after - extent * stride
-        images = images.cut(axis + 1, slice(max(0, -first), extent * stride + min(0, last)))
+        kept.append((before, whole - after))
+
+    weight = _planar(weight).operand(images.dtype)
+    is_even = not any(taps % stride for taps, stride in zip(window.taps, window.strides, strict=True))
+    if is_even and group == 1 and window.dilations == (1, 1) and all(0 <= start < end for start, end in kept):
+        return _result(_convolve_by_phase(images, weight, bias, window, kept), x)
+    return _result(_convolve_spread(images, weight, bias, window, kept, group), x)
+
+
+def _mirrored(weight: Value, *axes: int) -> Value:
+    for axis in axes:
+        weight = weight.cut(axis, slice(None, None, -1))
+    return weight
+
+
+def _convolve_by_phase(
+    images: Value, weight: Value, bias: Value | None, window: _Window, kept: list[tuple[int, int]]
+) -> Value:
+    """`weight` is (channels, filters, y, x), and the strides divide its last two extents."""
+    (channels, filters, *_), (down, across) = weight.shape, window.strides
+    taps = window.taps[0] // down, window.taps[1] // across
+    weight = _mirrored(weight.reshape((channels, filters, taps[0], down, taps[1], across)), 2, 4)
+    weight = weight.transpose((3, 5, 1, 2, 4, 0)).reshape((down * across * filters, *taps, channels))
+    margins = tuple(
+        (count - 1, greater(0, ceil_div(end, stride) - extent))
+        for count, (_, end), stride, extent in zip(taps, kept, window.strides, images.shape[1:3], strict=True)
+    )
+    bias = None if bias is None else bias.broadcast_to((down * across, filters)).reshape((weight.shape[0],))
+    phases = _convolve(images, weight, bias, _Window(taps, (1, 1), (1, 1), margins), 1)
+    count, height, width, _ = phases.shape
+    phases = phases.reshape((count, height, width, down, across * filters)).transpose((0, 1, 3, 2, 4))
+    result = phases.reshape((count, height * down, width * across, filters))
+    return result.cut(1, slice(*kept[0])).cut(2, slice(*kept[1]))
+
+
+def _convolve_spread(
+    images: Value, weight: Value, bias: Value | None, window: _Window, kept: list[tuple[int, int]], group: int
+) -> Value:
+    (count, height, width, channels), (down, across) = images.shape, window.strides
+    gaps = [(0, 0), (0, 0), (0, down - 1), (0, 0), (0, across - 1), (0, 0)]
+    images = pad(images.reshape((count, height, 1, width, 1, channels)), gaps)
+    images = images.reshape((count, height * down, width * across, channels))
+
+    margins = []
+    for axis, (start, end) in enumerate(kept):
+        extent = images.shape[axis + 1]
+        first, last = (window.taps[axis] - 1) * window.dilations[axis] - start, end - extent
+        images = images.cut(axis + 1, slice(max(0, -first), extent + min(0, last)))
         margins.append((max(0, first), max(0, last)))
 
     filters = weight.shape[1]
-    mirrored = (
-        _planar(weight).operand(images.dtype).cut(2, slice(None, None, -1)).cut(3, slice(None, None, -1))
+    weight = _mirrored(weight, 2, 3).reshape((group, channels // group, filters, *window.taps))
+    weight = weight.transpose((0, 2, 3, 4, 1)).reshape((group * filters, *window.taps, channels // group))
+    return _convolve(
+        images, weight, bias, _Window(window.taps, (1, 1), window.dilations, tuple(margins)), group
     )
-    mirrored = mirrored.reshape((group, channels // group, filters, *window.taps)).transpose((0, 2, 3, 4, 1))
-    mirrored = mirrored.reshape((group * filters, *window.taps, channels // group))
-    dense = _Window(window.taps, (1, 1), window.dilations, tuple(margins))
-    return _result(_convolve(images, mirrored, bias, dense, group), x)
 
 
 def _pool(name: str, x: Value, window: _Window, **options: bool) -> Value:
