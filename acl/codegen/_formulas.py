@@ -44,7 +44,9 @@ _FLOAT = {
     "fmax": "fmax({0}, {1})",
     "clamp": "fmin(fmax({0}, {1}), {2})",
     "fma": "fma({0}, {1}, {2})",
-    "raised": "{1} > {0} ? {1} : {0}",  # fmax where {0} is never NaN; one instruction on a CPU
+    # These keep a NaN in {0} and pass over one in {1}. Each is one instruction on a CPU.
+    "raised": "{1} > {0} ? {1} : {0}",
+    "lowered": "{1} < {0} ? {1} : {0}",
     "maximum": "({0} > {1}) | ({0} != {0}) ? {0} : {1}",
     "minimum": "({0} < {1}) | ({0} != {0}) ? {0} : {1}",
     # The activations, by the names of ActivationKind. {1} and {2} are their `a` and `b`.

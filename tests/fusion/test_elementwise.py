@@ -158,3 +158,9 @@ def test_no_elements(ctx):
         return x + 1, x.sum(0), x.sum(1), x.T @ x, x @ w, o.concat([x, w]), o.pad(x, 1, 2), o.softmax(x)
 
     check(ctx, function, random((0, 3)), random((3, 3)))
+
+
+@pytest.mark.parametrize("bound", [0.5, np.inf, np.nan])
+def test_a_number_as_a_bound_keeps_nan_on_either_side(ctx, bound):
+    x = np.resize(np.float32([np.nan, -np.inf, -1, 0.5, 2, np.inf]), 19)
+    check(ctx, lambda ops, x: (ops.maximum(x, bound), ops.minimum(x, bound), ops.maximum(bound, x)), x)

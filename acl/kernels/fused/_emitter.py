@@ -1,5 +1,6 @@
 """Writes the code for the value of a node at an index. Views cost nothing wherever strides express them."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -53,6 +54,15 @@ def _read_and_stored(group: Group) -> set[Node]:
     """The 16-bit floats that this kernel must round before it reads them, to agree with later kernels."""
     read = {unviewed(each)[0] for node in group.members for each in node.inputs}
     return {node for node in group.stored if node.is_half and node in read}
+
+
+def _formula(node: Elementwise) -> str:
+    """A bound that is known to be a number needs no test for NaN."""
+    if node.formula in ("maximum", "minimum") and node.dtype in FLOATS:
+        bound = unviewed(node.inputs[1])[0]
+        if type(bound) is Scalar and isinstance(bound.value, float) and not math.isnan(bound.value):
+            return "raised" if node.formula == "maximum" else "lowered"
+    return node.formula
 
 
 class Emitter(BaseEmitter):
@@ -150,7 +160,7 @@ class Emitter(BaseEmitter):
                 return vectors[0]
             if node.formula == "cast" and node.inputs[0].dtype in FLOATS and self._may_overflow(node):
                 self._flag_overflow(node, vectors[0], place.at)
-            return write_formula(self.writer, self.name(), node.formula, node.dtype, vectors, self.device)
+            return write_formula(self.writer, self.name(), _formula(node), node.dtype, vectors, self.device)
         if not inside and (memory := self.tensors.homes[node].viewed(place.views)) is not None:
             return self._load(memory, place.at)
         if (at := self._resolve(place)) is not None:
