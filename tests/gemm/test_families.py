@@ -158,7 +158,7 @@ def test_unusual_configs(ctx, text):
 
 
 def test_few_rows_by_constant_panels_with_a_narrow_last_one(ctx):
-    for m, n, k in EDGES:
+    for m, n, k in [*EDGES, (601, 301, 7)]:
         x, w = small_integers((m, k), "float32", 1), small_integers((k, n), "float32", 2)
         a, b = ctx.tensor(x), ctx.tensor(w)
         op = acl.Gemm(ctx, a.descriptor, b.descriptor, constant_rhs=True, config="cpu [m0=4, vectors=3]")

@@ -41,17 +41,31 @@ class _RunWindow(WindowLoader):
             lines = replace(lines, alignment=images.dtype.itemsize)
         at = Sampler((*batch, "image", "y", "x + j"), width, limit=None if whole else pitch)
 
+        def each_vector(count: str, at: Sampler | None) -> None:
+            if not whole:  # its runs are short
+                writer.line("#pragma nounroll")
+            with writer.block(f"for (long j = 0; j < {count}; j += {width})"):
+                value = writer.load("left", lines, at).name if at else f"(float{width})0"
+                writer.line(f"vstore{width}({value}, 0, copy + d + j);")
+
+        # Most windows lie inside the image, with room for whole vectors.
+        bottom = f"corner_y + ({parameter('lines', self.taps[0])} - 1) * {dilation}"
+        end = f"corner_x + window_run + {0 if whole else width - 1}"
+        inside = f"corner_y >= 0 && {bottom} < {height} && corner_x >= 0 && {end} <= {pitch}"
+        each_line = f"for (int d = 0, x = corner_x, y = corner_y; d < k; d += window_run, y += {dilation})"
+        with writer.block(f"if (depths == k && {inside})"), writer.block(each_line):
+            each_vector("window_run", replace(at, limit=None))
+
         # A piece lies all in the image or all in the padding. Each overwrites what the one before spilled.
         first = f"int d = 0, along = first_along, y = corner_y + tap_y * {dilation}"
-        with writer.block(f"for ({first}; d < depths;)"):
+        with writer.block(f"else for ({first}; d < depths;)"):
             writer.line("const int x = corner_x + along;")
             writer.line("int count = min(window_run - along, depths - d);")
             writer.line(f"if (x < {pitch}) count = min(count, x < 0 ? -x : {pitch} - x);")
-            each_vector = f"for (int j = 0; j < count; j += {width})"
-            with writer.block(f"if ((uint)y < {height} && (uint)x < {pitch})"), writer.block(each_vector):
-                writer.line(f"vstore{width}({writer.load('left', lines, at).name}, 0, copy + d + j);")
+            with writer.block(f"if ((uint)y < {height} && (uint)x < {pitch})"):
+                each_vector("count", at)
             with writer.block("else"):
-                writer.line(f"{each_vector} vstore{width}((float{width})0, 0, copy + d + j);")
+                each_vector("count", None)
             writer.line("d += count, along += count;")
             writer.line(f"if (along == window_run) along = 0, y += {dilation};")
         return True

@@ -10,8 +10,11 @@ from acl.core import (
     DeviceInfo,
     ceil_div,
     even_step,
+    is_fixed,
     lesser,
+    present,
     round_up,
+    same,
 )
 from acl.kernels._family import fits, one_of
 from acl.kernels.elementwise import cpu_vector_width
@@ -23,7 +26,9 @@ from acl.kernels.gemm.cpu._micro_kernel import micro_kernel, pack_panels, regist
 
 # What packing one more row of a panel costs, counted in rows multiplied by it.
 _PACKING_ROWS = 12
+_STRIP_WORK = 512  # what it costs to start a strip, in products for each of its rows
 _SHORTEST_BLOCK = 64
+_SHORT_ROW = 64
 
 
 @dataclass(frozen=True)
@@ -90,18 +95,28 @@ class CpuFamily(GemmFamily[CpuConfig]):
         spill = width if problem.window and problem.window.channels % width else 0  # see `copy_left`
         step_depth = even_step(problem.k, block_k - spill, width)
         most_rows = block_m if step_depth < problem.k else round_up(lesser(problem.m, 1 << 20), config.m0)
+        most_columns = block_n
+        if problem.constant_rhs and is_fixed(problem.k) and problem.k <= min(step_depth, _SHORT_ROW):
+            most_columns = block_n * block_k // step_depth // n0 * n0  # as large a block, for whole rows
         packing = 0 if problem.constant_rhs else _PACKING_ROWS
+        overhead = packing + 1, n0 / 8 + _STRIP_WORK / present(step_depth)
         rows, columns = task_size(
-            problem, (config.m0, n0), (most_rows, block_n), (packing + 1, n0 / 8), builder.device
+            problem, (config.m0, n0), (most_rows, most_columns), overhead, builder.device
         )
 
         split = builder.split(1, step_depth, step_depth)
         writer = GemmWriter(problem, split)
         writer.integers(task_rows=rows, task_columns=columns, step_depth=step_depth)
-        optional = "copy_left load_right left_address panel_address panel_ahead fetch_left fetch_right"
+        writer.integers(
+            short_rows=same(problem.a.strides[-2], problem.k) and present(problem.k) <= _SHORT_ROW
+        )
+        optional = (
+            "copy_left load_right left_address left_stride panel_address panel_ahead fetch_left fetch_right"
+        )
         tags: dict[str, str | int] = dict.fromkeys(optional.split(), "")
         if in_place:
             tags["left_address"] = writer.address(problem.a, "row", "first_depth")
+            tags["left_stride"] = writer.variables.stride(problem.a, -2)
         else:
             tags["copy_left"] = writer.copy_left(width)
         if problem.constant_rhs:
@@ -117,7 +132,8 @@ class CpuFamily(GemmFamily[CpuConfig]):
         }
         tags |= {"block_m": block_m, "block_n": block_n, "block_k": block_k, "left_in_place": in_place}
         tags |= {"right_prepacked": problem.constant_rhs, "right_transposed": transposed}
-        size = problem.dtype.itemsize
+        size, pitch = problem.dtype.itemsize, writer.variables.stride(problem.out, -2)
+        tags["fetch_out"] = f"FETCH_LINE({writer.address(problem.out, 'row', 'column')} + i * {pitch}, 1);"
         if problem.window is None and problem.a.strides[-1] == 1:
             tags["fetch_left"] = f"fetch({writer.address(problem.a, 'row', 'depth')}, depths * {size});"
         if not problem.constant_rhs and 1 in problem.b.strides[-2:]:

@@ -15,8 +15,11 @@
 // LEFT_IN_PLACE     the left matrix has dense float rows, and is read where it lies
 // RIGHT_PREPACKED   the right matrix is a constant, already laid out as [panel][k][N0] floats
 // RIGHT_TRANSPOSED  its columns are dense, so it is packed by transposing squares in registers
+// short_rows        the left matrix has short rows, end to end. Hardware fetches those well, and it is the
+//                   stores that wait for memory
 //
-// task_columns is a multiple of N0 and step_depth of WIDTH. task_rows may pass BLOCK_M if k takes one step.
+// task_columns is a multiple of N0 and step_depth of WIDTH. If k takes one step, task_rows may pass BLOCK_M, and
+// with RIGHT_PREPACKED task_columns may pass BLOCK_N.
 // A very long k is cut into `parts` of part_depth, which is a multiple of step_depth.
 
 #define WIDTH {{width}}
@@ -137,22 +140,24 @@ __attribute__((noinline)) void run_task(
             }
 #endif
             left_row left_rows[M0];
-            #pragma unroll
-            for (int i = 0; i < M0; i++) {
 #if LEFT_IN_PLACE
-                const int row = min(first_row + done + i, m - 1);
-                left_rows[i] = {{left_address}};
-#else
-                left_rows[i] = (left_row)strip + i * BLOCK_K;
-#endif
+            {
+                const int row = first_row + done;
+                left_rows[0] = {{left_address}};
+                #pragma unroll
+                for (int i = 1; i < M0; i++) left_rows[i] = left_rows[i - 1] + (i < m - row ? {{left_stride}} : 0);
             }
+#else
+            #pragma unroll
+            for (int i = 0; i < M0; i++) left_rows[i] = (left_row)strip + i * BLOCK_K;
+#endif
 
             for (int panel = 0; panel < panel_count; panel++) {
 #if RIGHT_PREPACKED
                 const right_panel right = (right_panel)({{panel_address}});
                 const int depth = next_depth + done / M0 * share;
                 global const void *ahead = {{panel_ahead}};
-                if (!pace && depth < next_depth + step_depth) fetch(ahead, share * N0 * 4);
+                if (share && !pace && depth < next_depth + step_depth) fetch(ahead, share * N0 * 4);
 #else
                 const right_panel right = panels + panel * step_depth * VECTORS;
                 global const void *ahead = 0;
@@ -162,11 +167,18 @@ __attribute__((noinline)) void run_task(
                     {{fetch_right}}
                 }
 #endif
-                for (int i = panel; i < M0; i += panel_count) {
+                for (int i = panel; !short_rows && i < M0; i += panel_count) {
                     const bool wraps = done + height >= rows;
                     const int row = first_row + (wraps ? 0 : done + height) + i;
                     const int depth = first_depth + wraps * step_depth;
                     {{fetch_left}}
+                }
+                if (short_rows) {
+                    const int row = first_row + done + M0, column = first_column + panel * N0;
+                    #pragma unroll
+                    for (int i = 0; i < M0; i++) {
+                        {{fetch_out}}
+                    }
                 }
                 // With one step nothing waits in `sums`, so every tile can use the same, cached, place.
                 local floats *tile = sums;
@@ -175,19 +187,25 @@ __attribute__((noinline)) void run_task(
                 multiply_strip(tile, first_step, left_rows, right, depths, height, columns, (size_t)ahead, pace);
                 if (!last_step) continue;
 
-                const int whole = min(VECTORS, columns / WIDTH);
-                for (int i = 0; i < min(height, rows - done); i++) {
-                    const int row = first_row + done + i;
-                    #pragma unroll
-                    for (int j = 0; j < VECTORS; j++) {
-                        if (j >= whole) break;
-                        const int column = panel_column + j * WIDTH;
-                        const floats value = tile[i * VECTORS + j];
-                        {{epilogue_inside}}
+                const int end_row = first_row + min(done + height, rows);
+                if (columns >= N0) {
+                    #pragma nounroll
+                    for (int row = first_row + done; row < end_row; row++, tile += VECTORS) {
+                        #pragma unroll
+                        for (int j = 0; j < VECTORS; j++) {
+                            const int column = panel_column + j * WIDTH;
+                            const floats value = tile[j];
+                            {{epilogue_inside}}
+                        }
                     }
-                    if (whole < VECTORS) {
-                        const int column = panel_column + whole * WIDTH;
-                        const floats value = tile[i * VECTORS + whole];
+                    continue;
+                }
+                #pragma nounroll
+                for (int j = 0; j * WIDTH < columns; j++) {
+                    #pragma nounroll
+                    for (int row = first_row + done, i = j; row < end_row; row++, i += VECTORS) {
+                        const int column = panel_column + j * WIDTH;
+                        const floats value = tile[i];
                         {{epilogue}}
                     }
                 }
