@@ -38,7 +38,7 @@ _WINDOW_WAIT = 3e-8  # seconds for each operation, since one work item takes all
 _ALONG, _ACROSS = 1, 2  # as bits: which way through memory the last axis goes
 _STRIDED_TRIPS = 5  # a walk across rows takes as long as so many along them
 # A window takes so many times longer inside another kernel, on a GPU and on a CPU.
-_UNSHARED_LOADS = {False: 6.0, True: 1.6}
+_UNSHARED_LOADS = {False: 6.0, True: 4.0}
 
 
 @dataclass(frozen=True)

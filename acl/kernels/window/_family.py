@@ -1,10 +1,20 @@
-"""The family whose work items share input pixels between neighbouring windows; see window.cl."""
+"""The family whose work items share input pixels between neighbouring windows; see the two templates."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 
-from acl.codegen import Sampler, TemplateWriter, Vector, expression, identity, read_template, register_type
+from acl.codegen import (
+    Sampler,
+    TemplateWriter,
+    Vector,
+    expression,
+    fetch_line,
+    identity,
+    read_template,
+    register_type,
+    wide_divide,
+)
 from acl.core import (
     FULL_ALIGNMENT,
     DataType,
@@ -16,9 +26,10 @@ from acl.core import (
     is_fixed,
     is_multiple,
     present,
+    round_up,
     typical,
 )
-from acl.graph import Resample, Slide, inverse, is_invertible, join
+from acl.graph import Node, Resample, Slide, inverse, is_invertible, join, memory_of
 from acl.kernels._config import KernelConfig
 from acl.kernels._family import Family, Recipes, fits, one_of
 from acl.kernels._rates import Rates
@@ -98,6 +109,13 @@ def _filled(problem: GroupProblem, config: WindowConfig, device: DeviceInfo) -> 
     return WindowConfig(width, config.block_y or 1, config.block_x or even, items)
 
 
+def _run(node: Slide, config: WindowConfig, device: DeviceInfo) -> int:
+    """The pixels of a row that a CPU's work item takes: all, unless few rows would leave cores uneven."""
+    images, rows, columns, _ = node.shape
+    pieces = ceil_div(8 * device.compute_units, max(1, present(images * ceil_div(rows, config.block_y))))
+    return round_up(ceil_div(columns, pieces), config.block_x)
+
+
 def _launch(problem: GroupProblem, config: WindowConfig, device: DeviceInfo) -> Launch:
     writer, node, group = TemplateWriter(), slide_of(problem), problem.group
     emitter, window, scalar = (
@@ -115,10 +133,14 @@ def _launch(problem: GroupProblem, config: WindowConfig, device: DeviceInfo) -> 
         scalar("channels", "int", channels)
     at = Sampler(("image", "y", "x", "channel"), config.width, limit=None if is_whole else "channels")
     count, rest = images, "item"
-    sides = [("channel", channels, config.width), ("first_x", columns, config.block_x)] * (not device.is_cpu)
-    for name, extent, step in [*sides, ("first_y", rows, config.block_y)]:
-        writer.divide(rest, f"{name}_blocks", ceil_div(extent, step), f"past_{name}", f"{name}_block")
-        writer.line(f"const int {name} = {name}_block * {step};")
+    sides = {"channel": (channels, config.width), "first_x": (columns, config.block_x)}
+    if device.is_cpu:
+        sides = {"start_x": (columns, _run(node, config, device))}
+    divide = wide_divide if device.is_cpu else TemplateWriter.divide
+    for name, (extent, step) in (sides | {"first_y": (rows, config.block_y)}).items():
+        divide(writer, rest, f"{name}_blocks", ceil_div(extent, step), f"past_{name}", f"{name}_block")
+        length = scalar("run", "int", step) if name == "start_x" else step
+        writer.line(f"const int {name} = {name}_block * {length};")
         count, rest = count * ceil_div(extent, step), f"past_{name}"
     writer.line(f"const int image = {rest};")
     scalar("item_count", "int", count)
@@ -134,11 +156,14 @@ def _launch(problem: GroupProblem, config: WindowConfig, device: DeviceInfo) -> 
         tags["combined"] = expression("maximum" if node.kind == "max" else "add", node.dtype, (total, pixel))
     writer.line(f"pixel = {emitter.whole(node.inputs[0], Place(at)).name};")
     tags["load"] = writer.fragment()
+    if device.is_cpu:
+        tags["fetch_in"] = _fetch(emitter, node.inputs[0], Place(at))
+        tags["fetch_out"] = _fetch(emitter, group.root, Place(at, inverse(group.members[node])))
 
     vector = register_type(node.dtype, config.width)  # DIVIDE may paste it into a function's name
-    result = (
-        f"DIVIDE({vector}, results[i], {_divisor(writer, node)})" if node.kind == "mean" else "results[i]"
-    )
+    result = "results[i]" if device.is_cpu else "sums[i]"
+    if node.kind == "mean":
+        result = f"DIVIDE({vector}, {result}, {_divisor(writer, node)})"
     emitter.bound[node] = writer.declare("result", node.dtype, config.width, result)
     places = [
         (each, Place(at, join(group.members[each], inverse(group.members[node])))) for each in group.stored
@@ -150,9 +175,7 @@ def _launch(problem: GroupProblem, config: WindowConfig, device: DeviceInfo) -> 
     tags["epilogue"] = writer.fragment()
 
     block = config.block_y * config.block_x
-    is_unrolled = config.block_y > 1 or (
-        not device.is_cpu and block * taps(node) * config.width <= _MOST_UNROLLED
-    )
+    is_unrolled = config.block_y > 1 or block * taps(node) * config.width <= _MOST_UNROLLED
     tags |= {
         **vars(config),
         **dict(
@@ -160,13 +183,24 @@ def _launch(problem: GroupProblem, config: WindowConfig, device: DeviceInfo) -> 
         ),
         "vector": register_type(node.dtype, config.width),
         "nothing": identity("max" if node.kind == "max" else "sum", node.dtype),
-        "whole_rows": device.is_cpu,
         "unrolled_rows": "" if is_unrolled else 1,
-        "unrolled_results": 1 if device.is_cpu else "",
     }
-    source = writer.source(read_template(__package__, "window.cl"), tags)
+    source = writer.source(
+        read_template(__package__, "window_cpu.cl" if device.is_cpu else "window.cl"), tags
+    )
     return Launch(
         "fused_window", source, ceil_div(count, config.items), config.items, writer.variables.arguments
+    )
+
+
+def _fetch(emitter: Emitter, node: Node, place: Place) -> str:
+    """Asks for the node's memory at a place, if strides lead there."""
+    memory = memory_of(node, emitter.tensors.homes)
+    if memory is None or (memory := memory.viewed(place.views)) is None:
+        return ""
+    operand = emitter.tensors.operand(memory, written=node is emitter.group.root)
+    return (
+        f"{fetch_line(emitter.writer)}({emitter.writer.variables.address(operand, place.at.coordinates)}, 1);"
     )
 
 
@@ -176,8 +210,9 @@ def _weights(emitter: Emitter, node: Slide, at: Sampler) -> str:
     writer.line("values weights[BLOCK_Y][TAPS_X];")
     writer.line("#pragma unroll")
     with writer.block("for (int i = 0; i < BLOCK_Y * TAPS_X; i++)"):
+        tap_y = "BLOCK_Y == 1 ? line : clamp((int)line - i / TAPS_X * STRIDE_Y, 0, TAPS_Y - 1)"
         writer.line(
-            "const int tap_y = clamp(line - i / TAPS_X * STRIDE_Y, 0, TAPS_Y - 1), tap_x = i % TAPS_X;"
+            f"const {'long' if emitter.device.is_cpu else 'int'} tap_y = {tap_y}, tap_x = i % TAPS_X;"
         )
         weight = emitter.whole(node.inputs[1], Place(replace(at, coordinates=("tap_y", "tap_x", "channel"))))
         writer.line(f"weights[i / TAPS_X][tap_x] = {weight.name};")

@@ -8,8 +8,8 @@
 //     sum 1       w0 w1 w2
 //     ...
 //
-// On a GPU, neighbouring work items take neighbouring vectors of channels. On a CPU, one work item takes all the
-// blocks of BLOCK_Y rows. Padding loads as NOTHING, which changes no sum. There is no dilation.
+// Neighbouring work items take neighbouring vectors of channels. Padding loads as NOTHING, which changes no sum.
+// There is no dilation.
 
 #define WIDTH {{width}}
 #define BLOCK_Y {{block_y}}
@@ -19,7 +19,6 @@
 #define STRIDE_Y {{stride_y}}
 #define STRIDE_X {{stride_x}}
 #define NOTHING {{nothing}}
-#define WHOLE_ROWS {{whole_rows}}
 #define SPAN_Y ((BLOCK_Y - 1) * STRIDE_Y + TAPS_Y)
 #define SPAN_X ((BLOCK_X - 1) * STRIDE_X + TAPS_X)
 typedef {{vector}} values;
@@ -34,48 +33,37 @@ void fused_window(
     if (item >= item_count) return;
     {{coordinates}}
     {{clear_fault}}
-#if WHOLE_ROWS
-    for (int first_x = 0; first_x < result_x; first_x += BLOCK_X)
-    for (int channel = 0; channel < channels; channel += WIDTH)
-#endif
-    {
-        const int top = first_y * STRIDE_Y - before_y, left = first_x * STRIDE_X - before_x;
-        values sums[BLOCK_Y * BLOCK_X];
-        #pragma unroll
-        for (int i = 0; i < BLOCK_Y * BLOCK_X; i++) sums[i] = NOTHING;
+    const int top = first_y * STRIDE_Y - before_y, left = first_x * STRIDE_X - before_x;
+    values sums[BLOCK_Y * BLOCK_X];
+    #pragma unroll
+    for (int i = 0; i < BLOCK_Y * BLOCK_X; i++) sums[i] = NOTHING;
 
-        #pragma unroll {{unrolled_rows}}
-        for (int line = 0; line < SPAN_Y; line++) {
-            const int y = top + line;
-            const bool has_line = y >= 0 && y < image_y;
-            if (WHOLE_ROWS && !has_line) continue;
-            {{weights}}
+    #pragma unroll {{unrolled_rows}}
+    for (int line = 0; line < SPAN_Y; line++) {
+        const int y = top + line;
+        const bool has_line = y >= 0 && y < image_y;
+        {{weights}}
+        #pragma unroll
+        for (int place = 0; place < SPAN_X; place++) {
+            const int x = left + place;
+            values pixel = NOTHING;
+            if (has_line && x >= 0 && x < image_x) {
+                {{load}}
+            }
             #pragma unroll
-            for (int place = 0; place < SPAN_X; place++) {
-                const int x = left + place;
-                values pixel = NOTHING;
-                if (has_line && x >= 0 && x < image_x) {
-                    {{load}}
-                }
-                #pragma unroll
-                for (int i = 0; i < BLOCK_Y * BLOCK_X; i++) {
-                    const int tap_y = line - i / BLOCK_X * STRIDE_Y, tap_x = place - i % BLOCK_X * STRIDE_X;
-                    if ((BLOCK_Y == 1 || (tap_y >= 0 && tap_y < TAPS_Y)) && tap_x >= 0 && tap_x < TAPS_X)
-                        sums[i] = {{combined}};
-                }
+            for (int i = 0; i < BLOCK_Y * BLOCK_X; i++) {
+                const int tap_y = line - i / BLOCK_X * STRIDE_Y, tap_x = place - i % BLOCK_X * STRIDE_X;
+                if ((BLOCK_Y == 1 || (tap_y >= 0 && tap_y < TAPS_Y)) && tap_x >= 0 && tap_x < TAPS_X)
+                    sums[i] = {{combined}};
             }
         }
+    }
 
-        // A copy, so that the sums stay in registers even where the loop below is not unrolled.
-        values results[BLOCK_Y * BLOCK_X];
-        #pragma unroll
-        for (int i = 0; i < BLOCK_Y * BLOCK_X; i++) results[i] = sums[i];
-        #pragma unroll {{unrolled_results}}
-        for (int i = 0; i < BLOCK_Y * BLOCK_X; i++) {
-            const int y = first_y + i / BLOCK_X, x = first_x + i % BLOCK_X;
-            if (y < result_y && x < result_x) {
-                {{epilogue}}
-            }
+    #pragma unroll
+    for (int i = 0; i < BLOCK_Y * BLOCK_X; i++) {
+        const int y = first_y + i / BLOCK_X, x = first_x + i % BLOCK_X;
+        if (y < result_y && x < result_x) {
+            {{epilogue}}
         }
     }
     {{report_fault}}
