@@ -33,7 +33,7 @@
 #define RIGHT_TRANSPOSED {{right_transposed}}
 
 #define N0 (VECTORS * WIDTH)
-#define FEW_STRIPS 6
+#define FEW_STRIPS 16
 typedef float{{width}} floats;
 
 #if LEFT_IN_PLACE
