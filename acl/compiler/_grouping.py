@@ -217,18 +217,20 @@ class _Grouper:
         is_stored = node in self.homes or len(set(uses)) > 1
         if sum(not can_move(part) for part in parts) > is_stored or not any(map(can_move, parts)):
             return False
-        for part, place in zip(parts, places_of(node, parts, self._house(node)), strict=True):
+        places = places_of(node, parts, self._house(node))
+        for number, (part, place) in enumerate(zip(parts, places, strict=True)):
             if can_move(part) and self._write_through(*unviewed(part), place):
                 self.uses[unviewed(part)[0]] += readers
                 continue
             copy = Elementwise(part.shape, part.dtype, (part,), formula="copy")
             copy.is_constant, copy.label, copy.call, copy.origin = False, node.label, node.call, node.origin
             self.homes[copy] = place
-            self._place(copy, position, [])
-            self.groups[-1].needed_at = position
+            # One copy may store what another reads, so no two share a position.
+            self._place(copy, turn := position - number / len(parts), [])
+            self.groups[-1].needed_at = turn
         return True
 
-    def _place(self, node: Node, position: int, uses: list[tuple[Group, Path]]) -> None:
+    def _place(self, node: Node, position: float, uses: list[tuple[Group, Path]]) -> None:
         uses = self._merge_users(list(dict.fromkeys(uses)))
         host, path = min(uses, key=lambda use: use[0].position, default=(None, ()))
         others = [user for user, _ in uses if user is not host]

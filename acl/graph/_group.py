@@ -14,7 +14,7 @@ class Group:
     """The nodes of one kernel, each with its path to the index space, which is the root's."""
 
     root: Node
-    position: int  # kernels run in this order
+    position: float  # kernels run in this order
     needed_at: float = float("inf")  # the position of the first other kernel that reads its results
     members: dict[Node, Path] = field(default_factory=dict)
     stored: list[Node] = field(default_factory=list)

@@ -63,6 +63,10 @@ def test_products_store_straight_into_their_concatenation(either):
     check(either, function, random((8, 8)), random((8, 8), seed=1))
 
 
+def test_a_part_that_comes_thrice_is_made_before_it_is_copied(quick):
+    check(quick, lambda o, x: o.concat([y := x @ x, y.T, y], 1), random((8, 8)))
+
+
 def test_a_growing_concatenation_copies_nothing(either):
     steps = steps_of(either, dense_block, (5, 8), (8, 8))
     assert sum(step.group.root.size for step in steps) == 5 * 32
