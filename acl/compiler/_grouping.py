@@ -75,7 +75,10 @@ def in_place_inputs(grouping: Grouping, outputs: Mapping[str, TensorDescriptor])
             (
                 direct if isinstance(node, Elementwise) and not path and unviewed(each)[0] is each else others
             ).add(unviewed(each)[0])
-    return [homes[each].buffer for each in direct - others if isinstance(each, Input)]
+    plain = {each for each in direct - others if isinstance(each, Input)}
+    # By buffer, since a concatenation may lie in an input's.
+    mixed = {homes[each].buffer for each in (direct | others) - plain if each in homes}
+    return [homes[each].buffer for each in plain if homes[each].buffer not in mixed]
 
 
 def group(

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from fusion.support import check, steps_of
+from fusion.support import assert_matches, check, steps_of
 from reference import random
 
 import acl
@@ -65,6 +65,12 @@ def test_products_store_straight_into_their_concatenation(either):
 
 def test_a_part_that_comes_thrice_is_made_before_it_is_copied(quick):
     check(quick, lambda o, x: o.concat([y := x @ x, y.T, y], 1), random((8, 8)))
+
+
+def test_an_output_may_be_the_input_in_which_a_concatenation_lies(quick):
+    x = quick.tensor(values := random((64, 64)))
+    acl.fuse(lambda x: x + ops.concat([x[:2], x[2:]]).T)(x, out=x)
+    assert_matches(x.numpy(), values + values.T)
 
 
 def test_a_growing_concatenation_copies_nothing(either):
