@@ -227,7 +227,7 @@ class _Grouper:
                 continue
             copy = Elementwise(part.shape, part.dtype, (part,), formula="copy")
             copy.is_constant, copy.label, copy.call, copy.origin = False, node.label, node.call, node.origin
-            self.homes[copy] = place
+            copy.narrowed, self.homes[copy] = node.narrowed, place
             # One copy may store what another reads, so no two share a position.
             self._place(copy, turn := position - number / len(parts), [])
             self.groups[-1].needed_at = turn

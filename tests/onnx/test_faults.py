@@ -124,6 +124,13 @@ OVERFLOWS = {
         {"small": np.eye(8), "large": np.full((8, 8), 100.0)},
         "b",
     ),
+    "a part that is copied into a concatenation": (
+        "h = MatMul(x, w) a, b = Split<axis=3>(h) s = Add(a, b) p = MatMul(x, narrow) "
+        "c = Concat<axis=3>(p, s) z = MatMul(c, small)",
+        4e4,
+        {"w": np.eye(8), "narrow": np.eye(8, 4), "small": np.eye(8) / 4},
+        "[scz]",
+    ),
 }
 
 
