@@ -64,7 +64,7 @@ def explain(
             bodies[name] = _zeros(engine, body.descriptor)
             engine.service(copier).run(stream, (body, bodies[name]))
     bodies |= zip(compiled.prepared, variant.prepared(engine.stream, inputs), strict=True)
-    last_reader = {name: step for step in compiled.steps for name in step.reads}
+    last_user = {name: step for step in compiled.steps for name in (*step.reads, *step.writes)}
 
     reports = []
     for step in compiled.steps:
@@ -88,7 +88,7 @@ def explain(
             )
         )
         for name in step.reads:
-            if last_reader[name] is step and name not in graph.writes:
+            if last_user[name] is step and name not in graph.writes:
                 del bodies[name]
     return Explanation(
         tuple(reports), at_sizes(compiled.recipe.scratch_bytes, sizes), _drawing(graph, compiled.steps)
