@@ -10,6 +10,7 @@ from tuning.simulation import BOARD, DEVICE, built_in, heat
 import acl
 import mlgo
 from acl import ops, tuning
+from acl.heuristics._selection import built_in_files
 from acl.kernels._registry import KINDS
 from acl.samples import choice_for, small_samples
 from acl.tuning import Sample
@@ -185,3 +186,11 @@ def test_tuning_leaves_a_specialist_in_place(tmp_path, monkeypatch):
             layer(x, w, queue=ctx.create_queue(tuning="rapid"))
         assert [each.config.family for each in layer.explain(x, w).kernels] == ["grouped"]
         assert not problems
+
+
+@pytest.mark.parametrize("path", sorted(built_in_files()), ids=lambda path: path.name)
+def test_shipped_trees_name_only_configs_of_their_kind(path):
+    for tree in mlgo.load(path).trees:
+        leaves = {str(each.value) for each in tree.nodes if isinstance(each, mlgo.Leaf)} - {"built-in []"}
+        families = KINDS[tree.kind.removesuffix("-config")].families
+        assert all(acl.configs.parse(each).family in families for each in leaves)
