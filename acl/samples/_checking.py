@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from functools import cache
 
-import ml_dtypes
 import numpy as np
 
 from acl.core import Array, DataType
@@ -35,7 +34,7 @@ def tolerance_of(sample: Sample) -> float:
 
 def least_step(dtype: DataType) -> float:
     """The gap between subnormal numbers, among which a long softmax in f16 ends up."""
-    return float(ml_dtypes.finfo(dtype.numpy).smallest_subnormal)  # type: ignore[no-untyped-call]
+    return float(np.ones((), f"u{dtype.itemsize}").view(dtype.numpy))
 
 
 class Expected:

@@ -112,7 +112,7 @@ def test_each_unsupported_thing_has_a_line(run):
     ]
 
 
-def test_tune_is_given_the_products_of_a_model(run, monkeypatch):
+def test_tune_is_given_the_kernels_of_a_model(run, monkeypatch):
     asked = []
 
     def note(problems, budget, **options):
@@ -120,9 +120,12 @@ def test_tune_is_given_the_products_of_a_model(run, monkeypatch):
         return []
 
     monkeypatch.setattr(acl.tuning, "tune", note)
-    assert "no config ran" in run("tune --model two.onnx --dim n=8 --precision f16 -o t.mlgo", 1).stderr
+    command = "tune --model two.onnx --dim n=8 --precision f16 -o t.mlgo"
+    assert "no config ran" in run(f"{command} --kind gemm", 1).stderr
     assert asked == [acl.tuning.Problem(8, 16, 32, dtype="f16", const_rhs=True)]
-    assert "no matrix product" in run("tune --model one.onnx --shape x=8,32 -o t.mlgo", 1).stderr
+    run(command, 1)
+    assert {each.kind for each in asked[1:]} > {"gemm"}
+    assert "no problems" in run("tune --model one.onnx --shape x=8,32 --kind gemm -o t.mlgo", 1).stderr
 
 
 def test_progress_says_how_many_of_how_many(fresh, monkeypatch):
