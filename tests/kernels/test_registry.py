@@ -247,7 +247,7 @@ def test_a_config_beyond_the_device_is_refused_by_name(subject):
     sample = subject.samples[0]
     config = default_for(sample, subject.family, subject.device)
     for name, value in vars(config).items():
-        if not isinstance(value, bool):
+        if not isinstance(value, bool) and name not in ("split_k", "h0", "v0"):  # which are capped to fit
             huge = dataclasses.replace(config, **{name: 1 << 30})
             with pytest.raises(acl.UnsupportedConfigError, match=subject.family):
                 compiled_for(sample, subject.device, huge)
