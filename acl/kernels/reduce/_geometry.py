@@ -30,7 +30,7 @@ _SHORT = 1024  # elements
 _WINDOW_WAITS = 8  # of a work item, for one vector of windows
 _LONG = 256  # positions, from which the number of rows decides much
 _LATENCY, _LOADS_IN_FLIGHT = 7e-7, 4
-_CPU_CACHE, _CPU_STREAMS = 1 << 19, 32
+_CPU_CACHE, _CPU_STREAMS, _CPU_TASK = 1 << 19, 32, 2e-8  # bytes, lines, and seconds to start one
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,12 @@ def seconds(problem: GroupProblem, geometry: Geometry, device: DeviceInfo) -> fl
     traffic, operations = problem.derived(_work)
     traffic, launches = traffic * (1 + repeats) / 2, len(problem.group.reductions) + 1 if parts > 1 else 1
     if device.is_cpu:
-        return rates.seconds(traffic, operations * repeats, count * parts) + (launches - 1) * rates.launch
+        tasks = count * parts * launches * _CPU_TASK / device.compute_units
+        return (
+            rates.seconds(traffic, operations * repeats, count * parts)
+            + (launches - 1) * rates.launch
+            + tasks
+        )
     if not geometry.along_row:  # short runs of bytes waste part of each access to memory
         traffic *= 1 + 16 / (min(geometry.rows, count) * geometry.width * problem.itemsize)
     shared = count * parts * geometry.items * len(problem.group.reductions) * min(geometry.items - 1, _FAN)
