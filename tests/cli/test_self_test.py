@@ -52,6 +52,7 @@ def test_every_check_passes(run):
     assert checked >= {*KINDS, "native", "map", "window", "turn", "rows", "attention-plain"}
 
 
+@pytest.mark.slow
 def test_kernels_keep_within_a_small_gpu(ctx, monkeypatch):
     small = dataclasses.replace(ctx.device, vendor="", **SMALL)
     monkeypatch.setattr("acl.runtime._compile.describe", lambda _: small)

@@ -68,7 +68,7 @@ def test_edges_are_exact_at_odd_offsets(winograd):
     ("taps", "dtype", "groups"),
     [
         ((5, 1), "float32", 1),
-        ((2, 7), "float16", 2),
+        pytest.param((2, 7), "float16", 2, marks=pytest.mark.slow),
         *(
             pytest.param(taps, "bfloat16", 1, marks=pytest.mark.slow)
             for taps in [(1, 2), (1, 3), (2, 2), (4, 4), (5, 5), (3, 6), (11, 11)]
@@ -79,6 +79,7 @@ def test_other_windows_and_types_are_exact(winograd, taps, dtype, groups):
     check_exact(winograd, (2, 12, 9, 22), 10, taps, ((1, 2), (3, 0)), dtype, groups)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [4, 16])
 def test_the_vector_widths_of_other_cpus_are_exact(winograd, obeying, width):
     with obeying("winograd [m0=4, vectors=3]") as other:

@@ -115,10 +115,10 @@ def program(folder):
 def tuned(folder):
     ctx = acl.create_context(cache_dir=folder)
     query = tuning.Problem(8, 8, 8).query
-    path = _tuned._path(ctx._engine, "f32", query)
+    path = _tuned._path(ctx._engine, "gemm", "f32", query)
     path.parent.mkdir()
     good = json.dumps({"version": 1, "config": "tiled [block_m=32]", "mode": 1}).encode()
-    return path, good, lambda _: _tuned.recall(ctx._engine, "f32", query)
+    return path, good, lambda _: _tuned.recall(ctx._engine, "gemm", "f32", query)
 
 
 READERS = {each.__name__: each for each in (heuristics, shapes, record, program, tuned)}

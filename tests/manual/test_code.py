@@ -19,7 +19,7 @@ TOKENS = """net (float[batch_size, sequence_length] x) => (float[batch_size, bat
 { t = Transpose(x) y = MatMul(x, t) }"""
 LEAF = mlgo.Leaf(0, mlgo.Choice("native"))
 # Another process or machine, or minutes of work. tests/tuning and tests/cli run these on small inputs.
-LEFT_OUT = re.compile("--scheduler|--standalone|--budget 0|--group|--skip-group|--seconds")
+LEFT_OUT = re.compile("--scheduler|--standalone|--budget 0|--group|--skip-group|--seconds|--kind")
 
 
 @pytest.fixture(autouse=True)
@@ -31,6 +31,7 @@ def folder(tmp_path, monkeypatch):
     np.savez("tokens", x=np.eye(8, dtype=np.float32))
     Path("mine.csv").write_text("m,n,k\n8,16,24\n")
     trees = [mlgo.Tree("gemm-config", target, "f32", [LEAF]) for target in ("cpu", "gpu", "g77")]
+    trees.append(mlgo.Tree("copy-config", "cpu", "f32", [mlgo.Leaf(0, mlgo.Choice("map"))]))
     mlgo.dump(mlgo.Heuristics(trees), "mine.mlgo")
     Path("other.mlgo").write_bytes(Path("mine.mlgo").read_bytes())
     for name, text in {"model": IMAGES, "resnet50": IMAGES, "minilm": TOKENS}.items():

@@ -25,5 +25,5 @@ def block_for_layer(problem: GemmProblem, usual_columns: int) -> tuple[int, int,
     if k <= 512 and usual_columns == 256 and problem.epilogue_reads:
         return 64, 128, 3, 1
     if k <= 512 and usual_columns == 256 and problem.epilogue_operations >= _COSTLY:
-        return 128, 192, 3, 1  # which leaves room to stage the whole tile's stores
+        return 128, 192, 3, 1
     return None

@@ -26,7 +26,7 @@ from acl.kernels.reduce import Geometry, passes_of, row_macros
 
 _ROWS, _ITEMS, _WIDTH = 16, 16, 8
 _STEP = _ITEMS * _WIDTH
-_MOST_DEPTH, _MOST_FRAGMENTS = 9 * _STEP, 36  # what local memory holds, and what a lane's registers do
+_MOST_DEPTH, _MOST_FRAGMENTS = 9 * _STEP, 24  # what local memory holds, and what a lane's registers do
 _UNIT_BANDWIDTH = 6e10  # bytes a second, from the last cache to one compute unit
 _PANEL_BYTES = 8  # that are read for each element of the panel, or that its arithmetic is worth
 
@@ -51,7 +51,7 @@ class PanelFamily(GemmFamily[PanelConfig]):
 
     def objections(self, config: PanelConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
         yield from MmaFamily().objections(MmaConfig(), dtype, device)
-        yield from one_of(config, slices=(1, 2, 4), tiles=(1, 2, 3))
+        yield from one_of(config, slices=(1, 2, 4), tiles=(1, 2))
         yield from fits(device, _ROWS * _ITEMS, _ROWS * (2 * _MOST_DEPTH + 64))
 
     def declines(self, problem: GemmProblem, config: PanelConfig, device: DeviceInfo) -> Iterator[str]:
@@ -65,7 +65,7 @@ class PanelFamily(GemmFamily[PanelConfig]):
         return has_tensor_cores(device)
 
     def search_space(self, device: DeviceInfo) -> Iterator[PanelConfig]:
-        return (PanelConfig(*each) for each in product((1, 2, 4), (1, 2, 3)))
+        return (PanelConfig(*each) for each in product((1, 2, 4), (1, 2)))
 
     def default(self, problem: GemmProblem, device: DeviceInfo) -> PanelConfig:
         able = (each for each in self.search_space(device) if not any(self.declines(problem, each, device)))
