@@ -45,11 +45,14 @@ def slide(emitter: BaseEmitter, node: Slide, at: Sampler) -> Vector:
             writer.line(
                 f"{count} += {y} >= {low[0]} && {y} < {high[0]} && {x} >= {low[1]} && {x} < {high[1]};"
             )
+        inside = f"{y} >= 0 && {y} < {extent[0]} && {x} >= 0 && {x} < {extent[1]}"
+        if emitter.device.is_cpu:
+            writer.line(f"if (!({inside})) continue;")
         # Only the load is under the test, so that a GPU need not branch, and overlaps the loads of all taps.
         vector = Vector(emitter.name(), node.dtype, at.width)
         nothing = identity("max" if node.kind == "max" else "sum", node.dtype)
         writer.line(f"{vector.type} {vector.name} = {nothing};")
-        with emitter.block(f"if ({y} >= 0 && {y} < {extent[0]} && {x} >= 0 && {x} < {extent[1]})"):
+        with emitter.block(f"if ({inside})"):
             loaded = emitter.value(node.inputs[0], Place(replace(at, coordinates=(image, y, x, channel))))
             writer.line(f"{vector.name} = {splat(loaded, at.width)};")
         if node.kind == "weighted":

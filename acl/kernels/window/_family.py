@@ -84,6 +84,11 @@ class WindowFamily(Family[GroupProblem, WindowConfig]):
 
     def cost(self, problem: GroupProblem, config: WindowConfig, device: DeviceInfo) -> float:
         node = slide_of(problem)
+        if device.is_cpu and (
+            node.kind != "weighted" or not is_multiple(node.shape[3], cpu_vector_width(device))
+        ):
+            # A pool gains nothing there. Partial vectors gain little, and take seconds to compile.
+            return 1.1 * Rates.of(device).seconds(problem.traffic, problem.operations)
         saved = present(node.size) * taps(node) * (TAP_OPERATIONS - 1.5)
         return Rates.of(device).seconds(problem.traffic * 0.99, problem.operations - saved)
 
