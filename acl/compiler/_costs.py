@@ -53,8 +53,7 @@ class _Chain:
 
 class Costs:
     def __init__(self, device: DeviceInfo, nodes: Iterable[Node]) -> None:
-        self._rates, self._unshared = Rates.of(device), _UNSHARED_LOADS[device.is_cpu]
-        self._is_cpu = device.is_cpu
+        self._rates, self._is_cpu = Rates.of(device), device.is_cpu
         self._chains: dict[Node, _Chain] = {}
         for node in nodes:
             self._chains[node] = self._chain(node)
@@ -88,7 +87,8 @@ class Costs:
         strided = _STRIDED_TRIPS * node.dtype.itemsize / rates.bandwidth
         if isinstance(source, Slide):
             if host.rows or host.has_window or not is_invertible(path):
-                lost = operations(source) * (repeats * passes * self._unshared - 1) / rates.operations
+                slower = repeats * passes * _UNSHARED_LOADS[self._is_cpu]
+                lost = operations(source) * (slower - 1) / rates.operations
                 lost = max(lost, self._waiting(host, source) / typical(node.size))
                 losses["its windows share their loads only in a kernel of their own"] = lost
             if _turns(path) and node.shape == source.shape:

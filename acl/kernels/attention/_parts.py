@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from acl.codegen import Operand, Sampler, TemplateWriter
+from acl.codegen import Sampler
 from acl.core import (
-    DataType,
     DeviceInfo,
     Launch,
     Recipe,
@@ -12,13 +11,12 @@ from acl.core import (
     ceil_div,
     greater,
     lesser,
-    round_up,
     typical,
 )
 from acl.kernels._family import Recipes
 from acl.kernels.attention._problem import AttentionProblem
 from acl.kernels.attention._writer import AttentionWriter
-from acl.kernels.elementwise import for_each_element
+from acl.kernels.elementwise import counters
 
 LEAST_KEYS = 256  # in a part. With fewer, merging costs more than sharing gains
 MOST_KEYS = 1 << 17  # in a part, for the accuracy of its sums
@@ -65,7 +63,7 @@ class SplitWriter(AttentionWriter):
         scratch = (partials(problem, self._parts),)
         if not self._merges:
             return Recipes(Recipe((launch, merge_launch(problem, self._parts, device)), scratch))
-        zero, state = counters(self._tiles, device)
+        zero, state = counters("counters", self._tiles, device)
         return Recipes(Recipe((zero, launch), scratch, (state,)))
 
 
@@ -106,15 +104,3 @@ def merge_launch(problem: AttentionProblem, parts: int, device: DeviceInfo) -> L
     writer.tags["store"] = writer.result(Sampler((*writer.batch, "query", "depth"), 4))
     groups = ceil_div(rows * ceil_div(problem.value_size, 4), group)
     return writer.launch(__package__, "attention_merge", groups, group)
-
-
-def counters(count: int, device: DeviceInfo) -> tuple[Launch, tuple[str, int]]:
-    """A state buffer of `uint`, after the launch that first zeroes it. Kernels must leave it so."""
-    zeros = Operand("counters", DataType.INT32, (1,))
-
-    def body(writer: TemplateWriter, at: Sampler) -> None:
-        writer.store(writer.declare("zero", zeros.dtype, at.width, "0"), zeros, at)
-
-    count = round_up(count, 16)
-    launch = for_each_element("zero", (count,), 4, device, body)
-    return replace(launch, on_rebind=True), (zeros.buffer, 4 * count)

@@ -7,7 +7,6 @@ from acl.codegen import (
     Sampler,
     TemplateWriter,
     Vector,
-    fill_template,
     read_template,
     register_type,
     within,
@@ -108,7 +107,3 @@ class AttentionWriter(TemplateWriter):
 def along(batch: tuple[str, ...], line: str, size: int, width: int) -> Sampler:
     """A vector from `depth` on, in a line of `size` elements."""
     return Sampler((*batch, line, "depth"), width, limit=str(size) if size % width else None)
-
-
-def mma_ptx(dtype: DataType) -> str:
-    return fill_template(read_template("acl.kernels.gemm.mma", "ptx.cl"), {"type": FLOATS[dtype]})

@@ -2,4 +2,4 @@
 
 from acl.kernels.elementwise._families import CPU_SHORT, MapConfig, MapFamily, TurnConfig, is_short
 from acl.kernels.elementwise._kind import COPY, ELEMENTWISE
-from acl.kernels.elementwise._map import copy, cpu_vector_width, for_each_element
+from acl.kernels.elementwise._map import copy, counters, cpu_vector_width, for_each_element

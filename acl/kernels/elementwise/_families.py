@@ -50,10 +50,7 @@ class Walk:
     def body(self, problem: GroupProblem, device: DeviceInfo) -> Callable[[TemplateWriter, Sampler], None]:
         def write(writer: TemplateWriter, at: Sampler) -> None:
             emitter = Emitter(writer, problem.group, problem.tensors, device)
-            for node, views in self.stores:
-                emitter.value(node, Place(at, views))
-            for node, views in self.stores:
-                emitter.store(node, Place(at, views))
+            emitter.store_all([(node, Place(at, views)) for node, views in self.stores])
 
         return write
 

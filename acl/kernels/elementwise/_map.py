@@ -17,6 +17,7 @@ from acl.core import (
     lesser,
     merge_axes,
     present,
+    round_up,
 )
 from acl.kernels.elementwise._turn import crossing_axis, for_each_block
 
@@ -97,3 +98,15 @@ def copy(shape: Sequence[int], source: Operand, destination: Operand, device: De
     if (axis := crossing_axis(extents or (1,), [source.strides])) is not None:
         return for_each_block("copy", extents, axis, itemsize, device, body)
     return for_each_element("copy", extents or (1,), itemsize, device, body)
+
+
+def counters(name: str, count: int, device: DeviceInfo) -> tuple[Launch, tuple[str, int]]:
+    """The launch that first zeroes a state buffer of ints, and that buffer. Kernels must leave it so."""
+    zeros = Operand(name, DataType.INT32, (1,))
+
+    def body(writer: TemplateWriter, at: Sampler) -> None:
+        writer.store(writer.declare("zero", zeros.dtype, at.width, "0"), zeros, at)
+
+    count = round_up(count, 16)  # whole vectors, so that every count uses the same kernel
+    launch = for_each_element("zero", (count,), 4, device, body)
+    return replace(launch, on_rebind=True), (name, 4 * count)

@@ -1,7 +1,7 @@
 """Writes the code for the value of a node at an index. Views cost nothing wherever strides express them."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -92,6 +92,13 @@ class Emitter(BaseEmitter):
         if (vector := self.writer.loaded.get(key)) is None:
             vector = self.writer.loaded[key] = self.recall(key) or self._as_others_see(node, place)
         return vector
+
+    def store_all(self, places: Sequence[tuple[Node, Place]]) -> None:
+        """Every value is worked out before any is stored, as a result may replace an input."""
+        for node, place in places:
+            self.value(node, place)
+        for node, place in places:
+            self.store(node, place)
 
     def store(self, node: Node, place: Place, guards: tuple[str, ...] = ()) -> None:
         vector, home = self.whole(node, place), self.tensors.homes[node]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 from acl.core import DataType
@@ -24,11 +25,11 @@ class GroupProblem:
             self._derived[function] = function(self)
         return self._derived[function]  # type: ignore[no-any-return]
 
-    @property
+    @cached_property
     def traffic(self) -> int:
         return group_traffic(self.group)
 
-    @property
+    @cached_property
     def operations(self) -> int:
         return group_operations(self.group)
 

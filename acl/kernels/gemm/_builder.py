@@ -21,7 +21,7 @@ from acl.core import (
     typical,
 )
 from acl.kernels._family import Recipes
-from acl.kernels.elementwise import copy, for_each_element
+from acl.kernels.elementwise import copy, counters, for_each_element
 from acl.kernels.gemm._problem import GemmProblem, is_transposed
 from acl.kernels.gemm._window import WindowLoader
 from acl.kernels.gemm._writer import Split
@@ -111,16 +111,9 @@ class GemmBuilder:
 
     def count_arrivals(self, tiles: int) -> None:
         """Leave the adding of parts to the kernel. It gets an int for each tile in `arrivals`, all 0."""
-        counts = Operand("arrivals", DataType.INT32, (1,))
-
-        def body(writer: TemplateWriter, at: Sampler) -> None:
-            writer.store(writer.declare("zero", counts.dtype, at.width, "0"), counts, at)
-
-        tiles = round_up(bounds(tiles)[1], 16)  # whole vectors, so that every count uses the same kernel
-        self.state[counts.buffer] = 4 * tiles
-        self._split = None
-        zero = for_each_element("zero", (tiles,), 4, self.device, body)
-        self.launches.append(replace(zero, on_rebind=True))
+        zero, (name, size) = counters("arrivals", bounds(tiles)[1], self.device)
+        self.state[name], self._split = size, None
+        self.launches.append(zero)
 
     def parts_to_fill(self, tiles: int, groups_per_unit: int, least_depth: int) -> int:
         """The parts that give each compute unit `groups_per_unit` work-groups, none under `least_depth`."""

@@ -136,8 +136,8 @@ def seconds(problem: GroupProblem, geometry: Geometry, device: DeviceInfo) -> fl
     count, parts = present(geometry.count), geometry.parts
     steps = ceil_div(present(geometry.positions), geometry.items * parts)
     repeats = 1 if steps <= (CPU_KEPT if device.is_cpu else _GPU_KEPT) and parts == 1 else rows.passes
-    traffic, operations = problem.derived(_work)
-    traffic, launches = traffic * (1 + repeats) / 2, len(problem.group.reductions) + 1 if parts > 1 else 1
+    traffic, operations = problem.traffic * (1 + repeats) / 2, problem.operations
+    launches = len(problem.group.reductions) + 1 if parts > 1 else 1
     if device.is_cpu:
         tasks = count * parts * launches * _CPU_TASK / device.compute_units
         return (
@@ -158,7 +158,3 @@ def seconds(problem: GroupProblem, geometry: Geometry, device: DeviceInfo) -> fl
         + (launches - 1) * rates.launch
         + waits * _LATENCY / 2
     )
-
-
-def _work(problem: GroupProblem) -> tuple[float, int]:
-    return problem.traffic, problem.operations

@@ -35,8 +35,9 @@ class RowsFamily(Family[GroupProblem, RowsConfig]):
             (128, 1),
             (128, 4),
             (256, 1),
+            (512, 1),
         ]
-        return (RowsConfig(*shape, parts) for shape, parts in product([*shapes, (512, 1)], (0, 1)))
+        return (RowsConfig(*shape, parts) for shape, parts in product(shapes, (0, 1)))
 
     def rival(self, problem: GroupProblem, usual: KernelConfig, device: DeviceInfo) -> RowsConfig | None:
         """Trees know nothing of the fused work, and little of shapes far from their samples."""

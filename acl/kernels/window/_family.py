@@ -173,10 +173,7 @@ def _launch(problem: GroupProblem, config: WindowConfig, device: DeviceInfo) -> 
     places = [
         (each, Place(at, join(group.members[each], inverse(group.members[node])))) for each in group.stored
     ]
-    for each, place in places:
-        emitter.value(each, place)
-    for each, place in places:
-        emitter.store(each, place)
+    emitter.store_all(places)
     tags["epilogue"] = writer.fragment()
 
     block = config.block_y * config.block_x

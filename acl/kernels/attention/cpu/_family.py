@@ -12,6 +12,7 @@ from acl.kernels._rates import Rates
 from acl.kernels.attention._problem import AttentionProblem
 from acl.kernels.attention._writer import AttentionWriter, along
 from acl.kernels.elementwise import cpu_vector_width
+from acl.kernels.gemm.cpu import transpose_function
 
 _MOST_TILES = 8  # of queries in a task. Copying the keys and values for so many costs next to nothing
 
@@ -74,6 +75,7 @@ class CpuAttention(Family[AttentionProblem, CpuAttentionConfig]):
             "tiles": most_tiles,
             "masked": bool(problem.masks),
             "exp2": falling_exp2(writer, width),
+            "transpose": transpose_function(),
             "lanes": ", ".join(map(str, range(width))),
             "load_query": writer.read(problem.q, along(writer.batch, "query", problem.size, width)),
             "load_key": writer.read(problem.k, along(writer.key_batch, "key", problem.size, width)),

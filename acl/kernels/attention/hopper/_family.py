@@ -23,13 +23,13 @@ from acl.kernels.attention._family import TensorCoreFamily, seconds
 from acl.kernels.attention._parts import (
     LEAST_KEYS,
     MOST_KEYS,
-    counters,
     declare_parts,
     merge_launch,
     partials,
 )
 from acl.kernels.attention._problem import AttentionProblem
 from acl.kernels.attention._writer import AttentionWriter
+from acl.kernels.elementwise import counters
 from acl.kernels.gemm.hopper import (
     LOCAL_MEMORY,
     MAP_BYTES,
@@ -150,7 +150,7 @@ class HopperAttention(TensorCoreFamily[HopperAttentionConfig]):
         launches, state = [write_maps(maps)], [("maps", len(maps) * MAP_BYTES)]
         if draws:
             writer.variables.pointer("counters", "uint", written=True)
-            zero, counter = counters(1, device)
+            zero, counter = counters("counters", 1, device)
             launches, state = [*launches, zero], [*state, counter]
         group_size = 2 * config.queries + (32 if config.queries == 64 else 128)
         launch = writer.launch(__package__, "attention_hopper", lesser(jobs, groups), group_size)

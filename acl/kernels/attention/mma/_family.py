@@ -9,7 +9,8 @@ from acl.kernels._config import KernelConfig
 from acl.kernels._family import Recipes
 from acl.kernels.attention._family import TensorCoreFamily, seconds
 from acl.kernels.attention._problem import AttentionProblem
-from acl.kernels.attention._writer import AttentionWriter, mma_ptx
+from acl.kernels.attention._writer import AttentionWriter
+from acl.kernels.gemm.mma import mma_functions
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class MmaAttention(TensorCoreFamily[MmaAttentionConfig]):
             "padded_value_size": round_up(problem.value_size, 16),
             "type": FLOATS[problem.dtype],
             "mask": f"{mask('x', 'key')}\n{mask('y', 'key + 1')}".strip(),
-            "ptx": mma_ptx(problem.dtype),
+            "ptx": mma_functions(problem.dtype),
             "query_chunk": chunk(problem.q, writer.batch, "queries", problem.size),
             "key_chunk": chunk(problem.k, writer.key_batch, "length", problem.size),
             "value_chunk": chunk(problem.v, writer.key_batch, "length", problem.value_size),

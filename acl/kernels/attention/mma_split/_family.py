@@ -10,7 +10,7 @@ from acl.kernels._family import Recipes, fits, one_of
 from acl.kernels.attention._family import TensorCoreFamily, seconds
 from acl.kernels.attention._parts import SplitWriter, serial_steps, tiles_of
 from acl.kernels.attention._problem import AttentionProblem
-from acl.kernels.attention._writer import mma_ptx
+from acl.kernels.gemm.mma import mma_functions
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class MmaSplitAttention(TensorCoreFamily[MmaSplitAttentionConfig]):
         writer.weigh_in_fragments(writer.row_batch)
         writer.tags |= {
             "keys_at_once": config.keys,
-            "ptx": mma_ptx(problem.dtype),
+            "ptx": mma_functions(problem.dtype),
             "query_address": address(problem.q, (*writer.row_batch, "query", "depth")),
             "key_address": address(problem.k, (*writer.key_batch, "key", "depth")),
             "value_address": address(problem.v, (*writer.key_batch, "key", "depth")),

@@ -22,7 +22,13 @@ from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._family import GemmConfig, GemmFamily
 from acl.kernels.gemm._problem import is_transposed
 from acl.kernels.gemm._writer import GemmWriter
-from acl.kernels.gemm.cpu._micro_kernel import micro_kernel, pack_panels, register_tiles, task_size
+from acl.kernels.gemm.cpu._micro_kernel import (
+    micro_kernel,
+    pack_panels,
+    register_tiles,
+    task_size,
+    transpose_function,
+)
 
 # What packing one more row of a panel costs, counted in rows multiplied by it.
 _PACKING_ROWS = 12
@@ -127,6 +133,7 @@ class CpuFamily(GemmFamily[CpuConfig]):
             tags["load_right"] = writer.load_right(width, "k" if transposed else "n")
         tags |= {
             **micro_kernel(writer, width, config.m0, config.vectors),
+            "transpose": transpose_function(),
             "epilogue": writer.epilogue(width),
             "epilogue_inside": writer.epilogue_inside(width),
         }

@@ -28,6 +28,11 @@ def micro_kernel(writer: TemplateWriter, width: int, m0: int, vectors: int) -> d
     return {"micro_kernel": source, "width": width, "m0": m0, "vectors": vectors}
 
 
+def transpose_function() -> str:
+    """For a template that defines WIDTH and the type `floats`."""
+    return read_template(__package__, "transpose.cl").rstrip()
+
+
 def task_size(
     problem: GemmProblem,
     tile: tuple[int, int],
