@@ -4,13 +4,18 @@ from functools import partial
 
 import numpy as np
 import pytest
+from fusion.support import infos
 from reference import Guarded, assert_close, random, wide
 
 import acl
 from acl import ops
-from acl.compiler._steps import Options
+from acl.compiler._compile import compile_graph
+from acl.compiler._steps import DeviceFacts, Options
+from acl.core._recipe import Layout
 from acl.fusion import _traces
+from acl.graph import Graph
 from acl.graph._rule import Rule
+from acl.heuristics._selection import Chooser
 from acl.kernels._registry import objection, search_space
 from acl.kernels.attention._kind import ATTENTION
 from acl.ops._attention import attention_by_rule
@@ -177,6 +182,35 @@ def test_sizes_at_run_time(ctx, fuse):
     for sizes in (17, 2), (64, 256), (20, 257), (33, 900), (64, 63), (1, 1):
         arrays = operands(*sizes, 32)
         assert_close(compiled(*map(ctx.tensor, arrays)).numpy(), expected(*arrays, causal=True))
+
+
+@pytest.mark.parametrize(
+    ("shapes", "family"),
+    [
+        ([(1, 32, 2048, 128), (1, 8, 2048, 128)], "attention-hopper"),
+        ([(4, 16, 1000, 64), (4, 16, 1000, 64)], "attention-hopper"),
+        ([(1, 32, 1, 128), (1, 8, 9000, 128)], "attention-mma-split"),
+        ([(32, 12, 1, 64), (32, 12, 1024, 64)], "attention-mma-split"),
+        ([(2048, 3, 49, 32), (2048, 3, 49, 32)], "attention-mma"),
+    ],
+)
+def test_an_h100_gets_a_family_that_suits_and_one_launch(ctx, shapes, family):
+    device = acl.DeviceInfo(
+        name="H100",
+        global_memory=1 << 36,
+        max_allocation=1 << 34,
+        sm_version=90,
+        compute_units=132,
+        max_work_group_size=1024,
+        local_memory=48 << 10,
+    )
+    q, k = infos(ctx, *shapes, dtype="float16")
+    y = ops.attention(q, k, k)
+    graph = Graph({"q": q._node, "k": k._node}, {"y": y._node})
+    facts = DeviceFacts(device, Chooser(device, "sm90"))
+    (step,) = compile_graph(graph, facts, Options(), {"y": Layout(q.descriptor)}).steps
+    assert step.config.family == family
+    assert sum(not launch.on_rebind for launch in step.recipe.launches) == 1
 
 
 def test_a_config_that_does_not_fit_is_refused_by_name(ctx, fused):

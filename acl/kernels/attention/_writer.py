@@ -61,16 +61,16 @@ class AttentionWriter(TemplateWriter):
         self.load("loaded", operand, at)
         return self.fragment()
 
-    def apply_mask(self, at: Sampler, score: str = "score", prefix: str = "given") -> str:
+    def apply_mask(self, at: Sampler) -> str:
         for place, mask in enumerate(self.problem.masks):
             # How the lines of a mask are aligned changes with the number of keys, and the source must not.
-            name = self.load(f"{prefix}{place}", replace(mask, alignment=mask.dtype.itemsize), at).name
+            name = self.load(f"given{place}", replace(mask, alignment=mask.dtype.itemsize), at).name
             floats = register_type(DataType.FLOAT32, at.width)
             if mask.dtype in FLOATS:
-                self.line(f"{score} += {name};")
+                self.line(f"score += {name};")
             else:
                 fill = self.variables.scalar("fill", "float", self.problem.fill)
-                self.line(f"{score} = convert_{floats}({name}) != 0.0f ? {score} : ({floats}){fill};")
+                self.line(f"score = convert_{floats}({name}) != 0.0f ? score : ({floats}){fill};")
         return self.fragment()
 
     def result(self, at: Sampler) -> str:

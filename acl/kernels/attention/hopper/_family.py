@@ -96,9 +96,6 @@ class HopperAttention(TensorCoreFamily[HopperAttentionConfig]):
     def default(self, problem: AttentionProblem, device: DeviceInfo) -> HopperAttentionConfig:
         return _settled(problem, HopperAttentionConfig(), device)
 
-    def is_default_on(self, device: DeviceInfo) -> bool:
-        return False  # it has not been tested on a GPU
-
     def cost(self, problem: AttentionProblem, config: HopperAttentionConfig, device: DeviceInfo) -> float:
         return seconds(device, problem.traffic, _cycles(problem, _settled(problem, config, device), device))
 

@@ -1,26 +1,31 @@
 // softmax(q k' * scale + mask) v on the tensor cores of sm_80 and later. The scores are never stored.
 //
-// A work-group owns 64 queries, 16 to a warp, and meets the keys 64 at a time:
+// Each warp of a work-group owns 16 queries, and they meet the keys KEYS at a time:
 //
-//     queries [16 x SIZE] x keys [SIZE x 64] -> scores, in registers -> weights x values [64 x VALUE_SIZE]
+//     queries [16 x SIZE] x keys [SIZE x KEYS] -> scores, in registers -> weights x values [KEYS x VALUE_SIZE]
 //
 // The sums of the first product lie in the registers just as the second wants its left operand. Values
-// arrive while the scores are worked out, and the next keys while the values are used. Of each 16 x 8
-// tile a lane holds a pair of columns in two rows that are 8 apart; four lanes share those rows.
+// arrive while the scores are worked out, and the next keys while the values are used.
 //
 // SIZE and VALUE_SIZE are rounded up to 16. Every line of q, k and v must be dense and start on 16 bytes.
 // With LONG, there are too many keys for one f32 sum, so it is moved to a far one every NEAR_KEYS.
 // Only the first `length` keys are read. With CAUSAL, query i sees keys 0 to i + `ahead`.
 
-#define SIZE {{padded_size}}
-#define VALUE_SIZE {{padded_value_size}}
+#define SIZE (({{size}} + 15) / 16 * 16)
+#define VALUE_SIZE (({{value_size}} + 15) / 16 * 16)
+#define KEYS {{keys_at_once}}
+#define GROUP {{work_group_size}}
 #define CAUSAL {{causal}}
 #define LONG {{long}}
-#define NEAR_KEYS 4096
+
 #define AMPERE 1
+#define HALVES 2
+#define NEAR_KEYS 4096
+#define QUERIES (GROUP / 2)
 #define KEY_PITCH (2 * SIZE + 16)
 #define VALUE_PITCH (2 * max_of(SIZE, VALUE_SIZE) + 16)
 #define max_of(a, b) (a > b ? a : b)
+#define ROW(h) const int query = own_query + 8 * h;
 
 {{rule}}
 
@@ -28,26 +33,7 @@
 
 {{ptx}}
 
-INLINE float swap_lanes(const float x, const int distance)
-{
-    float other;
-    asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=f"(other) : "f"(x), "r"(distance));
-    return other;
-}
-
-INLINE uint pack_pair(const float *pair)
-{
-    uint packed;
-    asm("cvt.rn.{{type}}x2.f32 %0, %1, %2;" : "=r"(packed) : "f"(pair[1]), "f"(pair[0]));
-    return packed;
-}
-
-INLINE float power(const float x)
-{
-    float result;
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x * M_LOG2E_F));
-    return result;
-}
+{{fragments}}
 
 INLINE void await_block(void)
 {
@@ -55,31 +41,32 @@ INLINE void await_block(void)
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-// Starts copying 64 lines from line `top` on. `address` and `count` are in terms of `line` and `depth`.
-#define FETCH(block, pitch, size, top, address, count)                                          \
-    _Pragma("unroll") for (uint chunk = 0; chunk < 8 * size; chunk += 128) {                    \
+// Starts copying `lines` lines from line `top` on. `address` and `count` are in terms of `line` and `depth`.
+#define FETCH(block, pitch, size, top, lines, address, count)                                   \
+    _Pragma("unroll") for (uint chunk = 0; chunk < lines * size / 8; chunk += GROUP) {          \
         const int place = (chunk + item) / (size / 8), depth = (chunk + item) % (size / 8) * 8; \
         const int line = top + place;                                                           \
-        copy_chunk(block + place * pitch + 2 * depth, address, count);                          \
+        if (lines * size / 8 % GROUP == 0 || place < lines)                                     \
+            copy_chunk(block + place * pitch + 2 * depth, address, count);                      \
     }
 
-kernel __attribute__((reqd_work_group_size(128, 1, 1)))
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void attention_mma(
     {{parameters}})
 {
-    local uint4 storage[4 * (KEY_PITCH + VALUE_PITCH)];
-    local uchar *key_block = (local uchar *)storage, *value_block = key_block + 64 * KEY_PITCH;
+    local uint4 storage[(KEYS * KEY_PITCH + max_of(KEYS, QUERIES) * VALUE_PITCH) / 16];
+    local uchar *key_block = (local uchar *)storage, *value_block = key_block + KEYS * KEY_PITCH;
 
-    const uint item = get_local_id(0), lane = item % 32, pieces = (queries - 1) / 64 + 1;
-    const int batch = get_group_id(0) / pieces, first_query = (pieces - 1 - get_group_id(0) % pieces) * 64;
-    const int own_query = first_query + item / 32 * 16 + lane / 4;
+    const uint item = get_local_id(0), pieces = (queries - 1) / QUERIES + 1, job = get_group_id(0);
+    const int batch = job / pieces, first_query = (pieces - 1 - job % pieces) * QUERIES;
+    const int lane = item % 32, own_query = first_query + item / 32 * 16 + lane / 4;
     {{batch_coordinates}}
     {{clear_fault}}
     {{length}}
     {{report_fault}}
 
-    FETCH(value_block, VALUE_PITCH, SIZE, first_query, {{query_chunk}})
-    FETCH(key_block, KEY_PITCH, SIZE, 0, {{key_chunk}})
+    FETCH(value_block, VALUE_PITCH, SIZE, first_query, QUERIES, {{query_chunk}})
+    FETCH(key_block, KEY_PITCH, SIZE, 0, KEYS, {{key_chunk}})
     await_block();
     uint4 asked[SIZE / 16];
     #pragma unroll
@@ -91,59 +78,31 @@ void attention_mma(
     float far_sums[VALUE_SIZE / 8][4] = {0}, far_top[2] = {-INFINITY, -INFINITY}, far_total[2] = {0, 0};
 #endif
     {{may_skip}}
-    const int end = CAUSAL && may_skip ? min(length, first_query + ahead + 64) : length;
-    for (int first = 0; first < end; first += 64) {
+    const int end = CAUSAL && may_skip ? min(length, first_query + ahead + QUERIES) : length;
+    for (int first = 0; first < end; first += KEYS) {
         await_block();
-        FETCH(value_block, VALUE_PITCH, VALUE_SIZE, first, {{value_chunk}})
-        float scores[8][4] = {0};
+        FETCH(value_block, VALUE_PITCH, VALUE_SIZE, first, KEYS, {{value_chunk}})
+        float scores[KEYS / 2] = {0};
         #pragma unroll
-        for (int i = 0; i < SIZE / 4; i++) {
-            const int d = i / 4, j = i % 4;
+        for (int i = 0; i < SIZE / 16 * (KEYS / 16); i++) {
+            const int d = i / (KEYS / 16), j = i % (KEYS / 16);
             const uint4 right = load_fragments(key_block, 16 * j, 16 * d, KEY_PITCH, true);
-            multiply(scores[2 * j], asked[d], right.xz);
-            multiply(scores[2 * j + 1], asked[d], right.yw);
+            multiply(scores + 8 * j, asked[d], right.xz);
+            multiply(scores + 8 * j + 4, asked[d], right.yw);
         }
 
-        #pragma unroll
-        for (int h = 0; h < 2; h++) {
-            const int query = own_query + 8 * h, seen = CAUSAL ? min(length, query + ahead + 1) : length;
-            const float old_top = top[h];
+        const bool is_edge = first + KEYS > (CAUSAL ? min(length, first_query + ahead + 1) : length);
+        {{weigh}}
+        if (grew) {
             #pragma unroll
-            for (int j = 0; j < 8; j++) {
-                const int key = first + 8 * j + lane % 4 * 2;
-                const float2 product = (float2)(scores[j][2 * h], scores[j][2 * h + 1]) * scale;
-                float2 score = RULE == ZERO_IF_MASKED ? (float2)0 : product;
-                {{mask}}
-                score = (float2)(key < seen ? score.x : -INFINITY, key + 1 < seen ? score.y : -INFINITY);
-                if (RULE == ZERO_IF_MASKED) {
-                    if (score.x != -INFINITY || score.y != -INFINITY) sees[h] = 1;
-                    score += (float2)(key < length ? product.x : 0, key + 1 < length ? product.y : 0);
-                }
-                scores[j][2 * h] = score.x;
-                scores[j][2 * h + 1] = score.y;
-                top[h] = fmax(top[h], fmax(scores[j][2 * h], scores[j][2 * h + 1]));
-            }
-            top[h] = fmax(top[h], swap_lanes(top[h], 1));
-            top[h] = fmax(top[h], swap_lanes(top[h], 2));
-            const float base = top[h] == -INFINITY ? 0 : top[h];
-            const float fall = power(old_top - base), shrink = FOR_SUMS(fall);
-            total[h] *= shrink;
-            #pragma unroll
-            for (int i = 0; i < 16; i++) {
-                const float weight = power(scores[i / 2][2 * h + i % 2] - base);
-                total[h] += weight;
-                scores[i / 2][2 * h + i % 2] = FOR_SUMS(weight);
-            }
-            #pragma unroll
-            for (int i = 0; i < VALUE_SIZE / 4; i++) sums[i / 2][2 * h + i % 2] *= shrink;
+            for (int i = 0; i < VALUE_SIZE / 2; i++) sums[i / 4][i % 4] *= shrink[i / 2 % 2];
         }
 
         await_block();
-        if (first + 64 < end) FETCH(key_block, KEY_PITCH, SIZE, first + 64, {{key_chunk}})
+        if (first + KEYS < end) FETCH(key_block, KEY_PITCH, SIZE, first + KEYS, KEYS, {{key_chunk}})
         #pragma unroll
-        for (int j = 0; j < 4; j++) {
-            const uint4 weights = (uint4)(pack_pair(scores[2 * j]), pack_pair(scores[2 * j] + 2),
-                                          pack_pair(scores[2 * j + 1]), pack_pair(scores[2 * j + 1] + 2));
+        for (int j = 0; j < KEYS / 16; j++) {
+            const uint4 weights = pack_weights(scores + 8 * j);
             #pragma unroll
             for (int d = 0; d < VALUE_SIZE / 16; d++) {
                 const uint4 right = load_fragments(value_block, 16 * d, 16 * j, VALUE_PITCH, false);
@@ -153,11 +112,11 @@ void attention_mma(
         }
 
 #if LONG
-        const bool is_last = first + 64 >= end;  // then the whole is left in the near sums
-        if ((first + 64) % NEAR_KEYS == 0 || is_last) {
+        const bool is_last = first + KEYS >= end;  // then the whole is left in the near sums
+        if ((first + KEYS) % NEAR_KEYS == 0 || is_last) {
             #pragma unroll
             for (int h = 0; h < 2; h++) {
-                const float fall = power(far_top[h] - (top[h] == -INFINITY ? 0 : top[h]));
+                const float fall = far_top[h] == top[h] ? 1 : power_of_two((far_top[h] - top[h]) * rate);
                 far_top[h] = top[h];
                 far_total[h] = fma(far_total[h], FOR_SUMS(fall), total[h]);
                 total[h] = is_last ? far_total[h] : 0;
@@ -174,12 +133,8 @@ void attention_mma(
 
     #pragma unroll
     for (int h = 0; h < 2; h++) {
-        total[h] += swap_lanes(total[h], 1);
-        total[h] += swap_lanes(total[h], 2);
-        if (RULE == ZERO_IF_MASKED) {
-            sees[h] += swap_lanes(sees[h], 1);
-            sees[h] += swap_lanes(sees[h], 2);
-        }
+        total[h] = row_sum(total[h]);
+        if (RULE == ZERO_IF_MASKED) sees[h] = row_sum(sees[h]);
         const float factor = FACTOR(total[h], sees[h]);
         #pragma unroll
         for (int d = 0; d < VALUE_SIZE / 8; d++) {

@@ -53,9 +53,6 @@ class MmaSplitAttention(TensorCoreFamily[MmaSplitAttentionConfig]):
     def search_space(self, device: DeviceInfo) -> Iterator[MmaSplitAttentionConfig]:
         return (MmaSplitAttentionConfig(0, *each) for each in product((2, 4, 8), (0, 16), (8, 16, 32)))
 
-    def is_default_on(self, device: DeviceInfo) -> bool:
-        return False  # it has not been tested on a GPU
-
     def cost(self, problem: AttentionProblem, config: MmaSplitAttentionConfig, device: DeviceInfo) -> float:
         config = _settled(problem, config, device)
         line_bytes = 2 * present(problem.size + problem.value_size)

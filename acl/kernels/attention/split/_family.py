@@ -47,9 +47,6 @@ class SplitAttention(Family[AttentionProblem, SplitAttentionConfig]):
     def default(self, problem: AttentionProblem, device: DeviceInfo) -> SplitAttentionConfig:
         return SplitAttentionConfig(group=128 if device.max_work_group_size >= 128 else 64)
 
-    def is_default_on(self, device: DeviceInfo) -> bool:
-        return device.sm_version < 70  # its merge within one launch has not been tested on a GPU
-
     def cost(self, problem: AttentionProblem, config: SplitAttentionConfig, device: DeviceInfo) -> float:
         rows, line = _rows(problem, config, device), present(problem.size + problem.value_size)
         traffic = tiles_of(problem, rows) * problem.typical.keys * line * problem.dtype.itemsize
