@@ -63,7 +63,7 @@ class SplitWriter(AttentionWriter):
         scratch = (partials(problem, self._parts),)
         if not self._merges:
             return Recipes(Recipe((launch, merge_launch(problem, self._parts, device)), scratch))
-        zero, state = counters("counters", self._tiles, device)
+        zero, state = counters("counters", bounds(self._tiles)[1], device)
         return Recipes(Recipe((zero, launch), scratch, (state,)))
 
 
