@@ -1,6 +1,6 @@
 """Call: the arguments of one call, sorted into tensors, plain values and other objects."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -34,7 +34,10 @@ class Call:
         self.layouts: list[object] = []
         self.positions: dict[Body, int] = {}  # a tensor that is passed twice is one input
         self.objects: list[object] = []
-        self.form = *map(self._key, arguments), self._key(keywords, 0) if keywords else None
+        self.form = (
+            *self._keys(arguments, 1),
+            (*keywords, *self._keys(keywords.values(), 1)) if keywords else None,
+        )
         self.key = self.form, *self.layouts
 
     def without_tensors(self) -> "Call":
@@ -61,16 +64,27 @@ class Call:
 
         return mapped(self.arguments, replace), mapped(self.keywords, replace)
 
-    def _key(self, value: Any, depth: int = 1) -> Any:
-        if isinstance(value, ClTensor):
-            if (context := self.context) is None:
+    def _keys(self, values: Iterable[Any], depth: int) -> list[Any]:
+        """This runs at every call, so it treats tensors, the usual case, without calling anything."""
+        keys, context, positions = [], self.context, self.positions
+        for value in values:
+            if not isinstance(value, ClTensor):
+                keys.append(self._key(value, depth))
+                context = self.context
+                continue
+            if context is None:
                 context = self.context = value._context or value.context
             body = value._body if value._context is context else body_of(value, "a tensor", context)
-            if (position := self.positions.get(body)) is None:
-                position = self.positions[body] = len(self.bodies)
+            if body not in positions:
+                positions[body] = len(positions)
                 self.bodies.append(body)
                 self.layouts += body.descriptor._key, body.place is not None and body.storage.is_constant
-            return position
+            keys.append(positions[body])
+        return keys
+
+    def _key(self, value: Any, depth: int) -> Any:
+        if is_atom(value):
+            return atom_key(value)
         if isinstance(value, Body):
             self.positions[value] = len(self.bodies)
             self.bodies.append(value)
@@ -82,11 +96,9 @@ class Call:
             if type(value) not in NESTS:  # its methods may read anything
                 self.objects.append(type(value))
             items = value.items() if isinstance(value, dict) else value
-            return type(value), *[self._key(each, depth + 1) for each in items]
-        if is_atom(value):
-            return atom_key(value)
+            return type(value), *self._keys(items, depth + 1)
         if isinstance(value, slice):
-            return slice, *[self._key(each, depth + 1) for each in (value.start, value.stop, value.step)]
+            return slice, *self._keys((value.start, value.stop, value.step), depth + 1)
         if isinstance(value, np.ndarray):
             raise ArgumentTypeError("cannot take a ndarray as an argument; ctx.tensor() makes a tensor of it")
         self.objects.append(value)

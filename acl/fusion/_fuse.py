@@ -13,13 +13,11 @@ from acl.core import (
     ArgumentTypeError,
     InvalidArgumentError,
     InvalidStateError,
-    Keyed,
     Layout,
     Sizes,
     Slot,
     TensorDescriptor,
     instance,
-    keyed,
     leaves,
     tracing,
 )
@@ -64,7 +62,7 @@ class FusedFunction(Wrapper):
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         outs, queue = self._take_own(keywords) if keywords else (None, None)
         if not _is_symbolic(arguments, keywords):
-            context = self._context_of(call := Call(arguments, keywords))
+            context = (call := Call(arguments, keywords)).context or self._context_of(call)
             traced, inputs = self._traces_in(context).get(self, call)
             return traced.run(context, inputs, outs, queue)
         if outs is not None or queue is not None:
@@ -114,10 +112,9 @@ class FusedFunction(Wrapper):
     def _symbolic(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
         return self._function(*arguments, **keywords)
 
-    def _take_own(self, keywords: dict[str, Any]) -> tuple[Keyed | None, Any]:
+    def _take_own(self, keywords: dict[str, Any]) -> tuple[Any, Any]:
         out = keywords.pop("out", None) if "out" in self._own else None
-        queue = keywords.pop("queue", None) if "queue" in self._own else None
-        return None if out is None else keyed(out), queue
+        return out, keywords.pop("queue", None) if keywords and "queue" in self._own else None
 
     def _context_of(self, call: Call) -> Context:
         if call.context is None:
@@ -146,14 +143,12 @@ class CompiledFunction(Operator):
 
     _configured = False
 
-    def __init__(
-        self, function: FusedFunction, call: Call, declared: Declaration, outs: Keyed | None
-    ) -> None:
+    def __init__(self, function: FusedFunction, call: Call, declared: Declaration, outs: Any) -> None:
         self._function, self._call, self._declared = function, call.without_tensors(), declared
         if call.context is not None:
             self._begin(call.context, outs)
 
-    def _begin(self, context: Context, outs: Keyed | None) -> None:
+    def _begin(self, context: Context, outs: Any) -> None:
         function, declared, traces = self._function, self._declared, self._function._traces_in(context)
         self._traces = traces.sharing_programs()
         call = self._call.with_tensors(context, [*map(Body, declared.signature.tensors.values())])

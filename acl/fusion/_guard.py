@@ -41,7 +41,9 @@ class Guard:
         self._lines.append(f"if v{first} is not v{second}: return None")
 
     def require_distinct(self, places: Sequence[int]) -> None:
-        if len(places) > 1:
+        if len(places) == 2:
+            self._lines.append("if v{} is v{}: return None".format(*places))
+        elif len(places) > 2:
             self._lines.append(f"if len({{{_each('id(v{})', places)}}}) < {len(places)}: return None")
 
     def function(self, wanted: Sequence[int]) -> Callable[[Any], list[Any] | None]:

@@ -12,7 +12,6 @@ from acl.core import (
     ArgumentTypeError,
     Dim,
     InvalidArgumentError,
-    Keyed,
     TensorDescriptor,
     arranged,
     at_sizes,
@@ -148,16 +147,18 @@ class Traced:
         self.program, self.form = program, trace.form
         self._keys = [keys for keys, each in keyed(self.form) if each is _Result]
 
-    def outs(self, context: Context, given: Keyed, shapes: Shapes) -> tuple[list[ClTensor], list[Body]]:
-        outs, bodies = arranged(given, self._keys), []
-        for each, wanted in zip(outs, shapes.outputs, strict=True):
-            bodies.append(body := body_of(each, "out", context))
+    def outs(self, context: Context, given: Any, shapes: Shapes) -> tuple[list[ClTensor], list[Body]]:
+        """The tensors in what was given as `out`, in the order of the results."""
+        is_plain = type(given) is ClTensor and self.form is _Result
+        outs, bodies = [given] if is_plain else arranged(keyed(given), self._keys), []
+        for wanted in shapes.outputs:
+            bodies.append(body := body_of(outs[len(bodies)], "out", context))
             layout = body.descriptor
             if layout._key != wanted._key and (layout.shape, layout.dtype) != (wanted.shape, wanted.dtype):
                 raise InvalidArgumentError(f"out is {layout}, but the results are {list(shapes.outputs)}")
         return outs, bodies
 
-    def run(self, context: Context, inputs: list[Body], given: Keyed | None, queue: Any) -> Any:
+    def run(self, context: Context, inputs: list[Body], given: Any, queue: Any) -> Any:
         stream, shapes = stream_of(queue, context), self.program.shapes(inputs)
         if given is None:
             results = [new_body(context, descriptor) for descriptor in shapes.outputs]

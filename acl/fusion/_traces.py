@@ -72,9 +72,12 @@ class Traces:
         self, function: Any, call: Call, declared: Declaration | None = None
     ) -> tuple[Traced, list[Body]]:
         """The compiled function and its inputs for this call, which must fit `declared` if that is given."""
-        key, roots = call.key, (function, *call.objects)
-        # An id only says which entry to try first. Any object that looks the same may use it.
-        place = (key, *map(id, call.objects)) if call.objects else key
+        key = place = call.key
+        roots: tuple[object, ...] = (function,)
+        if (
+            call.objects
+        ):  # an id only says which entry to try first; any object that looks the same may use it
+            roots, place = (function, *call.objects), (key, *map(id, call.objects))
         if (entry := self._entries.get(place)) and (captured := entry.captured(roots, call)) is not None:
             return entry.traced, call.bodies + captured
         earlier = {id(each): each for each in self._entries.values() if each.key == key}.values()
