@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from acl.compiler._chains import CHAIN_TRIAL, chained
 from acl.compiler._grouping import Grouping, group, in_place_inputs
 from acl.compiler._steps import CutNeededError, DeviceFacts, Lowering, Options, Step
 from acl.core import (
@@ -27,9 +28,11 @@ class Compiled:
     """A graph as launches, for the sizes that `known` allows.
 
     `recipe` reads some of the inputs and the buffers `prepared`, which `constant_steps` fill beforehand.
+    `chained` is what runs: the same, with any runs of small kernels in one launch.
     """
 
     recipe: Recipe
+    chained: Recipe
     known: Assumptions
     outputs: Mapping[str, TensorDescriptor]
     grouping: Grouping
@@ -43,7 +46,8 @@ class Compiled:
 
     @property
     def launches(self) -> list[Launch]:
-        return [launch for step in (*self.constant_steps, *self.steps) for launch in step.recipe.launches]
+        recipes = (*(step.recipe for step in self.constant_steps), self.chained)
+        return [launch for recipe in recipes for launch in recipe.launches]
 
     @property
     def choices(self) -> list[Choice]:
@@ -84,8 +88,10 @@ def compile_graph(
             (*between.items(), *(each for step in steps for each in step.recipe.scratch)),
             tuple(each for step in steps for each in step.recipe.state),
         )
+        joined = chained(recipe := laid_out(recipe), target)
         return Compiled(
-            recipe=laid_out(recipe),
+            recipe=recipe,
+            chained=joined,
             known=known,
             outputs=outputs,
             grouping=grouping,
@@ -94,7 +100,7 @@ def compile_graph(
             prepared=[name for step in constant_steps for name in step.writes if name in read],
             in_place=in_place_inputs(grouping, outputs),
             sizes=lowering.sizes,
-            trials=lowering.trials,
+            trials=lowering.trials if joined is recipe else {*lowering.trials, CHAIN_TRIAL},
             notes=lowering.notes,
         )
 

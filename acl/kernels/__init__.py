@@ -24,6 +24,7 @@ from acl.kernels.attention import (
     PlainAttentionConfig,
     SplitAttentionConfig,
 )
+from acl.kernels.chain import can_be_stage, chain_of, chain_state
 from acl.kernels.elementwise import MapConfig, TurnConfig, copy
 from acl.kernels.fused import Tensors, operations
 from acl.kernels.gemm import (

@@ -58,8 +58,8 @@ def profile(program: Program, shapes: Shapes, inputs: Sequence[Body]) -> Profile
         timed = cl.command_queue_properties.PROFILING_ENABLE
         stream = Stream(cl.CommandQueue(engine.context, engine.device, timed))
     bodies = [*inputs, *map(engine.body, shapes.outputs)]
-    compiled = program.variant(shapes, [Layout(body.descriptor, body.alignment) for body in bodies]).compiled
-    binding = program.run(stream, bodies)
+    variant = program.variant(shapes, [Layout(body.descriptor, body.alignment) for body in bodies])
+    compiled, binding = variant.compiled, variant.unchained(program.names, shapes.sizes).run(stream, bodies)
     for body in bodies:
         body.storage.verify()
     engine.stream.finish()

@@ -1,10 +1,19 @@
-"""Tries a family that leans on undocumented driver behaviour before it is trusted with a user's data."""
+"""Tries kernels that lean on undocumented driver behaviour before they are trusted with a user's data."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from acl.codegen import Operand
+from acl.compiler import CHAIN_TRIAL
 from acl.core import (
+    Array,
     DataType,
     DeviceError,
+    DeviceInfo,
     Launch,
     Layout,
     Recipe,
@@ -13,28 +22,35 @@ from acl.core import (
     logger,
 )
 from acl.graph import ProductShape
-from acl.kernels import generate, lower, make_config
+from acl.kernels import chain_of, chain_state, copy, generate, lower, make_config
 from acl.runtime import _transfer
 from acl.runtime._engine import Engine
 from acl.runtime._runner import RecipeRunner
 
-_SHAPES = (264, 200), (200, 328), (264, 328)
 _PASSED = b"passed"
+
+
+class _Trial(NamedTuple):
+    """`tensors` has the inputs, and then "out", which must equal what `expected` makes of those."""
+
+    recipe: Recipe
+    tensors: Mapping[str, TensorDescriptor]
+    expected: Callable[..., Array]
 
 
 def trial_launches(engine: Engine, family: str, dtype: DataType) -> tuple[Launch, ...]:
     """Those that `judge` will have to build."""
-    recipe = _recipe(engine, family, dtype)
+    recipe = _trial(engine.info, family, dtype).recipe
     return () if engine.compiler._cache.load(_key(engine, recipe)) == _PASSED else recipe.launches
 
 
 def judge(engine: Engine, family: str, dtype: DataType) -> str | None:
     """Why the family failed, if it did. A pass is remembered on disk, for this source and driver."""
-    recipe = _recipe(engine, family, dtype)
-    if engine.compiler._cache.load(key := _key(engine, recipe)) == _PASSED:
+    trial = _trial(engine.info, family, dtype)
+    if engine.compiler._cache.load(key := _key(engine, trial.recipe)) == _PASSED:
         return None
     try:
-        failure = None if _is_right(engine, recipe, dtype) else "a wrong answer"
+        failure = None if _is_right(engine, trial) else "a wrong answer"
     except (DeviceError, UnsupportedConfigError) as error:
         failure = str(error)
     if failure is None:
@@ -44,21 +60,50 @@ def judge(engine: Engine, family: str, dtype: DataType) -> str | None:
     return f"its trial on this driver ended in {failure}"
 
 
-def _recipe(engine: Engine, family: str, dtype: DataType) -> Recipe:
-    a, b, out = (TensorDescriptor(shape, dtype) for shape in _SHAPES)
+def _trial(device: DeviceInfo, family: str, dtype: DataType) -> _Trial:
+    if (family, dtype) == CHAIN_TRIAL:
+        return _chain_trial(device, dtype)
+    a, b, out = (TensorDescriptor(shape, dtype) for shape in ((264, 200), (200, 328), (264, 328)))
     problem = lower(ProductShape.of(a, b), {"a": Layout(a), "b": Layout(b), "out": Layout(out)})
-    return generate(problem, make_config(family, ()), engine.info).run
+    recipe = generate(problem, make_config(family, ()), device).run
+    return _Trial(
+        recipe, {"a": a, "b": b, "out": out}, partial(np.einsum, "ik,kj")
+    )  # starts no threads of BLAS
+
+
+def _chain_trial(device: DeviceInfo, dtype: DataType) -> _Trial:
+    """A transposition and its undoing, in work-groups of two sizes. Each reads what many others wrote."""
+    square, state = TensorDescriptor((512, 512), dtype), chain_state(device)
+    a, out = (Operand.of(name, Layout(square)) for name in ("a", "out"))
+    turned = Operand("turned", dtype, a.strides[::-1])
+    stages = (
+        copy(square.shape, a, turned, replace(device, max_work_group_size=32)),
+        copy(square.shape, turned, out, device),
+    )
+    launches = *state.launches, chain_of(stages, (), device)
+    return _Trial(
+        Recipe(launches, state=(*state.state, ("turned", square.nbytes))),
+        {"a": square, "out": square},
+        np.copy,
+    )
 
 
 def _key(engine: Engine, recipe: Recipe) -> bytes:
     return engine.compiler._key("trial", *(launch.source for launch in recipe.launches))
 
 
-def _is_right(engine: Engine, recipe: Recipe, dtype: DataType) -> bool:
-    bodies = [engine.body(TensorDescriptor(shape, dtype)) for shape in _SHAPES]
-    # Every sum is an integer below 256, which both 16-bit types hold exactly.
-    left, right, junk = (np.random.default_rng(i).integers(-1, 2, shape) for i, shape in enumerate(_SHAPES))
-    for body, values in zip(bodies, (left, right, junk), strict=True):
-        _transfer.write(engine, body, values.astype(np.float32))
-    RecipeRunner(engine, ["a", "b"], ["out"], lambda layouts, device: recipe).run(engine.stream, bodies)
-    return np.array_equal(_transfer.read(engine, bodies[2]).astype(np.float32), left @ right)
+def _is_right(engine: Engine, trial: _Trial) -> bool:
+    """Twice, because the second run starts from what the first left."""
+    bodies, random = [*map(engine.body, trial.tensors.values())], np.random.default_rng(0)
+    runner = RecipeRunner(engine, [*trial.tensors][:-1], ["out"], lambda layouts, device: trial.recipe)
+    for _ in range(2):
+        # Every sum is an integer below 256, which both 16-bit types hold exactly.
+        values = [random.integers(-1, 2, each.shape).astype(np.float32) for each in trial.tensors.values()]
+        for body, each in zip(bodies, values, strict=True):
+            _transfer.write(engine, body, each)
+        runner.run(engine.stream, bodies)
+        if not np.array_equal(
+            _transfer.read(engine, bodies[-1]).astype(np.float32), trial.expected(*values[:-1])
+        ):
+            return False
+    return True

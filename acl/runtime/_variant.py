@@ -1,17 +1,17 @@
 """Variant: one compiled form of a graph, and the results of its work on constants."""
 
 import weakref
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from acl.compiler import Compiled, Options
-from acl.core import Sizes, TensorDescriptor, TuningMode
+from acl.core import Layout, Sizes, TensorDescriptor, TuningMode
 from acl.graph import Graph
 from acl.runtime._constants import Held, as_held, evaluate
 from acl.runtime._engine import Engine
 from acl.runtime._plan import Plan
-from acl.runtime._runner import Job
+from acl.runtime._runner import Job, Runner
 from acl.runtime._storage import Body
 from acl.runtime._stream import Stream
 
@@ -44,7 +44,7 @@ class Variant:
 
         early, late = ([], compiled.prepared) if work.held else (compiled.prepared, [])
         given = [*(names[place] for place in self._read), *early, *(names[place] for place in self._updated)]
-        self.plan = Plan(engine, compiled.recipe, [*given, *graph.outputs, *self._held, *late])
+        self.plan = Plan(engine, compiled.chained, [*given, *graph.outputs, *self._held, *late])
         self._gathers = given != list(names)
         self._in_place = {given.index(name) for name in compiled.in_place if name in given}
 
@@ -52,6 +52,11 @@ class Variant:
         updated, gather = len(self._updated), self._gather if self._gathers else None
         written = updated + len(self.work.graph.outputs)
         return Job(self.plan, written, sizes, gather, self.hold(stream), self._in_place, updated)
+
+    def unchained(self, names: Sequence[str], sizes: Sizes) -> Runner:
+        """It gives every kernel a launch of its own, so that each can be timed."""
+        plan = Plan(self.engine, self.compiled.recipe, self.plan.tensors)
+        return _JobRunner(self.engine, names, lambda stream: replace(self.job(sizes, stream), plan=plan))
 
     def hold(self, stream: Stream) -> list[Body]:
         """The held constants that runs read, and the results of the work on them."""
@@ -100,6 +105,15 @@ class Variant:
             bodies += [given[place] for place in self._updated]
         bodies += given[self._inputs :]
         return bodies
+
+
+class _JobRunner(Runner):
+    def __init__(self, engine: Engine, names: Sequence[str], job: Callable[[Stream], Job]) -> None:
+        super().__init__(engine, names)
+        self._make = job
+
+    def _job(self, layouts: Sequence[Layout], stream: Stream) -> Job:
+        return self._make(stream)
 
 
 def _forget(variant: "weakref.ref[Variant]", key: object, _: object) -> None:
