@@ -74,8 +74,8 @@ class WindowFamily(Family[GroupProblem, WindowConfig]):
             yield "it takes a fixed window with no dilation"
         if max(window.taps) > _MOST_TAPS or max(window.stride) > _MOST_STRIDE:
             yield f"it takes windows of up to {_MOST_TAPS} and strides of up to {_MOST_STRIDE}"
-        if node.size >= 1 << 30:
-            yield "it takes under 2^30 elements"
+        if node.size >= 1 << 30 or not all(window.image):
+            yield "it takes under 2^30 elements, of images that are not empty"
 
     def search_space(self, device: DeviceInfo) -> Iterator[WindowConfig]:
         if device.is_cpu:

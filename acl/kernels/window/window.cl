@@ -9,7 +9,8 @@
 //     ...
 //
 // Neighbouring work items take neighbouring vectors of channels. Padding loads as NOTHING, which changes no sum.
-// There is no dilation.
+// The nearest pixel is loaded in its place, because loads overlap only with no branch between them.
+// There is no dilation, and the image is not empty.
 
 #define WIDTH {{width}}
 #define BLOCK_Y {{block_y}}
@@ -40,16 +41,14 @@ void fused_window(
 
     #pragma unroll {{unrolled_rows}}
     for (int line = 0; line < SPAN_Y; line++) {
-        const int y = top + line;
-        const bool has_line = y >= 0 && y < image_y;
+        const int y = clamp(top + line, 0, image_y - 1);
         {{weights}}
         #pragma unroll
         for (int place = 0; place < SPAN_X; place++) {
-            const int x = left + place;
-            values pixel = NOTHING;
-            if (has_line && x >= 0 && x < image_x) {
-                {{load}}
-            }
+            const int x = clamp(left + place, 0, image_x - 1);
+            values pixel;
+            {{load}}
+            if (y != top + line || x != left + place) pixel = NOTHING;
             #pragma unroll
             for (int i = 0; i < BLOCK_Y * BLOCK_X; i++) {
                 const int tap_y = line - i / BLOCK_X * STRIDE_Y, tap_x = place - i % BLOCK_X * STRIDE_X;
