@@ -67,6 +67,13 @@ class Costs:
         """Why the node is better stored than computed in `host`, if it is."""
         if (chain := self._chains.get(node)) is None or isinstance(node, Product | Reduce):
             return None
+        if (
+            isinstance(node, Elementwise)
+            and node.formula == "copy"
+            and node.inputs[0].is_half
+            and not node.is_half
+        ):
+            return None  # its input meets the same objection, and is half the size
         source, rates = chain.source, self._rates
         spread = Broadcast(node.shape, source.inputs[0].shape) if isinstance(source, Reduce) else None
         if path[:1] == (spread,) and host.product is None:  # it is worked out once for each row

@@ -84,3 +84,12 @@ def test_a_roll_reads_its_source_in_one_way(either):
     check(either, roll, random((2, 5, 7, 8)))
     check(either, lambda o, x: o.concat([x[3:, ::-2], x[:3, ::-2]]), random((5, 7)))
     check(either, lambda o, x: o.concat([x[3:, :2], x[:3, 2:]]), np.arange(20).reshape(5, 4))
+
+
+def test_halves_are_stored_before_they_are_widened(either):
+    def function(o, x, w):
+        y = o.silu(o.depthwise_conv2d(x, w))
+        return y * y.mean((1, 2), keepdims=True)
+
+    first, *_ = steps_of(either, function, LARGE, (7, 7, 64), dtype="float16")
+    assert [node.dtype for node in first.group.stored] == ["float16"]
