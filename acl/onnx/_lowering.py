@@ -97,5 +97,6 @@ def _lower(
 
 def _is_bounded(operands: Sequence[Value]) -> bool:
     """Whether all the activations are f16, and no constant is beyond it. Masks so remain in f32."""
+    operands = [each.spread_from or each for each in operands]
     activations = {each.dtype for each in operands if each.is_float and not each.is_known}
     return activations == {"float16"} and all(each.fits_half for each in operands)

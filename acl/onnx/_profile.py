@@ -30,7 +30,7 @@ class KernelTime:
 
 @dataclass(frozen=True)
 class Profile:
-    """The launches of one run, in order."""
+    """The kernels of one run, in order, each launched alone."""
 
     device: str
     kernels: tuple[KernelTime, ...]

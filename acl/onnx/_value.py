@@ -34,7 +34,8 @@ class NeedsDeviceError(Exception):
 
 
 class Value:
-    _reshaped: "Value | None" = None  # the value of which this one is a reshape
+    reshaped_from: "Value | None" = None  # the value of which this one is a reshape
+    spread_from: "Value | None" = None  # or a broadcast, which Dims may keep from being folded
     _swapped: "Value | None" = None  # or the batch of matrices of which it is the transpose
 
     def __init__(
@@ -112,13 +113,15 @@ class Value:
     def reshape(self, shape: Sequence[int]) -> "Value":
         if same(shape := tuple(shape), self.shape):
             return self
+        if self.reshaped_from is not None and same(shape, self.reshaped_from.shape):
+            return self.reshaped_from  # which may be in NHWC
         # PyTorch transposes keys with their batch axes merged, and strides could not express that.
-        if (first := self._swapped and self._swapped._reshaped) is not None and first.ndim > 2:
+        if (first := self._swapped and self._swapped.reshaped_from) is not None and first.ndim > 2:
             *batch, rows, columns = first.shape
             if same(shape, (*batch, columns, rows)) and same(shape[-2:], self.shape[-2:]):
                 return first.swap_last()
         result = apply("reshape", self, shape)
-        result._reshaped = self
+        result.reshaped_from = self
         return result
 
     def transpose(self, axes: Sequence[int]) -> "Value":
@@ -134,7 +137,11 @@ class Value:
         return self.transpose((*range(self.ndim - 2), self.ndim - 1, self.ndim - 2))
 
     def broadcast_to(self, shape: Sequence[int]) -> "Value":
-        return self if same(tuple(shape), self.shape) else apply("broadcast_to", self, tuple(shape))
+        if same(tuple(shape), self.shape):
+            return self
+        result = apply("broadcast_to", self, tuple(shape))
+        result.spread_from = self
+        return result
 
     def cut(self, axis: int, part: slice) -> "Value":
         if self.nhwc is not None:

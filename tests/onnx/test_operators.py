@@ -53,6 +53,17 @@ CASES = {
         IMAGES,
         {"scales": [1.0, 1, 2, 1.5]},
     ),
+    "group norm as exporters write it": (
+        """p = MaxPool<kernel_shape=[2,2]>(x) r = Reshape(p, to) n = InstanceNormalization(r, scale, shift)
+        s = Shape(p) b = Reshape(n, s) y = Add(b, p)""",
+        IMAGES,
+        {"to": [0, 2, -1], "scale": noise(2), "shift": noise(2, seed=1)},
+    ),
+    "groups that cut channels": (
+        "p = MaxPool<kernel_shape=[2,2]>(x) r = Reshape(p, to) y = InstanceNormalization(r, scale, shift)",
+        IMAGES,
+        {"to": [0, 3, -1], "scale": noise(3), "shift": noise(3, seed=1)},
+    ),
     "einsum": ('y = Einsum<equation="bhld,lrd->bhlr">(x, w)', IMAGES, {"w": noise(7, 5, 6)}),
     "broadcast einsum": ('y = Einsum<equation="ijk,jkl->il">(x, w)', (2, 1, 3), {"w": noise(5, 3, 4)}),
     "implicit einsum": ('y = Einsum<equation="...ij,kj">(x, w)', IMAGES, {"w": noise(5, 6)}),
@@ -73,6 +84,14 @@ def test_it_agrees_with_onnxruntime(load, name):
         "depthwise",
     ):  # f16 lays these out its own way
         assert_agrees(load(source, precision="f16").run(None, feed), wanted, 2e-3)
+
+
+@pytest.mark.parametrize(("opset", "count"), [(18, 2), (21, 8)])
+def test_group_norm_of_images_that_a_pool_has_moved(load, opset, count):
+    text = f"""(float{list(IMAGES)} x) => (float[] y) {{
+        p = MaxPool<kernel_shape=[2,2]>(x) y = GroupNormalization<num_groups=2>(p, scale, shift) }}"""
+    source, feed = model(text, opset, scale=noise(count), shift=noise(count, seed=1)), {"x": noise(*IMAGES)}
+    assert_agrees(load(source).run(None, feed), expected(source, feed))
 
 
 @pytest.mark.parametrize("way", ["", '<coordinate_transformation_mode="asymmetric", nearest_mode="floor">'])

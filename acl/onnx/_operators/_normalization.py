@@ -1,9 +1,11 @@
 """Softmax and the normalisations. Their statistics are computed in f32, whatever is stored."""
 
+import math
 from typing import Literal
 
 import numpy as np
 
+from acl.core import is_fixed, is_multiple, same
 from acl.onnx._graph import ModelGraph, ModelNode
 from acl.onnx._host import unrepeated
 from acl.onnx._operators._registry import FLOAT, Flag, Ints, Site, axis_of, axis_set, operator
@@ -120,7 +122,30 @@ def batch_norm(
 
 @operator("InstanceNormalization", FLOAT)
 def instance_norm(x: Value, scale: Value, bias: Value, /, *, epsilon: float = 1e-5) -> Value:
+    images = x.reshaped_from  # exporters write a group norm as a reshape and then this
+    if x.ndim == 3 and images is not None and images.nhwc is not None and _has_groups(images, x.shape):
+        return _in_groups(images, x.shape[1], scale, bias, epsilon).reshape(x.shape)
     return _along("layer_norm", x, _from(2, x), eps=epsilon) * _per_channel(scale, x) + _per_channel(bias, x)
+
+
+def _has_groups(images: Value, shape: Ints) -> bool:
+    groups = shape[1]
+    return (
+        same(images.shape[0], shape[0])
+        and is_fixed(groups)
+        and groups > 0
+        and is_multiple(images.shape[1], groups)
+    )
+
+
+def _in_groups(x: Value, groups: int, scale: Value, bias: Value, epsilon: float) -> Value:
+    """Normalises runs of channels, as they lie. `scale` and `bias` are for each run or each channel."""
+    images, pixels = x.shape[0], math.prod(x.shape[2:])
+    if x.nhwc is None:
+        y = apply("layer_norm", x.reshape((images, groups, -1, pixels)), axis=(2, 3), eps=epsilon)
+        return (y * scale.reshape((groups, -1, 1)) + bias.reshape((groups, -1, 1))).reshape(x.shape)
+    y = apply("layer_norm", x.nhwc.reshape((images, pixels, groups, -1)), axis=(1, 3), eps=epsilon)
+    return from_nhwc((y * scale.reshape((groups, -1)) + bias.reshape((groups, -1))).reshape(x.nhwc.shape))
 
 
 @operator("GroupNormalization", FLOAT)
@@ -130,14 +155,11 @@ def group_norm(
     bias: Value,
     /,
     *,
-    site: Site,
     num_groups: int,
     epsilon: float = 1e-5,
     stash_type: Literal[1] = 1,
 ) -> Value:
-    y = _along("layer_norm", x.reshape((x.shape[0], num_groups, -1)), (2,), eps=epsilon)
-    y = y if site.opset < 21 else y.reshape(x.shape)  # scale and bias were once per group
-    return (y * _per_channel(scale, y) + _per_channel(bias, y)).reshape(x.shape)
+    return _in_groups(x, num_groups, scale, bias, epsilon)  # before opset 21, those were for each group
 
 
 @operator("LpNormalization", FLOAT)
