@@ -50,6 +50,8 @@ def network(name: str) -> Any:
             module.momentum = None
             torch.nn.init.uniform_(module.weight, 0.3, 0.7)
             torch.nn.init.uniform_(module.bias, 0.2, 0.6)
+        if isinstance(module, torch.nn.Linear) and not module.weight.any():  # the result would be all zeros
+            module.reset_parameters()
     with torch.no_grad():
         model.train()(torch.randn(4, *model.default_cfg["input_size"]))
     return model.eval()

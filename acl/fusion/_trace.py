@@ -150,7 +150,8 @@ class Traced:
     def outs(self, context: Context, given: Any, shapes: Shapes) -> tuple[list[ClTensor], list[Body]]:
         """The tensors in what was given as `out`, in the order of the results."""
         is_plain = type(given) is ClTensor and self.form is _Result
-        outs, bodies = [given] if is_plain else arranged(keyed(given), self._keys), []
+        outs = [given] if is_plain else arranged(keyed(given), self._keys)
+        bodies: list[Body] = []
         for wanted in shapes.outputs:
             bodies.append(body := body_of(outs[len(bodies)], "out", context))
             layout = body.descriptor
