@@ -14,13 +14,14 @@ import numpy as np
 from acl.core import ArgumentTypeError, Array, UnsupportedConfigError
 from acl.onnx._errors import ModelError
 from acl.onnx._graph import ModelGraph, ModelNode, ValueInfo
+from acl.onnx._support import NEWEST_OPSET
 from acl.onnx._tensors import HOST_TYPES, external_record, read_tensor, type_name
 
 ModelLike: TypeAlias = str | os.PathLike[str] | bytes | Any  # or an onnx.ModelProto
 
 _MOST_BYTES = 1 << 31
 _DOMAINS = ("", "ai.onnx")
-_FLOAT, _INT, _STRING, _TENSOR, _FLOATS, _INTS = 1, 2, 3, 4, 6, 7
+_FLOAT, _INT, _STRING, _TENSOR, _FLOATS, _INTS, _STRINGS = 1, 2, 3, 4, 6, 7, 8
 _CONSTANT_TYPES = {
     "value_float": (_FLOAT, "f4"),
     "value_floats": (_FLOATS, "f4"),
@@ -125,7 +126,9 @@ def _graph(model: Any, path: Path | None) -> ModelGraph:
     if not source.output:
         raise ModelError("it has no outputs")
     reader.read(source, {each.name: each.name for each in inputs})
-    opset = max((each.version for each in model.opset_import if each.domain in _DOMAINS), default=1)
+    versions = [each.version for each in model.opset_import if each.domain in _DOMAINS]
+    is_foreign = all(each.domain not in _DOMAINS for each in source.node)
+    opset = max(versions, default=NEWEST_OPSET if is_foreign else 1)
     outputs = [_info(each) for each in source.output]
     overridable = [_info(each) for each in source.input if each.name in given]
     return ModelGraph(reader.nodes, reader.constants, inputs, outputs, opset, reader.unreadable, overridable)
@@ -240,4 +243,5 @@ def _attribute(entry: Any, path: Path | None) -> Any:
         _STRING: entry.s.decode(errors="replace"),
         _FLOATS: tuple(entry.floats),
         _INTS: tuple(entry.ints),
+        _STRINGS: tuple(each.decode(errors="replace") for each in entry.strings),
     }.get(entry.type)

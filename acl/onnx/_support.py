@@ -19,17 +19,8 @@ def value_types(graph: ModelGraph) -> dict[str, str]:
     types = {each.name: each.dtype for each in graph.inputs} | graph.unreadable
     types |= {name: array.dtype.name for name, array in graph.constants.items()}
     for node in graph.nodes:
-        if (definition := OPERATORS.get(node.kind)) is None:
-            continue
-        rule = definition.result
-        if isinstance(rule, int):
-            dtype = types.get(node.inputs[rule]) if rule < len(node.inputs) else None
-        else:
-            dtype = rule if isinstance(rule, str) else rule(node)
-        if dtype is not None:
-            types |= dict.fromkeys(filter(None, node.outputs[: definition.outputs]), dtype)
-        if node.kind == "LayerNormalization":
-            types |= dict.fromkeys(filter(None, node.outputs[1:]), "float32")
+        if (definition := OPERATORS.get(node.kind)) is not None:
+            types |= definition.result_types(node, types)
     return types
 
 

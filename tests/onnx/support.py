@@ -11,7 +11,8 @@ from acl.onnx._model import supported_graph
 
 def model(text, opset=17, **constants):
     """A graph in ONNX's textual syntax, without its name. float64 constants become float32."""
-    parsed = parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> graph {text}')
+    others = ', "com.microsoft": 1' * ("com.microsoft." in text)
+    parsed = parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}{others}]> graph {text}')
     for name, value in constants.items():
         array = np.asarray(value)
         array = array.astype(np.float32) if array.dtype == np.float64 else array

@@ -51,7 +51,7 @@ def standardize(x: Value, /, *, site: Site, axes: Ints, epsilon: float) -> Value
     return _along("layer_norm", x, axis_set(axes, x.ndim), eps=epsilon).stored_as(site.product_type())
 
 
-@operator("LayerNormalization", FLOAT, outputs=3)
+@operator("LayerNormalization", FLOAT, result=(0, "float32"), outputs=3)
 def layer_norm(
     x: Value,
     scale: Value,

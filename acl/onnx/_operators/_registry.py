@@ -4,10 +4,12 @@ Positional parameters are inputs, and those that can be named are attributes: on
 attribute which a later opset made an input. `Literal` lists the supported values of an attribute, and
 `Known` marks an input whose contents are needed when planning, as does `Extents` if they may be Dims.
 A parameter `site` is given a Site.
+
+An operator of another domain goes by `domain.Name`, such as `com.microsoft.FastGelu`.
 """
 
 import inspect
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args, get_origin
@@ -21,6 +23,7 @@ Known: TypeAlias = Array
 Extents: TypeAlias = Annotated[Array, "may hold Dims"]
 Ints: TypeAlias = tuple[int, ...]
 Flag: TypeAlias = Literal[0, 1]
+TypeRule: TypeAlias = str | int | Callable[[ModelNode], str | int]  # a type, or the input whose type it is
 
 ANY, FLOAT, BOOL = DEVICE_TYPES, FLOAT_TYPES, frozenset(["bool"])
 NUMBER = ANY - BOOL
@@ -48,7 +51,7 @@ class Site:
 class Definition:
     lower: Callable[..., Value | Sequence[Value]]
     types: Collection[str]  # of the first input
-    result: str | int | Callable[[ModelNode], str] = 0  # a type, or the input whose type it has
+    result: TypeRule | tuple[TypeRule, ...] = 0  # for all outputs, or for each; the last serves the rest
     outputs: int | None = 1  # the most that may be used
     wide: bool = False  # its result may pass f16's range when its inputs do not
     check: Callable[[ModelNode, ModelGraph], str | None] | None = None  # names what is unsupported
@@ -75,6 +78,17 @@ class Definition:
             for place, each in enumerate(self.inputs)
             if each.annotation in (Known, Known | None, Extents, Extents | None)
         }
+
+    def result_types(self, node: ModelNode, types: Mapping[str, str]) -> dict[str, str]:
+        """Of the node's outputs, as far as `types` has those of its inputs."""
+        rules, found = self.result if isinstance(self.result, tuple) else (self.result,), {}
+        for place, name in enumerate(node.outputs[: self.outputs]):
+            rule = rules[min(place, len(rules) - 1)]
+            rule = rule(node) if callable(rule) else rule
+            dtype = rule if isinstance(rule, str) else types.get("".join(node.inputs[rule : rule + 1]))
+            if name and dtype is not None:
+                found[name] = dtype
+        return found
 
     def takes_dims(self, place: int) -> bool:
         return self.inputs[place].annotation in (Extents, Extents | None)
