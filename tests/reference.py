@@ -8,6 +8,7 @@ from acl.kernels.gemm._kind import GEMM
 TOLERANCES = {"float32": 1e-5, "float16": 1e-3, "bfloat16": 8e-3}
 FLOATS = tuple(TOLERANCES)
 GENERAL_FAMILIES = [name for name, family in GEMM.families.items() if not family.is_specialist]
+GENERAL_FAMILIES.remove("cpu-integer")  # it takes no floats
 
 
 def random(shape, dtype="float32", seed=0):

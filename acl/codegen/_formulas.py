@@ -35,6 +35,8 @@ _FLOAT = {
     **{name: name + "({0})" for name in ("sin", "cos", "floor", "ceil")},
     "round": "rint({0})",
     "round_away": "round({0})",
+    # As an int, for sizes up to 2^22: adding 1.5 * 2^23 leaves it, rounded, in the low bits.
+    "nearest": "as_{T}({0} + 0x1.8p23f) - 0x4b400000",
     "abs": "fabs({0})",
     "divide": "DIVIDE({T}, {0}, {1})",
     "sqrt": "SQRT({T}, {0})",
@@ -78,6 +80,7 @@ _INTEGER = {
     "or": "{0} | {1}",
     "xor": "{0} ^ {1}",
     "invert": "~{0}",
+    "centred": "convert_{T}({0}) - {1}",  # a code less its zero point, which is a float like the result
     "logical_not": "{0} ^ ({T})1",
     "unchecked_quotient": "{0} / {1}",
     "unchecked_fmod": "{0} % {1}",

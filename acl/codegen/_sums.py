@@ -6,6 +6,7 @@ cancel. So none takes many more than LONGEST_RUN terms, unless it keeps what it 
 
 from acl.codegen._values import Vector
 from acl.codegen._writer import TemplateWriter
+from acl.core import FLOATS
 
 LONGEST_RUN = 2048  # which keeps the relative error under 4e-5
 
@@ -23,7 +24,7 @@ class RunningSum:
 
     def __init__(self, writer: TemplateWriter, total: Vector, terms: int) -> None:
         self._writer, self._total = writer, total
-        self._lost = f"{total.name}_lost" if terms > LONGEST_RUN else ""
+        self._lost = f"{total.name}_lost" if total.dtype in FLOATS and terms > LONGEST_RUN else ""
         writer.line(f"{total.type} {total.name} = 0{self._lost and f', {self._lost} = 0'};")
 
     def add(self, term: str, factor: str | None = None) -> None:

@@ -297,7 +297,7 @@ class _Grouper:
             return "its user reads it from memory"
         if node.is_constant != host.root.is_constant and (stored or not _is_widening(node)):
             return "it is constant"
-        if "window" in kinds and not isinstance(node, Pad | Concat):
+        if "window" in kinds and not (isinstance(node, Pad | Concat) or _is_centring(node)):
             return "a window would work it out for each tap"
         if node in self.cuts:
             return "it is written, or read before a write, or its user has too many arguments"
@@ -367,6 +367,11 @@ class _Grouper:
 def _is_widening(node: Node) -> bool:
     """A free change of type. Doing it once for a constant would only make more to read."""
     return isinstance(node, Elementwise) and node.formula == "copy" and isinstance(node.inputs[0], Input)
+
+
+def _is_centring(node: Node) -> bool:
+    """Codes as floats, which cost less to work out for each tap than to read."""
+    return isinstance(node, Elementwise) and node.formula == "centred"
 
 
 def _row_path(node: Reduce, path: Path) -> Path | None:

@@ -11,6 +11,7 @@ from typing import Any, cast
 from acl.compiler._grouping import Grouping, middle_of
 from acl.compiler._limits import ArgumentLimitError, fitted, require_fit
 from acl.core import (
+    CODES,
     FULL_ALIGNMENT,
     AclError,
     DataType,
@@ -242,6 +243,7 @@ def _gains_by_packing(problem: GemmProblem, config: KernelConfig) -> bool:
     return (
         cast(GemmFamily[Any], FAMILIES[config.family]).packs_right
         or pitch_alignment(problem.b) < FULL_ALIGNMENT
+        or (problem.dtype in CODES and problem.b.strides[-2] != 1)
     )
 
 

@@ -14,7 +14,7 @@ from acl.core._descriptor import (
 )
 from acl.core._device import POCL, DeviceInfo, has_tensor_cores, lineage, nvidia_driver_version
 from acl.core._dim import Assumptions, Dim, Sizes, bounds, current, substituted, symbols_in
-from acl.core._dtypes import FLOATS, Array, DataType, DataTypeLike, data_type, saturated
+from acl.core._dtypes import CODES, FLOATS, TREE_TYPES, Array, DataType, DataTypeLike, data_type, saturated
 from acl.core._enums import ActivationKind, ExecutionMode, Slot, Target, TuningMode
 from acl.core._errors import (
     AclError,

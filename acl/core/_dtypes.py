@@ -57,6 +57,9 @@ DataTypeLike: TypeAlias = DataType | npt.DTypeLike
 
 # The floating types, with the names that heuristics files give them.
 FLOATS = {DataType.FLOAT32: "f32", DataType.FLOAT16: "f16", DataType.BFLOAT16: "bf16"}
+# The integers that can be multiplied as matrices. Signed or not, they share their trees.
+CODES = {DataType.UINT8: "qasymm8", DataType.INT8: "qasymm8"}
+TREE_TYPES = FLOATS | CODES
 
 _ITEM_SIZES = {each: 2 if each is DataType.BFLOAT16 else each.numpy.itemsize for each in DataType}
 _BY_NAME = {each.value: each for each in DataType} | {name: each for each, name in FLOATS.items()}

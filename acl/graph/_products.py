@@ -34,11 +34,16 @@ class ProductShape:
 
     @classmethod
     def of(cls, a: TensorDescriptor, b: TensorDescriptor) -> "ProductShape":
-        what = f"cannot multiply {a.shape} by {b.shape}"
         if a.dtype is not b.dtype:
             raise ArgumentTypeError(f"cannot multiply {a.dtype} by {b.dtype}; convert one with astype()")
         if a.dtype not in FLOATS:
             raise ArgumentTypeError(f"cannot multiply {a.dtype} matrices; use {', '.join(FLOATS)}")
+        return cls.between(a, b)
+
+    @classmethod
+    def between(cls, a: TensorDescriptor, b: TensorDescriptor) -> "ProductShape":
+        """Whatever their types."""
+        what = f"cannot multiply {a.shape} by {b.shape}"
         if not a.ndim or not b.ndim:
             raise InvalidArgumentError(f"{what}: each needs at least one dimension")
         m, k = (1, *a.shape)[-2:]

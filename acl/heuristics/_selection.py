@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 import mlgo
 from acl.core import (
-    FLOATS,
+    TREE_TYPES,
     BuildError,
     DeviceInfo,
     ExecutionMode,
@@ -79,7 +79,7 @@ class Chooser:
 
         `stated` is m and the batch count as the user gave them. Upstream's kinds of tree are asked those.
         """
-        dtype, asked = FLOATS[problem.dtype], kind.features(problem)
+        dtype, asked = TREE_TYPES[problem.dtype], kind.features(problem)
 
         def attempt(config: KernelConfig, source: ConfigSource) -> tuple[Choice, T]:
             try:
@@ -124,7 +124,7 @@ def default_configs(
     kind: Kind[Any], problem: Any, device: DeviceInfo, asked: Mapping[str, Any]
 ) -> Iterator[KernelConfig]:
     """The built-in trees' answers, then each family's default by its cost. One of those runs anywhere."""
-    for place, config in enumerate(built_in_configs(device, FLOATS[problem.dtype], asked, kind.name)):
+    for place, config in enumerate(built_in_configs(device, TREE_TYPES[problem.dtype], asked, kind.name)):
         if not place:
             yield from rivals(kind, problem, config, device)
         yield config

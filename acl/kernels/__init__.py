@@ -31,6 +31,7 @@ from acl.kernels.gemm import (
     GEMM,
     PACKED,
     CpuConfig,
+    CpuIntegerConfig,
     CpuSkinnyConfig,
     GemmConfig,
     GemmFamily,

@@ -12,7 +12,7 @@ from acl.kernels._config import KernelConfig
 class Problem(Protocol):
     @property
     def dtype(self) -> DataType:
-        """The float type under which trees are looked up."""
+        """The type under which trees are looked up."""
 
 
 P = TypeVar("P", bound=Problem)
@@ -36,6 +36,7 @@ class Family(ABC, Generic[P, C]):
     trial: ClassVar[str | None] = None  # a GEMM family with the same undocumented instructions, to try first
     # It takes few problems, and serves where its estimate is less than that of the built-in trees' choice.
     is_specialist: ClassVar[bool] = False
+    takes_codes: ClassVar[bool] = False  # its problems may have the type int8 or uint8
 
     @abstractmethod
     def objections(self, config: C, dtype: DataType, device: DeviceInfo) -> Iterator[str]:

@@ -29,4 +29,4 @@ class Rates:
         return self.launch + max(traffic / self.bandwidth, operations / self.operations) / busy
 
     def product_operations(self, multiplications: float, dtype: DataType) -> float:
-        return multiplications / (self.tensor_cores if dtype.itemsize == 2 else 1)
+        return multiplications / (self.tensor_cores if dtype.itemsize <= 2 else 1)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
 from typing import Any
 
-from acl.core import DataType, DeviceInfo, UnsupportedConfigError
+from acl.core import CODES, DataType, DeviceInfo, UnsupportedConfigError
 from acl.kernels._config import KernelConfig
 from acl.kernels._family import Family, Kind, Problem, Recipes
 from acl.kernels.attention import ATTENTION
@@ -35,6 +35,8 @@ def make_config(family: str, values: Iterable[tuple[str, int]]) -> KernelConfig:
 
 def objection(config: KernelConfig, dtype: DataType, device: DeviceInfo) -> str | None:
     """Why the config cannot run on the device, if it cannot."""
+    if dtype in CODES and not FAMILIES[config.family].takes_codes:
+        return "it does not multiply 8-bit integers"
     return next(FAMILIES[config.family].objections(config, dtype, device), None)
 
 

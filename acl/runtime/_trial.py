@@ -11,6 +11,7 @@ from acl.codegen import Operand
 from acl.compiler import CHAIN_TRIAL
 from acl.core import (
     Array,
+    CODES,
     DataType,
     DeviceError,
     DeviceInfo,
@@ -63,8 +64,9 @@ def judge(engine: Engine, family: str, dtype: DataType) -> str | None:
 def _trial(device: DeviceInfo, family: str, dtype: DataType) -> _Trial:
     if (family, dtype) == CHAIN_TRIAL:
         return _chain_trial(device, dtype)
-    a, b, out = (TensorDescriptor(shape, dtype) for shape in ((264, 200), (200, 328), (264, 328)))
-    problem = lower(ProductShape.of(a, b), {"a": Layout(a), "b": Layout(b), "out": Layout(out)})
+    a, b = TensorDescriptor((264, 200), dtype), TensorDescriptor((200, 328), dtype)
+    out = TensorDescriptor((264, 328), DataType.INT32 if dtype in CODES else dtype)
+    problem = lower(ProductShape.between(a, b), {"a": Layout(a), "b": Layout(b), "out": Layout(out)})
     recipe = generate(problem, make_config(family, ()), device).run
     return _Trial(
         recipe, {"a": a, "b": b, "out": out}, partial(np.einsum, "ik,kj")
@@ -98,9 +100,12 @@ def _is_right(engine: Engine, trial: _Trial) -> bool:
     runner = RecipeRunner(engine, [*trial.tensors][:-1], ["out"], lambda layouts, device: trial.recipe)
     for _ in range(2):
         # Every sum is an integer below 256, which both 16-bit types hold exactly.
-        values = [random.integers(-1, 2, each.shape).astype(np.float32) for each in trial.tensors.values()]
+        values = [
+            random.integers(-(each.dtype is not DataType.UINT8), 2, each.shape).astype(np.float32)
+            for each in trial.tensors.values()
+        ]
         for body, each in zip(bodies, values, strict=True):
-            _transfer.write(engine, body, each)
+            _transfer.write(engine, body, each.astype(body.descriptor.dtype.numpy))
         runner.run(engine.stream, bodies)
         if not np.array_equal(
             _transfer.read(engine, bodies[-1]).astype(np.float32), trial.expected(*values[:-1])

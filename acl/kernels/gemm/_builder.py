@@ -8,7 +8,6 @@ from typing import Literal
 from acl.codegen import LONGEST_RUN, Operand, Sampler, TemplateWriter
 from acl.core import (
     FULL_ALIGNMENT,
-    DataType,
     DeviceInfo,
     Launch,
     Recipe,
@@ -105,7 +104,7 @@ class GemmBuilder:
         if parts == 1 or (parts := ceil_div(problem.k, depth)) == 1:
             return Split(1, depth)
         self._scratch["partials"] = parts * part_bytes
-        sums = Operand("partials", DataType.FLOAT32, dense_strides((parts, *problem.batch, problem.m, pitch)))
+        sums = Operand("partials", problem.sum_type, dense_strides((parts, *problem.batch, problem.m, pitch)))
         self._split = Split(parts, depth, sums)
         return self._split
 

@@ -4,11 +4,21 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, TypeVar
 
-from acl.core import FULL_ALIGNMENT, DeviceInfo, Recipe, UnsupportedConfigError, ceil_div, present
+from acl.core import (
+    CODES,
+    FULL_ALIGNMENT,
+    DataType,
+    DeviceInfo,
+    Recipe,
+    UnsupportedConfigError,
+    ceil_div,
+    present,
+)
 from acl.kernels._config import KernelConfig
 from acl.kernels._family import Family, Recipes
 from acl.kernels._rates import Rates
 from acl.kernels.gemm._builder import GemmBuilder, add_parts
+from acl.kernels.gemm._integers import join_codes
 from acl.kernels.gemm._problem import GemmProblem
 from acl.kernels.gemm._writer import Split
 
@@ -27,6 +37,7 @@ C = TypeVar("C", bound=GemmConfig)
 class GemmFamily(Family[GemmProblem, C]):
     packs_right: ClassVar[bool] = False  # has a layout of its own for a constant right matrix
     takes_prologue: ClassVar[bool] = False
+    word: ClassVar[DataType | None] = None  # the elements as which it takes codes; see `join_codes`
 
     @abstractmethod
     def build(self, builder: GemmBuilder, config: C) -> None:
@@ -54,7 +65,9 @@ class GemmFamily(Family[GemmProblem, C]):
         if problem.k == 0:
             return Recipes(Recipe((add_parts(problem, Split(0, 0), device),)))
         builder = GemmBuilder(problem, device)
-        if problem.constant_rhs and not self.packs_right:
+        if problem.dtype in CODES and self.word:
+            join_codes(builder, self.word)
+        elif problem.constant_rhs and not self.packs_right:
             builder.align("b")
         self.build(builder, config)
         return builder.recipe()

@@ -54,7 +54,7 @@ def product_problem(group: Group, tensors: Tensors, device: DeviceInfo) -> GemmP
         and is_fixed(right.start, *sizes, *node.inputs[1].shape[-2:])
     )
     if node.window is None:
-        shape = ProductShape.of(layouts["a"].descriptor, layouts["b"].descriptor)
+        shape = ProductShape.between(layouts["a"].descriptor, layouts["b"].descriptor)
         problem = lower(shape, layouts, constant)
     else:
         (groups, m, n), k = node.shape, node.inputs[1].shape[1]

@@ -5,6 +5,7 @@ from typing import Any
 from acl.kernels._family import Kind, by_name
 from acl.kernels.gemm._problem import GemmProblem, is_transposed, pitch_alignment
 from acl.kernels.gemm.cpu import CpuFamily
+from acl.kernels.gemm.cpu_integer import CpuIntegerFamily
 from acl.kernels.gemm.cpu_skinny import CpuSkinnyFamily
 from acl.kernels.gemm.grouped import GroupedFamily
 from acl.kernels.gemm.hopper import HopperF32Family, HopperFamily
@@ -39,6 +40,7 @@ GEMM = Kind(
         ReshapedOnlyRhsFamily(),
         CpuFamily(),
         CpuSkinnyFamily(),
+        CpuIntegerFamily(),
         WinogradFamily(),
         TiledFamily(),
         SkinnyFamily(),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from acl.codegen import Operand, Sampler, TemplateWriter, Vector
-from acl.core import DataType, common_factor, present, typical
+from acl.core import FLOATS, DataType, common_factor, present, typical
 from acl.kernels.gemm._window import WindowLoader
 from acl.kernels.reduce import Prologue
 
@@ -30,6 +30,7 @@ class GemmProblem:
     epilogue_reads: bool = False  # a tensor as large as the result
     prologue: Prologue | None = None  # what makes `a`, which does not exist before
     constant_rhs: bool = False
+    codes: tuple[DataType, DataType] | None = None  # what `a` and `b` hold, once they are seen as words
     window: WindowLoader | None = (
         None  # makes it a convolution: `a` then has the axes (batch, image, y, x, channel)
     )
@@ -53,6 +54,10 @@ class GemmProblem:
     @property
     def dtype(self) -> DataType:
         return self.a.dtype
+
+    @property
+    def sum_type(self) -> DataType:
+        return DataType.FLOAT32 if self.dtype in FLOATS else DataType.INT32
 
     @property
     def typical(self) -> "GemmProblem":

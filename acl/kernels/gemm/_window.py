@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from acl.codegen import Operand, Sampler, TemplateWriter, Vector, register_type
-from acl.core import DataType
 from acl.graph import Window
 
 
@@ -40,16 +39,18 @@ class WindowLoader(Window):
         if self.channels % width == 0:
             operand, at = self.locate(writer, images, batch)
             return writer.load("left", operand, replace(at, width=width))
-        writer.line(f"float lanes[{width}];")
+        writer.line(f"{register_type(images.dtype)} lanes[{width}];")
         with writer.block(f"for (int lane = 0, lead = depth; lane < {width}; lane++)"):
             writer.line("const int depth = lead + lane;")
             writer.line(f"lanes[lane] = {writer.load('one', *self.locate(writer, images, batch)).name};")
         values = ", ".join(f"lanes[{lane}]" for lane in range(width))
         return writer.declare(
-            "left", images.dtype, width, f"({register_type(DataType.FLOAT32, width)})({values})"
+            "left", images.dtype, width, f"({register_type(images.dtype, width)})({values})"
         )
 
-    def copy(self, writer: TemplateWriter, images: Operand, batch: Sequence[str], width: int) -> bool:
+    def copy(
+        self, writer: TemplateWriter, images: Operand, batch: Sequence[str], width: int, ctype: str
+    ) -> bool:
         """Write the body of `GemmWriter.copy_left`, if there is a better way than a `load` of each vector."""
         return False
 

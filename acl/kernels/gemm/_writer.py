@@ -8,7 +8,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from acl.codegen import Operand, RunningSum, Sampler, TemplateWriter, Vector, read_template, within
+from acl.codegen import (
+    Operand,
+    RunningSum,
+    Sampler,
+    TemplateWriter,
+    Vector,
+    read_template,
+    register_type,
+    within,
+)
 from acl.core import DataType, Launch
 from acl.kernels.gemm._problem import GemmProblem, is_transposed
 
@@ -26,7 +35,7 @@ class Split:
 
     def finish(self, problem: GemmProblem, writer: TemplateWriter, at: Sampler) -> None:
         """Sum the parts in a fixed order, apply the epilogue and store. No parts sum to zero."""
-        value = Vector("value", DataType.FLOAT32, at.width)
+        value = Vector("value", problem.sum_type, at.width)
         total = RunningSum(writer, value, self.parts)
         if self.sums is not None:
             parts = writer.variables.scalar("parts", "int", self.parts)
@@ -60,17 +69,17 @@ class GemmWriter(TemplateWriter):
         self._declare_left(width, along, inside)
         return self.fragment()
 
-    def copy_left(self, width: int) -> str:
-        """Copies `depths` floats from a[row, first_depth] on to `copy`, which is local and aligned.
+    def copy_left(self, width: int, ctype: str = "float") -> str:
+        """Copies `depths` of `ctype` from a[row, first_depth] on to `copy`, which is local and aligned.
 
         Whole vectors are written. If `width` does not divide a window's channels, there may be one more.
         """
         window = self.problem.window
-        if window is None or not window.copy(self, self.problem.a, self.batch, width):
+        if window is None or not window.copy(self, self.problem.a, self.batch, width, ctype):
             with self.block(f"for (int d = 0; d < depths; d += {width})"):
                 self.line("const int depth = first_depth + d;")
                 self._declare_left(width, "k", inside=False)
-                self.line(f"*(local float{width} *)(copy + d) = left;")
+                self.line(f"*(local {ctype}{width} *)(copy + d) = convert_{ctype}{width}(left);")
         return self.fragment()
 
     def _declare_left(self, width: int, along: Axis, inside: bool) -> None:
@@ -121,7 +130,7 @@ class GemmWriter(TemplateWriter):
         return self.fragment()
 
     def _store_value(self, at: Sampler) -> None:
-        value = Vector("value", DataType.FLOAT32, at.width)
+        value = Vector("value", self.problem.sum_type, at.width)
         if self._sums is None:
             self.store(self.problem.epilogue(self, value, at), self.problem.out, at)
         else:
@@ -155,6 +164,10 @@ class GemmWriter(TemplateWriter):
         self, package: str, name: str, work_groups: int, work_group_size: int, tags: Mapping[str, str | int]
     ) -> Launch:
         """Fill the template `name`.cl, whose kernel has the same name."""
-        tags = {**tags, "batch_coordinates": self._batch_coordinates}
+        tags = {
+            **tags,
+            "batch_coordinates": self._batch_coordinates,
+            "sum": register_type(self.problem.sum_type),
+        }
         source = self.source(read_template(package, f"{name}.cl"), tags)
         return Launch(name, source, work_groups, work_group_size, self.variables.arguments)

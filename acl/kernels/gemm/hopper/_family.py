@@ -17,6 +17,7 @@ from acl.core import (
 )
 from acl.kernels._config import KernelConfig
 from acl.kernels._family import one_of
+from acl.kernels.gemm._arithmetic import ptx_types
 from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._family import TENSOR_CORE_SPREAD, GemmConfig, GemmFamily
 from acl.kernels.gemm._problem import GemmProblem, is_transposed
@@ -65,6 +66,7 @@ class HopperF32Config(_Blocks):
 class HopperFamily(GemmFamily[HopperConfig]):
     config_type = HopperConfig
     trial = "hopper"
+    takes_codes, word = True, DataType.UINT16
 
     def objections(self, config: HopperConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
         if dtype is DataType.FLOAT32:
@@ -162,7 +164,7 @@ def _multiply(builder: GemmBuilder, config: _Blocks, left: TensorMap | None, rig
     # The copy engine writes whole 16-byte pieces, so would overrun a row that ends inside one.
     if split.parts > 1 or not out.is_possible or is_transposed(problem.out) or not is_multiple(n, 8):
         slots = 0
-    if problem.out.dtype is not kind or config._planes > 1:
+    if problem.out.dtype is not kind or config._planes > 1 or problem.codes:
         slots = 0
     maps = [each for each in (right, left, out if slots else None) if each is not None]
     builder.state["maps"] = len(maps) * MAP_BYTES
@@ -181,15 +183,18 @@ def _multiply(builder: GemmBuilder, config: _Blocks, left: TensorMap | None, rig
         writer.line(f"pairs[i] = pack_pair({writer.finished(2).name});")
     tags: dict[str, str | int] = {
         **vars(config),
-        **wgmma_operands("sum", config.block_n // 2),
+        **wgmma_operands("sum", config.block_n // 2, register="r" if problem.codes else "f"),
         "epilogue": writer.fragment() if slots else writer.epilogue(1 if singly else 2),
         "ptx": read_template(__package__, "ptx.cl"),
-        "type": FLOATS[kind],
+        "type": FLOATS.get(kind, ""),
+        "instruction": ("k32.s32." if problem.codes else "k16.f32.") + ptx_types(kind, problem.codes),
         "store_slots": slots,
         "singly": singly,
         "left_along_k": not left_transposed,
         "right_along_k": is_transposed(right.matrix),
-        "transposes": f"{left_transposed:d}, {not is_transposed(right.matrix):d}",
+        "modifiers": ""
+        if problem.codes
+        else f", 1, 1, {left_transposed:d}, {not is_transposed(right.matrix):d}",
         "load_left": load_left,
         "gather": gather,
         "planes": config._planes,

@@ -3,7 +3,7 @@
 Each rule was measured on an H100, on the layers of twelve image and text models at batches of 1 and 32.
 """
 
-from acl.core import FULL_ALIGNMENT, ceil_div, is_multiple
+from acl.core import CODES, FULL_ALIGNMENT, ceil_div, is_multiple
 from acl.kernels.gemm._problem import GemmProblem
 
 _COSTLY = 10  # operations for each element, as in GELU
@@ -11,7 +11,7 @@ _COSTLY = 10  # operations for each element, as in GELU
 
 def block_for_layer(problem: GemmProblem, usual_columns: int) -> tuple[int, int, int, int] | None:
     """The fields of a config that beats the trees' choice, whose tiles have `usual_columns`."""
-    if problem.left_alignment < FULL_ALIGNMENT or not is_multiple(problem.n, 8):
+    if problem.dtype in CODES or problem.left_alignment < FULL_ALIGNMENT or not is_multiple(problem.n, 8):
         return None
     problem = problem.typical
     m, n, k, results = problem.m, problem.n, problem.k, problem.m * problem.n * problem.batches

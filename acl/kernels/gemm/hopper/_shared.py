@@ -16,13 +16,15 @@ def device_objections(device: DeviceInfo) -> Iterator[str]:
         yield f"it needs NVIDIA's driver {_OLDEST_DRIVER} or later, and this is {driver}; update the driver"
 
 
-def wgmma_operands(name: str, sums: int, matrices: str = "{}, {}") -> dict[str, str]:
+def wgmma_operands(name: str, sums: int, matrices: str = "{}, {}", register: str = "f") -> dict[str, str]:
     """Tags for an asm statement over `sums` registers, then the operands of `matrices`, then one more."""
     lines = [range(first, first + 8) for first in range(0, sums, 8)]
     operands, after = [", ".join(f"%{i}" for i in line) for line in lines], sums + matrices.count("{}")
     return {
         f"{name}_operands": '"' + ', "\n"'.join(operands) + '"',
-        f"{name}_constraints": ",\n  ".join(", ".join(f'"+f"(sums[{i}])' for i in line) for line in lines),
+        f"{name}_constraints": ",\n  ".join(
+            ", ".join(f'"+{register}"(sums[{i}])' for i in line) for line in lines
+        ),
         f"{name}_matrices": matrices.format(*(f"%{i}" for i in range(sums, after))),
         f"{name}_accumulate": f"%{after}",
     }

@@ -1,4 +1,5 @@
 // GEMM on Hopper's tensor cores, with float sums. The copy engine (TMA) moves all the data.
+// Codes of 8 bits come in pairs, which k counts, and their sums are ints.
 //
 //     global --TMA--> STAGES x [ left boxes | right boxes ] --wgmma--> registers
 //                                                                          | epilogue
@@ -41,17 +42,17 @@
 {{ptx}}
 
 // sums[64 x BLOCK_N] = left[64 x 16] * right[16 x BLOCK_N] + (accumulate ? sums : 0), asynchronously
-INLINE void multiply(float *sums, const ulong left, const ulong right, const uint accumulate)
+INLINE void multiply({{sum}} *sums, const ulong left, const ulong right, const uint accumulate)
 {
     asm volatile("//sm_90a {.reg .pred p; setp.ne.u32 p, {{sum_accumulate}}, 0;"
-                 " wgmma.mma_async.sync.aligned.m64n{{block_n}}k16.f32.{{type}}.{{type}} {"
+                 " wgmma.mma_async.sync.aligned.m64n{{block_n}}{{instruction}} {"
                  {{sum_operands}}
-                 "}, {{sum_matrices}}, p, 1, 1, {{transposes}};}"
+                 "}, {{sum_matrices}}, p{{modifiers}};}"
                  : {{sum_constraints}}
                  : "l"(left), "l"(right), "r"(accumulate));
 }
 
-INLINE void await_multiplies(float *sums)
+INLINE void await_multiplies({{sum}} *sums)
 {
     asm volatile("//sm_90a wgmma.wait_group.sync.aligned 0;"
                  : {{sum_constraints}}
@@ -59,7 +60,7 @@ INLINE void await_multiplies(float *sums)
 }
 
 // sums = (accumulate ? sums : 0) + one plane of a stage's left boxes times one of its right boxes
-INLINE void multiply_step(float *sums, const ulong left, const int left_plane, const ulong right,
+INLINE void multiply_step({{sum}} *sums, const ulong left, const int left_plane, const ulong right,
                           const int right_plane, const uint accumulate)
 {
     // 16 of k are 32 bytes of a line, or 16 lines of 128 bytes. Descriptors count in 16 bytes.
@@ -93,12 +94,14 @@ INLINE void multiply_planes(float *sums, const ulong left, const ulong right)
 }
 #endif
 
+#if STORE_SLOTS
 INLINE uint pack_pair(const float2 value)
 {
     uint pair;
     asm("cvt.rn.{{type}}x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(value.y), "f"(value.x));
     return pair;
 }
+#endif
 
 // Tells the loaders that this warpgroup has finished with a stage.
 INLINE void release(const uint empty)
@@ -190,7 +193,7 @@ void gemm_hopper(
         }
         if (GATHER) await_chunks();
     } else if (item < CONSUMERS) {
-        float sums[BLOCK_N / 2] = {0}, step_sums[BLOCK_N / 2] = {0};
+        {{sum}} sums[BLOCK_N / 2] = {0}, step_sums[BLOCK_N / 2] = {0};
         uint stores = 0;
         if (STORE_SLOTS && lane == 0) acquire_map(out_map);
 
@@ -252,22 +255,22 @@ void gemm_hopper(
             }
 #elif SINGLY
             // 8 rows by 64 columns at a time. The exclusive or keeps the rows in different banks.
-            local float *slot = (local float *)(storage + (slots - (uint)(size_t)storage) + item / 32 * SLOT_BYTES);
+            local {{sum}} *slot = (local {{sum}} *)(storage + (slots - (uint)(size_t)storage) + item / 32 * SLOT_BYTES);
             #pragma unroll
             for (int turn = 0; turn < BLOCK_N / 32; turn++) {
                 sync_warp();
                 #pragma unroll
                 for (int i = 0; i < 8; i++) {
                     const int first = turn / 2 * 32 + 4 * i + turn % 2 * 2;
-                    *(local float2 *)(slot + lane / 4 * 64 + (i ^ lane / 4) * 8 + lane % 4 * 2) =
-                        (float2)(sums[first], sums[first + 1]);
+                    *(local {{sum}}2 *)(slot + lane / 4 * 64 + (i ^ lane / 4) * 8 + lane % 4 * 2) =
+                        ({{sum}}2)(sums[first], sums[first + 1]);
                 }
                 sync_warp();
                 #pragma unroll 4
                 for (uint i = 0; i < 16; i++) {
                     const uint down = i / 2, across = i % 2 * 32 + lane;
                     const int row = first_row + turn % 2 * 8 + down, column = at.column + turn / 2 * 64 + across;
-                    const float value = slot[down * 64 + (across ^ down * 8)];
+                    const {{sum}} value = slot[down * 64 + (across ^ down * 8)];
                     {{epilogue}}
                 }
             }
@@ -275,7 +278,7 @@ void gemm_hopper(
             #pragma unroll
             for (int i = 0; i < BLOCK_N / 4; i++) {
                 const int row = first_row + i % 2 * 8 + lane / 4, column = at.column + i / 2 * 8 + lane % 4 * 2;
-                const float2 value = (float2)(sums[2 * i], sums[2 * i + 1]);
+                const {{sum}}2 value = ({{sum}}2)(sums[2 * i], sums[2 * i + 1]);
                 {{epilogue}}
             }
 #endif

@@ -5,14 +5,24 @@ from dataclasses import dataclass
 from itertools import product
 
 from acl.codegen import fill_template, read_template
-from acl.core import FLOATS, FULL_ALIGNMENT, DataType, DeviceInfo, ceil_div, has_tensor_cores
+from acl.core import (
+    CODES,
+    FLOATS,
+    FULL_ALIGNMENT,
+    TREE_TYPES,
+    DataType,
+    DeviceInfo,
+    ceil_div,
+    has_tensor_cores,
+)
 from acl.kernels._family import fits, multiple_of, one_of
+from acl.kernels.gemm._arithmetic import ptx_types
 from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._family import TENSOR_CORE_SPREAD, GemmConfig, GemmFamily
 from acl.kernels.gemm._problem import is_transposed, pitch_alignment
 from acl.kernels.gemm._writer import GemmWriter
 
-_FIRST_SM = {DataType.FLOAT16: 75, DataType.BFLOAT16: 80}
+_FIRST_SM = {DataType.FLOAT16: 75, DataType.BFLOAT16: 80} | dict.fromkeys(CODES, 75)
 
 
 @dataclass(frozen=True)
@@ -41,12 +51,13 @@ class MmaConfig(GemmConfig):
 class MmaFamily(GemmFamily[MmaConfig]):
     config_type = MmaConfig
     trial = "mma"
+    takes_codes, word = True, DataType.UINT16
 
     def objections(self, config: MmaConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
         if dtype not in _FIRST_SM:
             yield f"it multiplies f16 and bf16, not {FLOATS[dtype]}"
         elif device.sm_version < _FIRST_SM[dtype]:
-            yield f"in {FLOATS[dtype]} it needs an NVIDIA GPU of sm{_FIRST_SM[dtype]} or later"
+            yield f"in {TREE_TYPES[dtype]} it needs an NVIDIA GPU of sm{_FIRST_SM[dtype]} or later"
         blocks, tiles = (16, 32, 64, 128, 256), (16, 32, 64)
         yield from one_of(config, block_m=blocks, block_n=blocks, block_k=(32, 64, 128), m0=tiles, n0=tiles)
         yield from one_of(config, stages=range(2, 9))
@@ -97,7 +108,7 @@ class MmaFamily(GemmFamily[MmaConfig]):
         writer.line(_copy(problem.left_alignment, *writer.left_chunk()))
         tags: dict[str, str | int] = {
             **vars(config),
-            "ptx": mma_functions(problem.dtype),
+            "ptx": mma_functions(problem.dtype, problem.codes),
             "ampere": builder.device.sm_version >= 80,
             "left_along_k": not problem.left_transposed,
             "right_along_k": is_transposed(problem.b),
@@ -111,8 +122,9 @@ class MmaFamily(GemmFamily[MmaConfig]):
         )
 
 
-def mma_functions(dtype: DataType) -> str:
-    return fill_template(read_template(__package__, "ptx.cl"), {"type": FLOATS[dtype]})
+def mma_functions(dtype: DataType, codes: tuple[DataType, DataType] | None = None) -> str:
+    tags: dict[str, str | int] = {"types": ptx_types(dtype, codes), "has_codes": codes is not None}
+    return fill_template(read_template(__package__, "ptx.cl"), tags)
 
 
 def _copy(alignment: int, address: str, count: str) -> str:

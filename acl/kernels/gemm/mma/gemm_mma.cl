@@ -1,4 +1,5 @@
 // 16-bit GEMM on NVIDIA tensor cores through mma.sync, for sm_75 and later. Sums are floats.
+// Codes of 8 bits come in pairs, which k counts, and their sums are ints.
 //
 // A work-group computes BLOCK_M x BLOCK_N, and each of its warps M0 x N0 of that. STAGES steps of k are
 // in flight in local memory, each a block of either matrix in the orientation that it has in memory:
@@ -54,7 +55,7 @@ void gemm_mma(
 {
     local union {
         uint4 stages[STAGES * STAGE_BYTES / 16];
-        float rows[SINGLY ? ITEMS / 32 : 1][8][N0 + 8];
+        {{sum}} rows[SINGLY ? ITEMS / 32 : 1][8][N0 + 8];
     } storage;
 
     const uint item = get_local_id(0), lane = item % 32;
@@ -69,7 +70,7 @@ void gemm_mma(
     const int first_depth = part * part_depth, steps = (min(part_depth, k - first_depth) - 1) / BLOCK_K + 1;
     {{batch_coordinates}}
 
-    float sums[M0 / 16][N0 / 8][4];
+    {{sum}} sums[M0 / 16][N0 / 8][4];
     #pragma unroll
     for (int i = 0; i < M0 * N0 / 32; i++) sums[i / (N0 / 2)][i / 4 % (N0 / 8)][i % 4] = 0;
 
@@ -129,9 +130,9 @@ void gemm_mma(
         if (SINGLY) barrier(CLK_LOCAL_MEM_FENCE);
         #pragma unroll
         for (int j = 0; j < N0 / 8; j++) {
-            const float2 value = (float2)(sums[i / 2][j][i % 2 * 2], sums[i / 2][j][i % 2 * 2 + 1]);
+            const {{sum}}2 value = ({{sum}}2)(sums[i / 2][j][i % 2 * 2], sums[i / 2][j][i % 2 * 2 + 1]);
 #if SINGLY
-            *(local float2 *)&storage.rows[item / 32][lane / 4][8 * j + lane % 4 * 2] = value;
+            *(local {{sum}}2 *)&storage.rows[item / 32][lane / 4][8 * j + lane % 4 * 2] = value;
 #else
             const int row = top + lane / 4, column = side + 8 * j + lane % 4 * 2;
             {{epilogue}}
@@ -144,7 +145,7 @@ void gemm_mma(
         for (uint j = 0; j < 8 * N0; j += 32) {
             const uint down = (j + lane) / N0, across = (j + lane) % N0;
             const int row = top + down, column = side + across;
-            const float value = storage.rows[item / 32][down][across];
+            const {{sum}} value = storage.rows[item / 32][down][across];
             {{epilogue}}
         }
 #endif

@@ -44,11 +44,28 @@ INLINE uint4 load_fragments(local const uchar *block, const uint outer, const ui
     return (uint4)(a, b, c, d);
 }
 
+#if {{has_codes}}
+// sum[16 x 8] += left[16 x 32] * right[32 x 8]
+INLINE void multiply(int *sum, const uint4 left, const uint2 right)
+{
+#if AMPERE
+    asm("mma.sync.aligned.m16n8k32.row.col.s32.{{types}}.s32"
+        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+#else
+    asm("mma.sync.aligned.m8n8k16.row.col.s32.{{types}}.s32 {%0, %1}, {%4}, {%8}, {%0, %1};"
+        "mma.sync.aligned.m8n8k16.row.col.s32.{{types}}.s32 {%2, %3}, {%5}, {%8}, {%2, %3};"
+        "mma.sync.aligned.m8n8k16.row.col.s32.{{types}}.s32 {%0, %1}, {%6}, {%9}, {%0, %1};"
+        "mma.sync.aligned.m8n8k16.row.col.s32.{{types}}.s32 {%2, %3}, {%7}, {%9}, {%2, %3};"
+#endif
+        : "+r"(sum[0]), "+r"(sum[1]), "+r"(sum[2]), "+r"(sum[3])
+        : "r"(left.x), "r"(left.y), "r"(left.z), "r"(left.w), "r"(right.x), "r"(right.y));
+}
+#else
 // sum[16 x 8] += left[16 x 16] * right[16 x 8]
 INLINE void multiply(float *sum, const uint4 left, const uint2 right)
 {
 #if AMPERE
-    asm("mma.sync.aligned.m16n8k16.row.col.f32.{{type}}.{{type}}.f32"
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.{{types}}.f32"
         " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
         : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
         : "r"(left.x), "r"(left.y), "r"(left.z), "r"(left.w), "r"(right.x), "r"(right.y));
@@ -59,3 +76,4 @@ INLINE void multiply(float *sum, const uint4 left, const uint2 right)
         : "r"(left.x), "r"(left.y), "r"(left.z), "r"(left.w), "r"(right.x), "r"(right.y));
 #endif
 }
+#endif

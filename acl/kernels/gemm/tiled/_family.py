@@ -6,6 +6,7 @@ from itertools import product
 
 from acl.core import DataType, DeviceInfo, ceil_div
 from acl.kernels._family import fits, multiple_of, one_of
+from acl.kernels.gemm._arithmetic import multiply_add
 from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._family import GemmConfig, GemmFamily
 from acl.kernels.gemm._problem import is_transposed
@@ -36,6 +37,7 @@ class TiledConfig(GemmConfig):
 
 class TiledFamily(GemmFamily[TiledConfig]):
     config_type = TiledConfig
+    takes_codes, word = True, DataType.INT32
 
     def objections(self, config: TiledConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
         blocks, tiles = range(4, 1025, 4), (4, 8, 12, 16)
@@ -63,6 +65,7 @@ class TiledFamily(GemmFamily[TiledConfig]):
         left_along_k, right_along_k = not problem.left_transposed, is_transposed(problem.b)
 
         writer = GemmWriter(problem, split)
+        multiply_add(writer, problem, 4, builder.device)
         tags: dict[str, str | int] = {
             **vars(config),
             "left_along_k": left_along_k,

@@ -1,6 +1,7 @@
 // Portable GEMM for GPUs. A work-group computes BLOCK_M x BLOCK_N, and a work item M0 x N0 of that.
 //
 // Each step brings BLOCK_K of k into local memory, as floats, with k as the slow axis of both matrices.
+// Codes of 8 bits come as ints of four, and k counts those.
 // There are two stages: while one is multiplied, the next step waits in registers to fill the other.
 //
 //                      BLOCK_N
@@ -40,11 +41,11 @@ INLINE int2 place(const uint quad, const uint block, const bool along_k)
                    : (int2)(quad % (block / 4) * 4, quad / (block / 4));
 }
 
-INLINE void put(local float4 *stage, const uint quad, const float4 value, const uint block, const bool along_k)
+INLINE void put(local {{sum}}4 *stage, const uint quad, const {{sum}}4 value, const uint block, const bool along_k)
 {
     const int2 at = place(quad, block, along_k);
     if (along_k) {
-        local float *top = (local float *)(stage + at.y * PITCH(block)) + at.x;
+        local {{sum}} *top = (local {{sum}} *)(stage + at.y * PITCH(block)) + at.x;
         top[0] = value.s0;
         top[4 * PITCH(block)] = value.s1;
         top[8 * PITCH(block)] = value.s2;
@@ -58,8 +59,8 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
 void gemm_tiled(
     {{parameters}})
 {
-    local float4 left_stages[2][BLOCK_K * PITCH(BLOCK_M)];
-    local float4 right_stages[2][BLOCK_K * PITCH(BLOCK_N)];
+    local {{sum}}4 left_stages[2][BLOCK_K * PITCH(BLOCK_M)];
+    local {{sum}}4 right_stages[2][BLOCK_K * PITCH(BLOCK_N)];
 
     const uint item = get_local_id(0), patch = item / (PATCH_M * PATCH_N);
     const uint item_m = patch / (ITEMS_N / PATCH_N) * PATCH_M + item / PATCH_N % PATCH_M;
@@ -74,13 +75,13 @@ void gemm_tiled(
     const int first_depth = part * part_depth, steps = (min(part_depth, k - first_depth) - 1) / BLOCK_K + 1;
     {{batch_coordinates}}
 
-    float4 sums[M0][N0 / 4];
+    {{sum}}4 sums[M0][N0 / 4];
     #pragma unroll
     for (int i = 0; i < M0 * N0 / 4; i++) sums[i % M0][i / M0] = 0;
 
     // Round `step` fetches that step and multiplies the one before.
     for (int step = 0; step <= steps; step++) {
-        float4 next_left[FETCHES(BLOCK_M)], next_right[FETCHES(BLOCK_N)];
+        {{sum}}4 next_left[FETCHES(BLOCK_M)], next_right[FETCHES(BLOCK_N)];
         if (step < steps) {
             #pragma unroll
             for (int i = 0; i < FETCHES(BLOCK_M); i++) {
@@ -101,22 +102,22 @@ void gemm_tiled(
         }
 
         if (step > 0) {
-            local const float4 *lefts = left_stages[~step & 1] + item_m;
-            local const float4 *rights = right_stages[~step & 1] + item_n;
+            local const {{sum}}4 *lefts = left_stages[~step & 1] + item_m;
+            local const {{sum}}4 *rights = right_stages[~step & 1] + item_n;
             #pragma unroll
             for (int d = 0; d < BLOCK_K; d++) {
-                float4 right[N0 / 4];
+                {{sum}}4 right[N0 / 4];
                 #pragma unroll
                 for (int j = 0; j < N0 / 4; j++) right[j] = rights[d * PITCH(BLOCK_N) + j * ITEMS_N];
                 #pragma unroll
                 for (int i = 0; i < M0; i += 4) {
-                    const float4 left = lefts[d * PITCH(BLOCK_M) + i / 4 * ITEMS_M];
+                    const {{sum}}4 left = lefts[d * PITCH(BLOCK_M) + i / 4 * ITEMS_M];
                     #pragma unroll
                     for (int j = 0; j < N0 / 4; j++) {
-                        sums[i + 0][j] += left.s0 * right[j];
-                        sums[i + 1][j] += left.s1 * right[j];
-                        sums[i + 2][j] += left.s2 * right[j];
-                        sums[i + 3][j] += left.s3 * right[j];
+                        MULTIPLY_ADD(sums[i + 0][j], left.s0, right[j]);
+                        MULTIPLY_ADD(sums[i + 1][j], left.s1, right[j]);
+                        MULTIPLY_ADD(sums[i + 2][j], left.s2, right[j]);
+                        MULTIPLY_ADD(sums[i + 3][j], left.s3, right[j]);
                     }
                 }
             }
@@ -142,7 +143,7 @@ void gemm_tiled(
         for (int j = 0; j < N0 / 4; j++) {
             const int row = first_row + (i / 4 * ITEMS_M + item_m) * 4 + i % 4;
             const int column = first_column + (j * ITEMS_N + item_n) * 4;
-            const float4 value = sums[i][j];
+            const {{sum}}4 value = sums[i][j];
             {{epilogue}}
         }
     }

@@ -5,12 +5,14 @@ time. v0 blocks of the left matrix, and h0 of the right one, lie side by side on
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
+from typing import TypeVar
 
 from acl.codegen import VECTOR_WIDTHS, register_type
 from acl.core import DataType, DeviceInfo, ceil_div, present
 from acl.kernels._family import one_of
+from acl.kernels.gemm._arithmetic import multiply_add
 from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._family import GemmConfig, GemmFamily
 from acl.kernels.gemm._problem import is_transposed
@@ -61,8 +63,12 @@ class ReshapedConfig(GemmConfig):
     export_cl_image: bool = False
 
 
+C = TypeVar("C", NativeConfig, ReshapedOnlyRhsConfig)
+
+
 class NativeFamily(GemmFamily[NativeConfig]):
     config_type = NativeConfig
+    takes_codes, word = True, DataType.INT32
 
     def objections(self, config: NativeConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
         yield from one_of(config, m0=range(1, 9), n0=VECTOR_WIDTHS, k0=VECTOR_WIDTHS)
@@ -75,11 +81,12 @@ class NativeFamily(GemmFamily[NativeConfig]):
         return config.m0, config.n0
 
     def build(self, builder: GemmBuilder, config: NativeConfig) -> None:
-        _multiply(builder, config, None, None)
+        _multiply(builder, _in_words(config, builder), None, None)
 
 
 class ReshapedOnlyRhsFamily(GemmFamily[ReshapedOnlyRhsConfig]):
     config_type = ReshapedOnlyRhsConfig
+    takes_codes, word = True, DataType.INT32
     packs_right = True
 
     def objections(self, config: ReshapedOnlyRhsConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
@@ -93,6 +100,7 @@ class ReshapedOnlyRhsFamily(GemmFamily[ReshapedOnlyRhsConfig]):
         return config.m0, config.n0
 
     def build(self, builder: GemmBuilder, config: ReshapedOnlyRhsConfig) -> None:
+        config = _in_words(config, builder)
         _multiply(builder, config, None, _right_layout(config, present(builder.problem.n)))
 
     def notes(self, config: ReshapedOnlyRhsConfig) -> tuple[str, ...]:
@@ -127,6 +135,11 @@ class ReshapedFamily(GemmFamily[ReshapedConfig]):
         return (_IMAGE_NOTE,) * config.export_cl_image
 
 
+def _in_words(config: C, builder: GemmBuilder) -> C:
+    """k0 counts codes, of which a word has four."""
+    return replace(config, k0=ceil_div(config.k0, 4)) if builder.problem.codes else config
+
+
 def _right_layout(config: ReshapedConfig | ReshapedOnlyRhsConfig, n: int) -> BlockLayout:
     h0 = max(1, min(config.h0 or n, n // config.n0))
     return BlockLayout("b", config.n0, config.k0, h0, config.interleave_rhs, config.transpose_rhs)
@@ -141,6 +154,7 @@ def _multiply(
     problem, m0, n0, k0 = builder.problem, config.m0, config.n0, config.k0
     split = builder.split(1, k0)
     writer = GemmWriter(problem, split)
+    multiply_add(writer, problem, n0, builder.device)
 
     left_transposed = left is not None and not left.along_k
     if left is None:

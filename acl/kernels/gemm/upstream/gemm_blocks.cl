@@ -8,6 +8,7 @@
 //     right       K0 runs of N0           N0 runs of K0
 //
 // A work-group is a patch of PATCH_M x PATCH_N items, which share blocks through the cache.
+// Codes of 8 bits come as ints of four, and k and K0 count those.
 // A very long k is cut into `parts` of part_depth, which is a multiple of K0.
 
 #define M0 {{m0}}
@@ -20,9 +21,9 @@
 
 #define LEFT_RUN (LEFT_TRANSPOSED ? M0 : K0)
 #define RIGHT_RUN (RIGHT_TRANSPOSED ? K0 : N0)
-typedef union { {{left_run}} all; float at[LEFT_RUN]; } left_run;
-typedef union { {{right_run}} all; float at[RIGHT_RUN]; } right_run;
-typedef union { {{n0_floats}} all; float at[N0]; } along_n;
+typedef union { {{left_run}} all; {{sum}} at[LEFT_RUN]; } left_run;
+typedef union { {{right_run}} all; {{sum}} at[RIGHT_RUN]; } right_run;
+typedef union { {{n0_floats}} all; {{sum}} at[N0]; } along_n;
 
 {{helpers}}
 
@@ -69,9 +70,9 @@ void gemm_blocks(
             #pragma unroll
             for (int i = 0; i < M0; i++) {
 #if LEFT_TRANSPOSED
-                sums[i] += lefts[d].at[i] * line.all;
+                MULTIPLY_ADD(sums[i], lefts[d].at[i], line.all);
 #else
-                sums[i] += lefts[i].at[d] * line.all;
+                MULTIPLY_ADD(sums[i], lefts[i].at[d], line.all);
 #endif
             }
         }

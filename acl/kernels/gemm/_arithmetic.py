@@ -1,0 +1,33 @@
+"""How a kernel multiplies its elements, which are floats or words of 8-bit codes."""
+
+from acl.codegen import TemplateWriter, Vector, fill_template, read_template, register_type
+from acl.core import FLOATS, DataType, DeviceInfo
+from acl.kernels.gemm._problem import GemmProblem
+
+_FIRST_SM_WITH_DP4A = 61
+_SIGNS = {DataType.INT8: "s", DataType.UINT8: "u"}
+
+
+def multiply_add(writer: TemplateWriter, problem: GemmProblem, width: int, device: DeviceInfo) -> None:
+    """Define MULTIPLY_ADD(sums, left, right), for one element on the left and `width` on the right."""
+    body = "sums += left * right"
+    if problem.codes is not None:
+        left, right = problem.codes
+        tags: dict[str, str | int] = {
+            "left": register_type(left),
+            "right": register_type(right),
+            "left_sign": _SIGNS[left],
+            "right_sign": _SIGNS[right],
+            "are_alike": left is right,
+            "has_dp4a": device.sm_version >= _FIRST_SM_WITH_DP4A,
+        }
+        writer.helper("dot_words", fill_template(read_template(__package__, "dot.cl"), tags).rstrip())
+        sums, rights = (Vector(name, DataType.INT32, width) for name in ("sums", "right"))
+        lanes = (f"dot_words({x}, left, {y})" for x, y in zip(sums.elements, rights.elements, strict=True))
+        body = f"sums = ({sums.type})( \\\n    " + ", \\\n    ".join(lanes) + ")"
+    writer.helper("MULTIPLY_ADD", f"#define MULTIPLY_ADD(sums, left, right) {body}")
+
+
+def ptx_types(dtype: DataType, codes: tuple[DataType, DataType] | None) -> str:
+    """Those of both matrices, as instructions for tensor cores name them."""
+    return ".".join(f"{_SIGNS[each]}8" for each in codes) if codes else f"{FLOATS[dtype]}.{FLOATS[dtype]}"

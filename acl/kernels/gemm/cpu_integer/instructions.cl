@@ -1,0 +1,89 @@
+// The instructions that multiply codes, which the compiler picks for its own processor. None saturates.
+//
+//     VNNI     vpdpbusd: four products of an unsigned and a signed byte to a lane
+//     PAIRS    pmaddwd: two products of 16-bit integers to a lane
+//     neither  plain C, on the layout of PAIRS
+//
+// A packed vector holds WIDTH columns by 4 of k. With VNNI a column's 4 codes are neighbours. Otherwise
+// the vector has two halves, each of WIDTH pairs.
+//
+// Where VNNI meets two matrices of one type, the right one is packed in the other, by adding FLIP.
+
+#define WIDTH {{width}}
+#define LEFT_SIGNED {{left_signed}}
+#define RIGHT_SIGNED {{right_signed}}
+
+#if WIDTH == 16 && defined(__AVX512VNNI__)
+#define VNNI "vpdpbusd"
+#elif WIDTH == 8 && defined(__AVXVNNI__)
+#define VNNI "%{vex%} vpdpbusd"
+#elif WIDTH == 16 && defined(__AVX512BW__)
+#define PAIRS __builtin_ia32_pmaddwd512
+#elif WIDTH == 8 && defined(__AVX2__)
+#define PAIRS __builtin_ia32_pmaddwd256
+#elif WIDTH == 4 && defined(__SSE2__)
+#define PAIRS __builtin_ia32_pmaddwd128
+#endif
+
+typedef int{{width}} ints;
+
+#ifdef VNNI
+#define HALVES 1
+#define FLIP (LEFT_SIGNED != RIGHT_SIGNED ? 0 : RIGHT_SIGNED ? 128 : -128)
+#define convert_code{{copy_width}}(x) convert_{{left}}{{copy_width}}(x)
+typedef {{left}} code;  // as the left matrix is held
+typedef {{left}}{{copy_width}} code{{copy_width}};
+#else
+#define HALVES 2
+#define FLIP 0
+#define convert_code{{copy_width}}(x) convert_short{{copy_width}}(x)
+typedef short code;
+typedef short{{copy_width}} code{{copy_width}};
+#endif
+
+// A packed vector, from one that has the 4 codes of a column in each lane.
+INLINE ints packed_vector(const ints quads)
+{
+    if (HALVES == 1) return FLIP ? quads ^ (int)0x80808080 : quads;
+    return (ints)(as_int{{half_width}}(convert_short{{width}}(quads)), as_int{{half_width}}(convert_short{{width}}(quads >> 16)));
+}
+
+#if defined(VNNI)
+INLINE ints load_factors(global const ints *vector, const int which)
+{
+    return *vector;
+}
+
+INLINE ints multiply_add(ints sums, const ints left, const ints right)
+{
+    __asm__(VNNI " %2, %1, %0" : "+v"(sums) : "v"(LEFT_SIGNED ? right : left), "v"(LEFT_SIGNED ? left : right));
+    return sums;
+}
+#elif defined(PAIRS)
+typedef {{right}} bytes __attribute__((vector_size(2 * WIDTH)));
+typedef short shorts __attribute__((vector_size(4 * WIDTH)));
+
+INLINE ints load_factors(global const ints *vector, const int which)
+{
+    return __builtin_astype(__builtin_convertvector(((global const bytes *)vector)[which], shorts), ints);
+}
+
+INLINE ints multiply_add(ints sums, const ints left, const ints right)
+{
+    sums += __builtin_astype(PAIRS(__builtin_astype(left, shorts), __builtin_astype(right, shorts)), ints);
+    __asm__("" : "+v"(sums));  // or the compiler regroups the additions, and runs out of registers
+    return sums;
+}
+#else
+INLINE ints load_factors(global const ints *vector, const int which)
+{
+    return convert_int{{width}}(((global const short{{width}} *)vector)[which]);
+}
+
+INLINE ints multiply_add(const ints sums, const ints left, const ints right)
+{
+    const ints first = RIGHT_SIGNED ? right << 24 >> 24 : right & 255;
+    const ints second = RIGHT_SIGNED ? right >> 8 : right >> 8 & 255;
+    return sums + (left << 16 >> 16) * first + (left >> 16) * second;
+}
+#endif
