@@ -54,6 +54,7 @@ from acl.ops._comparisons import (
     not_equal,
 )
 from acl.ops._images import avg_pool2d, global_avg_pool2d, global_max_pool2d, max_pool2d, resize
+from acl.ops._integers import conv2d_integer, dequantize_linear, matmul_integer, quantize_linear
 from acl.ops._movement import broadcast_to, concat, gather, index, pad, reshape, slice, transpose
 from acl.ops._products import conv2d, depthwise_conv2d, matmul
 from acl.ops._reductions import layer_norm, log_softmax, max, mean, min, prod, rms_norm, softmax, sum
@@ -74,8 +75,10 @@ __all__ = [
     "clamp",
     "concat",
     "conv2d",
+    "conv2d_integer",
     "cos",
     "depthwise_conv2d",
+    "dequantize_linear",
     "divide",
     "elu",
     "equal",
@@ -107,6 +110,7 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "matmul",
+    "matmul_integer",
     "max",
     "max_pool2d",
     "maximum",
@@ -119,6 +123,7 @@ __all__ = [
     "pad",
     "pow",
     "prod",
+    "quantize_linear",
     "reciprocal",
     "relu",
     "remainder",
