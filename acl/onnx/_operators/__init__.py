@@ -8,6 +8,7 @@ from acl.onnx._operators import (
     _normalization,
     _powers,
     _products,
+    _quantized,
     _reductions,
     _resize,
     _shapes,

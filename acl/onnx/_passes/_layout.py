@@ -13,10 +13,15 @@ from acl.onnx._graph import ModelGraph
 from acl.onnx._tensors import aligned
 
 _LEAST_BYTES = 4096
+_FILTERS = {"Conv": 1, "ConvInteger": 1, "QLinearConv": 3}  # which input
 
 
 def lay_out_weights(graph: ModelGraph) -> None:
-    filters = {node.inputs[1]: node.attributes.get("group", 1) for node in graph.nodes if node.kind == "Conv"}
+    filters = {
+        node.inputs[_FILTERS[node.kind]]: node.attributes.get("group", 1)
+        for node in graph.nodes
+        if node.kind in _FILTERS
+    }
     held = {_place(array) for array in graph.constants.values()}
     aliases: defaultdict[object, list[tuple[str, tuple[int, ...]]]] = defaultdict(
         list
