@@ -290,6 +290,8 @@ def _centred_sums(codes: Node, zero: Value, axis: int) -> Node:
 
 def _without_zero_points(sums: Node, *terms: tuple[Value, Callable[[], Node]]) -> Node:
     for zero, others in terms:
+        if isinstance(zero, Node) and not zero.is_constant:
+            zero = spread(zero, sums.shape)  # or its products with a vector would get a kernel of their own
         if zero != 0:
             sums = apply("subtract", sums, apply("multiply", others(), zero, dtype=I32))
     return sums

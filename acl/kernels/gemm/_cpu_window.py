@@ -23,7 +23,7 @@ def window_for_cpu(window: Window, images: Operand) -> WindowLoader:
 @dataclass(frozen=True)
 class _RunWindow(WindowLoader):
     def copy(
-        self, writer: TemplateWriter, images: Operand, batch: Sequence[str], width: int, ctype: str
+        self, writer: TemplateWriter, images: Operand, batch: Sequence[str], width: int, storer: str
     ) -> bool:
         def parameter(name: str, value: int) -> str:
             return writer.variables.scalar(f"window_{name}", "int", value)
@@ -47,8 +47,9 @@ class _RunWindow(WindowLoader):
             if not whole:  # its runs are short
                 writer.line("#pragma nounroll")
             with writer.block(f"for (long j = 0; j < {count}; j += {width})"):
-                value = writer.load("left", lines, at).name if at else f"({ctype}{width})0"
-                writer.line(f"vstore{width}(convert_{ctype}{width}({value}), 0, copy + d + j);")
+                value = writer.load("left", lines, at).name if at else "0"
+                plain = f"vstore{width}((float{width}){value}, 0, copy + d + j);"
+                writer.line(f"{storer}({value}, copy + d + j);" if storer else plain)
 
         # Most windows lie inside the image, with room for whole vectors.
         bottom = f"corner_y + ({parameter('lines', self.taps[0])} - 1) * {dilation}"

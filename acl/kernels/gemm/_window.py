@@ -49,7 +49,7 @@ class WindowLoader(Window):
         )
 
     def copy(
-        self, writer: TemplateWriter, images: Operand, batch: Sequence[str], width: int, ctype: str
+        self, writer: TemplateWriter, images: Operand, batch: Sequence[str], width: int, storer: str
     ) -> bool:
         """Write the body of `GemmWriter.copy_left`, if there is a better way than a `load` of each vector."""
         return False

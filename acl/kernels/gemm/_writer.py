@@ -69,17 +69,19 @@ class GemmWriter(TemplateWriter):
         self._declare_left(width, along, inside)
         return self.fragment()
 
-    def copy_left(self, width: int, ctype: str = "float") -> str:
-        """Copies `depths` of `ctype` from a[row, first_depth] on to `copy`, which is local and aligned.
+    def copy_left(self, width: int, storer: str = "") -> str:
+        """Copies `depths` floats from a[row, first_depth] on to `copy`, which is local and aligned.
 
         Whole vectors are written. If `width` does not divide a window's channels, there may be one more.
+        For other types than float, the template has a function `storer(vector, address)`.
         """
         window = self.problem.window
-        if window is None or not window.copy(self, self.problem.a, self.batch, width, ctype):
+        if window is None or not window.copy(self, self.problem.a, self.batch, width, storer):
             with self.block(f"for (int d = 0; d < depths; d += {width})"):
                 self.line("const int depth = first_depth + d;")
                 self._declare_left(width, "k", inside=False)
-                self.line(f"*(local {ctype}{width} *)(copy + d) = convert_{ctype}{width}(left);")
+                plain = f"*(local float{width} *)(copy + d) = left;"
+                self.line(f"{storer}(left, copy + d);" if storer else plain)
         return self.fragment()
 
     def _declare_left(self, width: int, along: Axis, inside: bool) -> None:

@@ -117,13 +117,18 @@ def dequantize_linear(
     return _convert("dequantize_linear", x, _plain(scale), _plain(zero), axis=axis, block_size=block_size)
 
 
+def _extreme(name: str, x: Value) -> Value:
+    """Of each row first, which the kernel that makes the rows can often find as well."""
+    rows = reduce(name, x, [x.ndim - 1 if x.nhwc is None else 1]) if x.ndim > 1 else x
+    return reduce(name, rows, range(x.ndim)).reshape(())
+
+
 @operator("DynamicQuantizeLinear", FLOAT, result=("uint8", "float32", "uint8"), outputs=3)
 def dynamic_quantize_linear(x: Value, /) -> tuple[Value, Value, Value]:
     x = x.stored_as("float32")
     low = high = x.known(0, "float32")
     if x.size:
-        low = each("minimum", reduce("min", x, range(x.ndim)).reshape(()), 0.0)
-        high = each("maximum", reduce("max", x, range(x.ndim)).reshape(()), 0.0)
+        low, high = each("minimum", _extreme("min", x), 0.0), each("maximum", _extreme("max", x), 0.0)
     scale = each("where", each("equal", high, low), 1.0, (high - low) / 255.0).stored_as("float32")
     zero = apply("quantize_linear", each("negative", low), scale)
     return _codes(x, scale, zero, zero), scale, zero
@@ -178,7 +183,9 @@ def matmul_integer_to_float(
     bias: Value | None = None,
     /,
 ) -> Value:
-    y = _scaled(matmul_integer(a, b, a_zero, b_zero), _for_rows(a_scale) * b_scale)
+    sums, left = matmul_integer(a, b, a_zero, b_zero), _for_rows(a_scale)
+    # Spread first, the scales are multiplied in the epilogue rather than in a kernel of their own.
+    y = _scaled(sums, (left if left.is_known else left.broadcast_to(sums.shape)) * b_scale)
     return y if bias is None else y + bias
 
 

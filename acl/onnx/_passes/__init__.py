@@ -5,7 +5,7 @@ from acl.onnx._passes._attention import recognise_attention
 from acl.onnx._passes._batch_norm import fold_batch_norm
 from acl.onnx._passes._constants import fold_constants
 from acl.onnx._passes._gelu import recognise_gelu
-from acl.onnx._passes._integers import run_on_integers
+from acl.onnx._passes._integers import recognise_dynamic_products, run_on_integers
 from acl.onnx._passes._layer_norm import recognise_layer_norm
 from acl.onnx._passes._layout import lay_out_weights
 from acl.onnx._passes._projections import merge_projections
@@ -17,6 +17,7 @@ __all__ = [
     "merge_projections",
     "optimise",
     "recognise_attention",
+    "recognise_dynamic_products",
     "recognise_gelu",
     "recognise_layer_norm",
     "run_on_integers",
@@ -27,6 +28,7 @@ def optimise(graph: ModelGraph) -> None:
     """For a supported graph whose constants are folded."""
     for rewrite in (
         run_on_integers,
+        recognise_dynamic_products,
         fold_batch_norm,
         recognise_gelu,
         recognise_layer_norm,

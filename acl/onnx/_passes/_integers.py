@@ -7,6 +7,7 @@ import numpy as np
 
 from acl.core import Array
 from acl.onnx._graph import ModelGraph, ModelNode
+from acl.onnx._passes._patterns import Match, Matcher, Op
 from acl.onnx._support import value_types
 
 _QUANTIZE, _DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
@@ -35,6 +36,24 @@ def run_on_integers(graph: ModelGraph) -> None:
     _prefer_unsigned(graph)
     rewriter = _Rewriter(graph)
     graph.nodes = [each for node in graph.nodes for each in rewriter.replacement(node)]
+
+
+def recognise_dynamic_products(graph: ModelGraph) -> None:
+    """What dynamic quantisation makes of a MatMul: the integer product, times the product of two scales."""
+    matcher = Matcher(graph)
+    product = Op("Cast", Op("MatMulInteger", name="sums"))
+
+    def build(node: ModelNode, match: Match) -> ModelNode | None:
+        source, right = matcher.producers.get(match["left"]), graph.constants.get(match["right"])
+        a, b, *zeros = matcher.producers[match["sums"]].inputs
+        if not source or source.kind != "DynamicQuantizeLinear" or source.outputs[1] != match["left"]:
+            return None
+        if right is None or right.ndim > 1 or np.ndim(graph.constants.get(b)) != 2:
+            return None
+        inputs = a, b, match["left"], match["right"], *zeros
+        return ModelNode("com.microsoft.MatMulIntegerToFloat", inputs, node.outputs, name=node.name)
+
+    matcher.rewrite(Op("Mul", product, Op("Mul", "left", "right")), build)
 
 
 def _prefer_unsigned(graph: ModelGraph) -> None:

@@ -98,7 +98,7 @@ class CpuIntegerFamily(GemmFamily[CpuIntegerConfig]):
             "finish_width": finish_width,
             "is_ragged": is_ragged,
             "panels": writer.variables.address(panels, (*writer.batch, "first_column / N0", "0", "0")),
-            "copy_left": writer.copy_left(_copy_width(problem), "code"),
+            "copy_left": writer.copy_left(_copy_width(problem), "store_codes"),
             "epilogue_inside": writer.epilogue_inside(finish_width),
             "epilogue": writer.epilogue(finish_width) if is_ragged else "",
         }

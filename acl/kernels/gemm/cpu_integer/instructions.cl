@@ -30,16 +30,21 @@ typedef int{{width}} ints;
 #ifdef VNNI
 #define HALVES 1
 #define FLIP (LEFT_SIGNED != RIGHT_SIGNED ? 0 : RIGHT_SIGNED ? 128 : -128)
-#define convert_code{{copy_width}}(x) convert_{{left}}{{copy_width}}(x)
 typedef {{left}} code;  // as the left matrix is held
-typedef {{left}}{{copy_width}} code{{copy_width}};
 #else
 #define HALVES 2
 #define FLIP 0
-#define convert_code{{copy_width}}(x) convert_short{{copy_width}}(x)
 typedef short code;
-typedef short{{copy_width}} code{{copy_width}};
 #endif
+
+// Stores codes at any address. PoCL's vstore would take them one by one.
+INLINE void store_codes(const {{left}}{{copy_width}} codes, local code *place)
+{
+    typedef struct __attribute__((packed, may_alias)) { {{left}}{{copy_width}} bytes; } narrow;
+    typedef struct __attribute__((packed, may_alias)) { short{{copy_width}} shorts; } wide;
+    if (HALVES == 1) ((local narrow *)place)->bytes = codes;
+    else ((local wide *)place)->shorts = convert_short{{copy_width}}(codes);
+}
 
 // A packed vector, from one that has the 4 codes of a column in each lane.
 INLINE ints packed_vector(const ints quads)
