@@ -1,0 +1,125 @@
+"""Times 8-bit models beside onnxruntime on the CPU, and checks that the two agree.
+
+Run it as `python -m benchmarks.quantized_models`. MiniLM is the published file. The others are quantised
+here, by onnxruntime's own tool. It exits with 1 if a result is further from onnxruntime's than allowed.
+"""
+
+import argparse
+import logging
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnxruntime import quantization
+
+import acl
+from acl.benchmark._timing import Contender, time_in_turn
+from benchmarks import mobilenets, models
+from examples import export_resnet
+
+NETWORKS = ("resnet18", "mobilenet-v2", "mobilenet-v3")
+MODELS = ("minilm", *(f"{network}-{form}" for network in NETWORKS for form in ("qdq", "qoperator")))
+
+
+def model_file(name: str, folder: Path, pictures: Any = None) -> Path:
+    """Each form has the types that onnxruntime advises for it, and a scale for each filter."""
+    if name == "minilm":
+        from huggingface_hub import hf_hub_download
+
+        return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"))
+    if (path := folder / f"{name}.onnx").exists():
+        return path
+    network, _, form = name.rpartition("-")
+    if network == "resnet18":
+        model = export_resnet.export(export_resnet.download(network))
+    else:
+        model = mobilenets.mobilenet_v2() if network == "mobilenet-v2" else mobilenets.mobilenet_v3()
+    pictures = models.inputs_for(name, 4)["images"] if pictures is None else pictures
+    feeds = iter({model.graph.input[0].name: each[None]} for each in pictures)
+    is_qdq = form == "qdq"
+    logging.disable(logging.WARNING)
+    try:
+        quantization.quant_pre_process(model, path, skip_symbolic_shape=True)  # folds batch norms
+        quantization.quantize_static(
+            onnx.load(path),
+            path,
+            SimpleNamespace(get_next=lambda: next(feeds, None)),
+            quantization.QuantFormat.QDQ if is_qdq else quantization.QuantFormat.QOperator,
+            per_channel=True,
+            activation_type=quantization.QuantType.QInt8 if is_qdq else quantization.QuantType.QUInt8,
+        )
+    finally:
+        logging.disable(logging.NOTSET)
+    return path
+
+
+def reference(path: Path, feed: models.Feed, optimised: bool) -> Any:
+    """Without VNNI, onnxruntime's usual kernels saturate in 16 bits. This asks for its exact ones."""
+    options, levels = onnxruntime.SessionOptions(), onnxruntime.GraphOptimizationLevel
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.graph_optimization_level = levels.ORT_ENABLE_ALL if optimised else levels.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]).run(None, feed)[0]
+
+
+def distances(path: Path, feed: models.Feed, result: Any) -> tuple[float, float, float]:
+    """Relative errors: ours from onnxruntime optimised, ours from it unoptimised, and between those two."""
+    optimised, plain = (reference(path, feed, flag).astype(float) for flag in (True, False))
+    pairs = (result, optimised), (result, plain), (optimised, plain)
+    first, second, third = (float(np.linalg.norm(x - y) / np.linalg.norm(y)) for x, y in pairs)
+    return first, second, third
+
+
+def measure(name: str, options: argparse.Namespace, folder: Path) -> tuple[float, bool]:
+    """Our speed over onnxruntime's, and whether the result is right."""
+    path = model_file(name, folder)
+    with acl.create_context(device="cpu") as ctx:
+        print(f"{name}, {ctx.device.name}")
+        session = acl.onnx.Session(path, context=ctx)
+        feed = dict(
+            zip((x.name for x in session.get_inputs()), models.inputs_for(name, 1).values(), strict=True)
+        )
+        optimised, plain, own = distances(path, feed, session.run(None, feed)[0])
+        figure = f"{optimised:.1e} optimised, {plain:.1e} unoptimised"
+        right = models.report(
+            "error against onnxruntime", figure, f"its own {own:.1e}", min(optimised, plain) <= own
+        )
+        used = session.memory_shared + ctx.memory_used
+        models.report(
+            "device memory", f"{used / 1e6:.1f} MB, for a file of {path.stat().st_size / 1e6:.1f} MB"
+        )
+        peer = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        calls = {"acl": lambda: session.run(None, feed), "onnxruntime": lambda: peer.run(None, feed)}
+        sides = {side: Contender(call, lambda: None, call, pause=0.1) for side, call in calls.items()}
+        ours, theirs = time_in_turn(sides, options.seconds).values()
+        figure = f"{ours * 1e3:.2f} ms and {theirs * 1e3:.2f} ms: {theirs / ours:.2f}x"
+        models.report("acl and onnxruntime", figure, "0.7x", theirs / ours >= 0.7)
+        if options.profile:
+            models.profile(session, feed)
+    return theirs / ours, right
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", action="append", choices=MODELS, help="default: all")
+    parser.add_argument("--folder", type=Path, help="keep the quantised models here, and reuse them")
+    parser.add_argument("--seconds", type=float, default=1.0, help="for timing each side")
+    parser.add_argument("--profile", action="store_true", help="also time each kernel")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as spare:
+        (folder := options.folder or Path(spare)).mkdir(parents=True, exist_ok=True)
+        ratios, right = zip(
+            *(measure(name, options, folder) for name in options.model or MODELS), strict=True
+        )
+    mean = statistics.geometric_mean(ratios)
+    models.report("geometric mean", f"{mean:.2f}x", "1.0x", mean >= 1)
+    sys.exit(not all(right))
+
+
+if __name__ == "__main__":
+    main()
