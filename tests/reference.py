@@ -34,7 +34,7 @@ def assert_close(result, expected, tolerance=None):
 
 
 class Guarded:
-    """A tensor inside a buffer of NaN, `offset` elements in and with `padding` after each line."""
+    """A tensor inside a buffer of NaN (or 77), `offset` elements in and with `padding` after each line."""
 
     def __init__(self, ctx, values, *, transposed=False, padding=0, offset=16):
         stored = np.swapaxes(values, -1, -2) if transposed else values
@@ -45,8 +45,8 @@ class Guarded:
             lines = buffer[inside].reshape(shape)[..., : stored.shape[-1]]
             return lines.mT if transposed else lines
 
-        self._view = view
-        host = np.full(inside.stop + 64, np.nan, values.dtype)
+        self._view, self._fill = view, 77 if values.dtype.kind in "iu" else np.nan
+        host = np.full(inside.stop + 64, self._fill, values.dtype)
         view(host)[...] = values
         self._buffer = ctx.tensor(host)
         self.tensor = view(self._buffer)
@@ -55,6 +55,6 @@ class Guarded:
         """The values, once it is certain that nothing around them was written."""
         host = self._buffer.numpy()
         values = self._view(host).copy()
-        self._view(host)[...] = np.nan
-        assert np.isnan(wide(host)).all()
+        self._view(host)[...] = self._fill
+        np.testing.assert_array_equal(wide(host), self._fill)
         return values

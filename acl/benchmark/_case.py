@@ -1,14 +1,15 @@
 """The random operands of one shape, and a check of their product that is cheap at any size."""
 
 import math
+import sys
 from functools import cached_property
 
 import numpy as np
 
 from acl.benchmark._shapes import Shape
-from acl.core import Array, DataType, TensorDescriptor
+from acl.core import CODES, Array, DataType, TensorDescriptor, product_type
 from acl.runtime import ClContext, ClTensor
-from acl.samples import random_values, spots
+from acl.samples import junk, random_values, spots
 
 _TOLERANCES = {DataType.FLOAT32: 1e-5, DataType.FLOAT16: 1e-3, DataType.BFLOAT16: 8e-3}
 _DEEPEST_WITHIN_TOLERANCE = 16384  # past this k, the rounding of f32 sums grows with its square root
@@ -44,15 +45,17 @@ class Case:
 
     @property
     def tolerance(self) -> float:
+        if self.dtype in CODES:
+            return sys.float_info.min  # only an error of 0 is less
         growth = max(1.0, math.sqrt(self.shape.k / _DEEPEST_WITHIN_TOLERANCE))
         return max(_TOLERANCES[self.dtype], _TOLERANCES[DataType.FLOAT32] * growth)
 
     def new_output(self) -> ClTensor:
-        """NaN in the rows that are checked, since pooled memory may hold an earlier right answer."""
-        out = self.context.create_tensor(TensorDescriptor(self.out_shape, self.dtype))
+        """Junk in the rows that are checked, since pooled memory may hold an earlier right answer."""
+        out = self.context.create_tensor(TensorDescriptor(self.out_shape, product_type(self.dtype)))
         matrix = out.reshape(-1, self.shape.n)
         for row in self.rows:
-            matrix[row] = np.nan
+            matrix[row] = junk(out.dtype)
         return out
 
     def read(self, out: ClTensor) -> Array:

@@ -12,12 +12,12 @@ from acl.benchmark._case import Case
 from acl.benchmark._peers import Peer, ProductPeer, SamplePeer
 from acl.benchmark._shapes import Shape
 from acl.benchmark._timing import Contender, time_in_turn
-from acl.core import AclError, Array, DataType, DataTypeLike, data_type
+from acl.core import CODES, AclError, Array, DataType, DataTypeLike, timed_type
 from acl.fusion import constant, fuse
 from acl.kernels import KernelConfig
 from acl.operators import Gemm
 from acl.runtime import ClContext, build_programs, chooser_of
-from acl.samples import Expected, Sample, compiled_for, program_of, random_inputs, tolerance_of
+from acl.samples import Expected, IntegerGemm, Sample, compiled_for, program_of, random_inputs, tolerance_of
 
 OURS = "acl"
 OURS_CONSTANT = "acl-constant"
@@ -71,7 +71,7 @@ def measure(
     A sample has a type of its own, and runs as a fused function.
     A shape that cannot run, for want of memory say, gives a result with a failure and no sides.
     """
-    dtype = shape.data_type if isinstance(shape, Sample) else data_type(dtype)
+    dtype = shape.data_type if isinstance(shape, Sample) else timed_type(dtype)
     if seconds is None:
         seconds = _CPU_SECONDS if context.device.is_cpu else _GPU_SECONDS
     try:
@@ -93,16 +93,13 @@ def build_ahead(context: ClContext, samples: Iterable[Sample], config: KernelCon
 
 
 def _measure(case: Case, peers: Sequence[Peer], seconds: float, config: KernelConfig | None) -> Result:
-    operators = {
-        side: Gemm(
-            case.context,
-            case.a.descriptor,
-            case.b.descriptor,
-            constant_rhs=constant,
-            config=None if config is None else str(config),
-        )
-        for side, constant in ((OURS, False), (OURS_CONSTANT, True))
-    }
+    def configured(constant: bool) -> Gemm | IntegerGemm:
+        given = case.context, case.a.descriptor, case.b.descriptor
+        if case.dtype in CODES:
+            return IntegerGemm(*given, constant, config)
+        return Gemm(*given, constant_rhs=constant, config=None if config is None else str(config))
+
+    operators = {OURS: configured(False), OURS_CONSTANT: configured(True)}
     contenders = {side: _contender(case, operator) for side, operator in operators.items()}
     for peer in peers:
         contenders |= peer.contenders(case) if isinstance(peer, ProductPeer) else {}
@@ -158,7 +155,7 @@ def _compared(
     return sides, tuple(failures)
 
 
-def _contender(case: Case, operator: Gemm) -> Contender:
+def _contender(case: Case, operator: Gemm | IntegerGemm) -> Contender:
     a, b, out = case.a, case.b, case.new_output()
     return Contender(
         lambda: operator(a, b, out=out), case.context.default_queue.finish, lambda: case.read(out)

@@ -8,7 +8,7 @@ from importlib.resources import files
 from typing import Any, ClassVar, TypeVar
 
 from acl.benchmark._csv import Row, read_rows, whole_number
-from acl.core import FLOATS, DataType, InvalidArgumentError
+from acl.core import FLOATS, TIMED_NAMES, DataType, InvalidArgumentError
 from acl.graph import MAX_EXTENT
 from acl.samples import Sample
 
@@ -35,6 +35,7 @@ _TYPES = {
     "fp32": DataType.FLOAT32,
     "fp16": DataType.FLOAT16,
     "half": DataType.FLOAT16,
+    "qasymm8": DataType.INT8,
 }
 _TOTALS = {"total", "totals", "subtotal", "grand total"}  # rows that a spreadsheet adds
 # BLAS writes T and N.
@@ -123,7 +124,10 @@ def _read(file: str, data: bytes, dtypes: Sequence[DataType]) -> list[Shape | Sa
         except ValueError as error:
             raise InvalidArgumentError(f"{file}:{row.line}: {error}") from None
     if not shapes:
-        raise InvalidArgumentError(f"{file}: there are no shapes below the header")
+        reason = (
+            "in qasymm8, which only products have" if {*dtypes} == {DataType.INT8} else "below the header"
+        )
+        raise InvalidArgumentError(f"{file}: there are no shapes {reason}")
     return shapes
 
 
@@ -131,10 +135,11 @@ def _samples(row: Row, dtypes: Sequence[DataType]) -> list[Sample]:
     kind, features, form = (row.cells.get(column, "").lower() for column in ("kind", "features", "form"))
     if kind == Shape.kind:
         raise ValueError("a product is given by the columns m, n and k, not by features")
-    stated = _word(row, "type", _TYPES, "f32, f16 or bf16")
+    stated = _word(row, "type", _TYPES, TIMED_NAMES)
     return [
         Sample(kind, features, each.value, form, **_labels(row))
         for each in ([stated] if stated else dtypes or [DataType.FLOAT32])
+        if stated or each in FLOATS
     ]
 
 
@@ -150,11 +155,11 @@ def _shape(row: Row) -> Shape:
         k=_size(row, "k"),
         batch=_size(row, "batch") if "batch" in row.cells else 1,
         **_labels(row),
-        dtype=_word(row, "type", _TYPES, "f32, f16 or bf16"),
+        dtype=_word(row, "type", _TYPES, TIMED_NAMES),
         trans_a=_transposed(row, 0),
         trans_b=_transposed(row, 1),
         const_rhs=_word(row, "const_rhs", _FLAGS, "true or false"),
-        align=_word(row, "align", {str(size): size for size in (2, 4, 8, 16)}, "2, 4, 8 or 16"),
+        align=_word(row, "align", {str(size): size for size in (1, 2, 4, 8, 16)}, "1, 2, 4, 8 or 16"),
     )
 
 

@@ -23,7 +23,7 @@ from acl.cli._bench_report import print_report, report_json
 from acl.cli._files import check_outputs, replacing, spare_name
 from acl.cli._output import complain, json_text, print_json, printable
 from acl.cli._signals import sigterm_as_ctrl_c
-from acl.core import FLOATS, data_type
+from acl.core import TREE_TYPES, timed_type
 from acl.kernels import KINDS
 from acl.samples import Sample
 
@@ -40,10 +40,7 @@ def bench(
         typer.Option(metavar="FILE", help="A CSV file with the columns m, n and k. Default: real layers."),
     ] = None,
     kind: _options.Kinds = None,
-    dtype: Annotated[
-        list[str] | None,
-        typer.Option(metavar="TYPE", help="f32 (default), f16 or bf16, for rows with no type. Repeatable."),
-    ] = None,
+    dtype: _options.Types = None,
     group: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only this group or shape. Repeatable.")
     ] = None,
@@ -81,7 +78,7 @@ def bench(
     if peer and no_peers:
         raise typer.BadParameter("it cannot go with --peer", param_hint="--no-peers")
     check_outputs({"-o": output}, [shapes, str(BUILT_IN_LIST), str(BUILT_IN_SAMPLES), heuristics])
-    asked = [_options.float_type(name) for name in dtype or ["f32"]]
+    asked = _options.timed_types(dtype)
     kinds = _options.kinds(kind or ["gemm"])
     jobs = _jobs(_select(read_list(shapes, asked, kinds), group or [], skip_group or []), asked)
     forced = None if config is None else acl.configs.parse(config)
@@ -142,9 +139,9 @@ def _select(shapes: Sequence[_Row], wanted: Sequence[str], unwanted: Sequence[st
 def _jobs(shapes: Sequence[_Row], asked: Sequence[acl.DataType]) -> list[_Job]:
     return [
         (shape, dtype)
-        for dtype in dict.fromkeys([*asked, *FLOATS])
+        for dtype in dict.fromkeys([*asked, *TREE_TYPES])
         for shape in shapes
-        if dtype in (asked if shape.dtype is None else [data_type(shape.dtype)])
+        if dtype in (asked if shape.dtype is None else [timed_type(shape.dtype)])
     ]
 
 
@@ -166,4 +163,4 @@ def _with_progress(jobs: Sequence[_Job]) -> Generator[_Job, None, None]:
 
 
 def _title(shape: _Row, dtype: acl.DataType) -> str:
-    return f"{shape.name or shape} in {FLOATS[dtype]}"
+    return f"{shape.name or shape} in {TREE_TYPES[dtype]}"

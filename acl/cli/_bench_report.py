@@ -7,7 +7,7 @@ from functools import partial
 import acl
 from acl.benchmark import OURS, OURS_CONSTANT, Mean, Measurement, Peer, Result, means
 from acl.cli._output import print_fields, print_line, print_table
-from acl.core import FLOATS
+from acl.core import TREE_TYPES
 from acl.samples import Sample
 
 _OUR_SIDES = OURS, OURS_CONSTANT
@@ -49,7 +49,7 @@ def _label(labels: dict[str, str], side: Measurement) -> str:
 
 
 def _mean_json(mean: Mean) -> dict[str, object]:
-    stated = vars(mean) | {"dtype": FLOATS[mean.dtype]}
+    stated = vars(mean) | {"dtype": TREE_TYPES[mean.dtype]}
     return {name: value for name, value in stated.items() if name != "gflops" or mean.kind == "gemm"}
 
 
@@ -71,7 +71,11 @@ def _result_json(result: Result) -> dict[str, object]:
         | ({"config": str(each.config), "config_source": each.config_source} if each.config else {})
         for side, each in result.sides.items()
     }
-    return vars(result.shape) | {"dtype": FLOATS[result.dtype], "sides": sides, "failures": result.failures}
+    return vars(result.shape) | {
+        "dtype": TREE_TYPES[result.dtype],
+        "sides": sides,
+        "failures": result.failures,
+    }
 
 
 def _print_products(
@@ -106,7 +110,7 @@ def _print_products(
         ]
 
     ratios = "; in brackets, acl's speed over the peer's" if peers else ""
-    print_line(f"{FLOATS[results[0].dtype]}, in {unit}{ratios}. Means are geometric.")
+    print_line(f"{TREE_TYPES[results[0].dtype]}, in {unit}{ratios}. Means are geometric.")
     figures = ["acl us", "acl", "constant", *peers]
     rows = [*map(result_row, results), [], *map(mean_row, means(results))]
     print_table(["Name", "m x n x k", *figures, "Config"], rows, numeric=figures)
@@ -145,7 +149,7 @@ def _print_samples(
         )
         rows.append(summary_row("worst", "", worst))
     ratios = "; in brackets, acl's speed over the peer's. Means are geometric" if peers else ""
-    print_line(f"{results[0].shape.kind} in {FLOATS[results[0].dtype]}, in microseconds{ratios}.")
+    print_line(f"{results[0].shape.kind} in {TREE_TYPES[results[0].dtype]}, in microseconds{ratios}.")
     figures = ["acl", "GFLOP/s", "GB/s", *peers]
     print_table(["Name", "Features", *figures, "Config"], rows, numeric=figures)
 

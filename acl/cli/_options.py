@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import acl
-from acl.core import FLOATS
+from acl.core import FLOATS, TIMED_NAMES, TREE_TYPES, timed_type
 from acl.kernels import KINDS
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -24,6 +24,12 @@ IpTarget = Annotated[
 ]
 Config = Annotated[
     str | None, typer.Option(metavar="TEXT", help="Force a kernel config, such as 'native [m0=4, n0=8]'.")
+]
+Types = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--dtype", metavar="TYPE", help=f"{TIMED_NAMES}, for rows with no type. Default: f32. Repeatable."
+    ),
 ]
 Kinds = Annotated[
     list[str] | None,
@@ -44,6 +50,15 @@ def float_type(name: str) -> acl.DataType:
         if name.lower() in (short, dtype.value):
             return dtype
     raise typer.BadParameter(f"{name!r} is not f32, f16 or bf16", param_hint="--dtype")
+
+
+def timed_types(names: Sequence[str] | None) -> list[acl.DataType]:
+    """What --dtype means to `acl bench` and `acl tune`."""
+    known = {name: timed_type(dtype) for dtype, short in TREE_TYPES.items() for name in (short, dtype.value)}
+    for name in names or ():
+        if name.lower() not in known:
+            raise typer.BadParameter(f"{name!r} is not {TIMED_NAMES}", param_hint="--dtype")
+    return [known[name.lower()] for name in names or ["f32"]]
 
 
 def open_context(

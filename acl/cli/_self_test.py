@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, product
 
 import acl
 from acl.core import FLOATS
-from acl.kernels import KINDS, KernelConfig
+from acl.kernels import GEMM, KINDS, KernelConfig
 from acl.samples import Sample, default_for, error_of, small_samples, tolerance_of
 
 
@@ -33,9 +34,10 @@ def _cases(device: acl.DeviceInfo) -> Iterator[tuple[str, Sample, KernelConfig |
     """Each kind as it is chosen, and then each family on the first sample that it takes."""
     for kind in KINDS.values():
         samples = [small_samples(kind.name, dtype) for dtype in FLOATS.values()]
-        yield from ((f"{kind.name}, {each[0].dtype}", each[0], None) for each in samples)
-        for name in kind.families:
-            for sample in (each for of_type in samples for each in of_type):
+        codes = small_samples(kind.name, "qasymm8") if kind is GEMM else []
+        yield from ((f"{kind.name}, {each[0].dtype}", each[0], None) for each in (*samples, codes) if each)
+        for name, candidates in product(kind.families, ([*chain(*samples)], codes)):
+            for sample in candidates:
                 if (config := default_for(sample, name, device)) is not None:
                     yield f"{kind.name}, {sample.dtype}, {name}", sample, config
                     break

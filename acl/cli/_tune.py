@@ -16,7 +16,7 @@ from acl.benchmark import BUILT_IN_LIST, BUILT_IN_SAMPLES
 from acl.cli import _model, _options
 from acl.cli._output import complain, print_json
 from acl.cli._signals import sigterm_as_ctrl_c
-from acl.core import FLOATS
+from acl.core import TREE_TYPES
 
 if TYPE_CHECKING:
     from acl.tuning import Progress, Tunable
@@ -55,10 +55,7 @@ def tune(
     max_gflop: Annotated[
         float | None, typer.Option(help="Leave out larger problems. Try 10 on a small CPU.")
     ] = None,
-    dtype: Annotated[
-        list[str] | None,
-        typer.Option(metavar="TYPE", help="f32 (default), f16 or bf16, for rows with no type. Repeatable."),
-    ] = None,
+    dtype: _options.Types = None,
     const_rhs: Annotated[
         Constant, typer.Option(help="Whether the right matrix is constant, for rows that do not say.")
     ] = Constant.NO,
@@ -144,7 +141,7 @@ def tune(
     files.check()
     if chart is not None:
         chart_format(chart)
-    dtypes = [FLOATS[_options.float_type(name)] for name in dtype or ["f32"]]
+    dtypes = [TREE_TYPES[each] for each in _options.timed_types(dtype)]
     constants = {Constant.NO: [False], Constant.YES: [True], Constant.BOTH: [False, True]}[const_rhs]
     earlier = None if base is None else mlgo.load(base)
     problems = [each for path in shapes or [] for each in tuning.read_problems(path, dtypes, constants)]

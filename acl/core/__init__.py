@@ -14,7 +14,19 @@ from acl.core._descriptor import (
 )
 from acl.core._device import POCL, DeviceInfo, has_tensor_cores, lineage, nvidia_driver_version
 from acl.core._dim import Assumptions, Dim, Sizes, bounds, current, substituted, symbols_in
-from acl.core._dtypes import CODES, FLOATS, TREE_TYPES, Array, DataType, DataTypeLike, data_type, saturated
+from acl.core._dtypes import (
+    CODES,
+    FLOATS,
+    TIMED_NAMES,
+    TREE_TYPES,
+    Array,
+    DataType,
+    DataTypeLike,
+    data_type,
+    product_type,
+    saturated,
+    timed_type,
+)
 from acl.core._enums import ActivationKind, ExecutionMode, Slot, Target, TuningMode
 from acl.core._errors import (
     AclError,
@@ -34,7 +46,7 @@ from acl.core._errors import (
     UnsupportedTargetError,
 )
 from acl.core._log import follow_environment, logger, warn
-from acl.core._nests import MAX_NESTING, NESTS, Keyed, arranged, keyed, leaves, mapped
+from acl.core._nests import MAX_NESTING, NESTS, arranged, keyed, leaves, mapped
 from acl.core._objects import (
     Allocator,
     Arithmetic,

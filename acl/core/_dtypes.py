@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from acl.core._errors import ArgumentTypeError
+from acl.core._errors import ArgumentTypeError, InvalidArgumentError
 
 Array: TypeAlias = npt.NDArray[Any]
 
@@ -60,6 +60,7 @@ FLOATS = {DataType.FLOAT32: "f32", DataType.FLOAT16: "f16", DataType.BFLOAT16: "
 # The integers that can be multiplied as matrices. Signed or not, they share their trees.
 CODES = {DataType.UINT8: "qasymm8", DataType.INT8: "qasymm8"}
 TREE_TYPES = FLOATS | CODES
+TIMED_NAMES = "f32, f16, bf16 or qasymm8"
 
 _ITEM_SIZES = {each: 2 if each is DataType.BFLOAT16 else each.numpy.itemsize for each in DataType}
 _BY_NAME = {each.value: each for each in DataType} | {name: each for each, name in FLOATS.items()}
@@ -76,6 +77,21 @@ def data_type(given: DataTypeLike) -> DataType:
     if name not in _BY_NAME:
         raise ArgumentTypeError(f"the element type {name} is not supported; use one of {', '.join(DataType)}")
     return _BY_NAME[name]
+
+
+def timed_type(given: DataTypeLike) -> DataType:
+    """The type in which work is timed and tuned, for a type of a tree. That for "qasymm8" is int8."""
+    is_named = isinstance(given, str) and given in CODES.values()
+    if is_named or (dtype := data_type(given)) in CODES:
+        return DataType.INT8
+    if dtype not in FLOATS:
+        raise InvalidArgumentError(f"dtype is {dtype}; expected {TIMED_NAMES}")
+    return dtype
+
+
+def product_type(dtype: DataType) -> DataType:
+    """That of the product of two matrices of this type."""
+    return DataType.INT32 if dtype in CODES else dtype
 
 
 def saturated(array: Array, target: np.dtype[Any]) -> Array:

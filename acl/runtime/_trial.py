@@ -11,7 +11,6 @@ from acl.codegen import Operand
 from acl.compiler import CHAIN_TRIAL
 from acl.core import (
     Array,
-    CODES,
     DataType,
     DeviceError,
     DeviceInfo,
@@ -21,6 +20,7 @@ from acl.core import (
     TensorDescriptor,
     UnsupportedConfigError,
     logger,
+    product_type,
 )
 from acl.graph import ProductShape
 from acl.kernels import chain_of, chain_state, copy, generate, lower, make_config
@@ -65,7 +65,7 @@ def _trial(device: DeviceInfo, family: str, dtype: DataType) -> _Trial:
     if (family, dtype) == CHAIN_TRIAL:
         return _chain_trial(device, dtype)
     a, b = TensorDescriptor((264, 200), dtype), TensorDescriptor((200, 328), dtype)
-    out = TensorDescriptor((264, 328), DataType.INT32 if dtype in CODES else dtype)
+    out = TensorDescriptor((264, 328), product_type(dtype))
     problem = lower(ProductShape.between(a, b), {"a": Layout(a), "b": Layout(b), "out": Layout(out)})
     recipe = generate(problem, make_config(family, ()), device).run
     return _Trial(

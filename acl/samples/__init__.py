@@ -3,6 +3,7 @@
 from acl.samples._checking import (
     PERIOD,
     Expected,
+    junk,
     least_step,
     random_inputs,
     random_values,
@@ -11,6 +12,7 @@ from acl.samples._checking import (
 )
 from acl.samples._compiling import choice_for, compiled_for, default_for, error_of, program_of, takes
 from acl.samples._form import Form
+from acl.samples._integers import IntegerGemm
 from acl.samples._sample import Sample, small_samples
 from acl.samples._table import TABLE
 
@@ -19,11 +21,13 @@ __all__ = [
     "TABLE",
     "Expected",
     "Form",
+    "IntegerGemm",
     "Sample",
     "choice_for",
     "compiled_for",
     "default_for",
     "error_of",
+    "junk",
     "least_step",
     "program_of",
     "random_inputs",

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from acl.core import Array, DataType
+from acl.core import CODES, FLOATS, Array, DataType
 from acl.samples._form import Grid
 from acl.samples._sample import Sample
 
@@ -19,7 +19,7 @@ _SPOTS = 5  # along each axis of a larger result
 
 
 def random_values(shape: tuple[int, ...], dtype: DataType, seed: int) -> Array:
-    """Normally distributed. With one seed, a longer array starts with a shorter one."""
+    """Normally distributed, or codes evenly. With one seed, a longer array starts with a shorter one."""
     return np.resize(_block(dtype, seed)[: math.prod(shape)], shape)
 
 
@@ -28,13 +28,20 @@ def random_inputs(sample: Sample) -> list[Array]:
 
 
 def tolerance_of(sample: Sample) -> float:
+    if sample.data_type in CODES:
+        return 0
     of_sums = _TOLERANCES["f32"] * math.sqrt(sample.definition.depth / _DEEPEST_WITHIN_TOLERANCE)
     return max(_TOLERANCES[sample.dtype], min(of_sums, _LOOSEST_F32))
 
 
 def least_step(dtype: DataType) -> float:
     """The gap between subnormal numbers, among which a long softmax in f16 ends up."""
-    return float(np.ones((), f"u{dtype.itemsize}").view(dtype.numpy))
+    return 0 if dtype in CODES else float(np.ones((), f"u{dtype.itemsize}").view(dtype.numpy))
+
+
+def junk(dtype: DataType) -> float:
+    """What a result is filled with beforehand, so that an element which is never written shows."""
+    return math.nan if dtype in FLOATS else -(1 << 31)
 
 
 class Expected:
@@ -66,4 +73,8 @@ def spots(size: int, most: int) -> Array:
 
 @cache
 def _block(dtype: DataType, seed: int) -> Array:
-    return np.random.default_rng(seed).standard_normal(PERIOD, np.float32).astype(dtype.numpy)
+    random = np.random.default_rng(seed)
+    values = (
+        random.integers(-128, 128, PERIOD) if dtype in CODES else random.standard_normal(PERIOD, np.float32)
+    )
+    return values.astype(dtype.numpy)

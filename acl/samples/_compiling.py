@@ -10,12 +10,21 @@ import numpy as np
 
 from acl import ops
 from acl.compiler import Compiled, DeviceFacts, Options, compile_graph
-from acl.core import Atom, DeviceInfo, Layout, Signature, TensorDescriptor, UnsupportedConfigError, with_fixed
+from acl.core import (
+    Atom,
+    DeviceInfo,
+    Layout,
+    Signature,
+    TensorDescriptor,
+    UnsupportedConfigError,
+    product_type,
+    with_fixed,
+)
 from acl.graph import Graph, Node, input_node, labelled
 from acl.heuristics import Choice, Chooser
 from acl.kernels import FAMILIES, KernelConfig, search_space
 from acl.runtime import Context, Engine, Program, Work
-from acl.samples._checking import Expected, random_inputs
+from acl.samples._checking import Expected, junk, random_inputs
 from acl.samples._form import Form
 from acl.samples._sample import Sample
 
@@ -84,7 +93,8 @@ def program_of(
 def error_of(context: Context, sample: Sample, config: KernelConfig | None = None) -> float:
     """Of one run on random inputs; see `Expected.error`."""
     inputs, form = random_inputs(sample), sample.definition
-    tensors = [context.tensor(each) for each in (*inputs, np.full(form.result, np.nan, inputs[0].dtype))]
+    dtype = product_type(sample.data_type)
+    tensors = [context.tensor(each) for each in (*inputs, np.full(form.result, junk(dtype), dtype.numpy))]
     program = program_of(context._engine, form, sample.descriptors()[:-1], config)
     program.run(context._engine.stream, [each._body for each in tensors])
     return Expected(sample, inputs).error(tensors[-1].numpy())

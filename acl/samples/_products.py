@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from acl.core import Array
+from acl.core import CODES, Array
 from acl.samples._form import Form, Grid, factors, taken
 from acl.samples._windows import windows
 
 
 def product(m: int, n: int, k: int, b: int = 1, trans_a: int = 0, trans_b: int = 0) -> Form:
     def function(ops: Any, x: Any, w: Any) -> Any:
-        return ops.matmul(
+        return (ops.matmul_integer if x.dtype in CODES else ops.matmul)(
             *(ops.transpose(t, (0, 2, 1)) if on else t for t, on in ((x, trans_a), (w, trans_b)))
         )
 
@@ -46,7 +46,9 @@ def convolution(m: int, n: int, k: int, b: int = 1) -> Form:
     return Form(
         shapes=[(1, height, width, b * channels), (b * n, 3, 3, channels)],
         result=(1, height, width, b * n),
-        function=lambda ops, x, w: ops.conv2d(x, w, padding=1, groups=b),
+        function=lambda ops, x, w: (ops.conv2d_integer if x.dtype in CODES else ops.conv2d)(
+            x, w, padding=1, groups=b
+        ),
         reference=reference,
         weights=1,
         operations=2 * b * m * n * k,

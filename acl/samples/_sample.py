@@ -7,7 +7,16 @@ from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any
 
-from acl.core import FLOATS, DataType, InvalidArgumentError, TensorDescriptor, data_type, instance
+from acl.core import (
+    CODES,
+    TREE_TYPES,
+    DataType,
+    InvalidArgumentError,
+    TensorDescriptor,
+    instance,
+    product_type,
+    timed_type,
+)
 from acl.graph import MAX_EXTENT
 from acl.samples._form import Form
 from acl.samples._table import TABLE
@@ -36,9 +45,9 @@ class Sample:
         if instance("form", self.form, str) not in (forms := TABLE[self.kind].forms):
             others = "".join(f", or {each}" for each in forms if each)
             raise InvalidArgumentError(f"form is {self.form[:40]!r}; for {self.kind}, expected none{others}")
-        if self.data_type not in FLOATS:
-            raise InvalidArgumentError(f"dtype is {self.dtype}; expected f32, f16 or bf16")
-        object.__setattr__(self, "dtype", FLOATS[self.data_type])
+        if self.data_type in CODES and self.kind != "gemm":
+            raise InvalidArgumentError(f"only products have the type qasymm8, and this is {self.kind}")
+        object.__setattr__(self, "dtype", TREE_TYPES[self.data_type])
         features = _complete(self.kind, self.form, instance("features", self.features, str))
         object.__setattr__(self, "features", _text(features))
         if max(map(math.prod, self.definition.shapes)) > _MOST_ELEMENTS:
@@ -66,7 +75,7 @@ class Sample:
 
     @property
     def data_type(self) -> DataType:
-        return data_type(self.dtype)
+        return timed_type(self.dtype)
 
     @property
     def definition(self) -> Form:
@@ -86,9 +95,8 @@ class Sample:
 
     def descriptors(self) -> list[TensorDescriptor]:
         """Those of the inputs, and then the result."""
-        return [
-            TensorDescriptor(each, self.dtype) for each in (*self.definition.shapes, self.definition.result)
-        ]
+        inputs = [TensorDescriptor(each, self.data_type) for each in self.definition.shapes]
+        return [*inputs, TensorDescriptor(self.definition.result, product_type(self.data_type))]
 
 
 def small_samples(kind: str, dtype: str) -> list[Sample]:

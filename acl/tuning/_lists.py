@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from acl.benchmark import Shape, read_list
-from acl.core import InvalidArgumentError, data_type
+from acl.core import FLOATS, InvalidArgumentError, timed_type
 from acl.samples import Sample
 from acl.tuning._problem import Problem, Tunable
 
@@ -47,7 +47,7 @@ def read_problems(
     A row that gives no type is taken in each of `dtypes`, and likewise for `const_rhs`.
     """
     dtypes, found = _listed(dtypes), list[Tunable]()
-    for shape in read_list(path, [data_type(each) for each in dtypes], kinds):
+    for shape in read_list(path, [timed_type(each) for each in dtypes], kinds):
         if not isinstance(shape, Shape):
             found.append(shape)
             continue
@@ -112,7 +112,12 @@ def spread_samples(
             )
             if len(found) < count and drawn.flops <= 1e9 * max_gflop and drawn.nbytes <= 4 * _MOST_ELEMENTS:
                 found[drawn] = None
-    return [replace(each, dtype=dtype) for each in found for dtype in _listed(dtypes)]
+    return [
+        replace(each, dtype=dtype)
+        for each in found
+        for dtype in _listed(dtypes)
+        if timed_type(dtype) in FLOATS
+    ]
 
 
 def distinct(problems: Iterable[T]) -> list[T]:

@@ -13,18 +13,26 @@ from typing import Generic, TypeVar
 import numpy as np
 import pyopencl as cl
 
+from acl import configs
 from acl.codegen import read_template
-from acl.core import Array, DataType, TensorDescriptor, byte_range, ceil_div, element_strides, round_up
+from acl.core import CODES, Array, DataType, TensorDescriptor, byte_range, ceil_div, element_strides, round_up
 from acl.operators import Gemm
 from acl.runtime import Body, ClTensor, Context, driver
-from acl.samples import PERIOD, Sample, random_values
+from acl.samples import PERIOD, IntegerGemm, Sample, random_values
 from acl.tuning._problem import Problem
 
-TYPE_CODES = {DataType.FLOAT32: 0, DataType.FLOAT16: 1, DataType.BFLOAT16: 2}
+TYPE_CODES = {
+    DataType.FLOAT32: 0,
+    DataType.FLOAT16: 1,
+    DataType.BFLOAT16: 2,
+    DataType.INT8: 3,
+    DataType.INT32: 4,
+}
 _TOLERANCES = {DataType.FLOAT32: 1e-5, DataType.FLOAT16: 1e-3, DataType.BFLOAT16: 8e-3}
 _FAST_MATH_TOLERANCE = 2e-3
 _DEEPEST_WITHIN_TOLERANCE = 4096  # past this k, the rounding of f32 sums grows with its square root
 _PIECE = 256
+_CODE_VARIANCE = 256**2 / 12
 NOT_FINITE = "part of the output is unwritten or not finite"
 
 P = TypeVar("P", Problem, Sample)
@@ -93,6 +101,7 @@ class Operands(BaseOperands[Problem, Array]):
     """For products."""
 
     kernel_name = "checksum"
+    _pack: Callable[[], object]
 
     def select(self, problem: Problem) -> None:
         super().select(problem)
@@ -105,21 +114,27 @@ class Operands(BaseOperands[Problem, Array]):
 
     def configure(self, config: str) -> Callable[..., object]:
         a, b, constant = self.a, self.b, self._problem.const_rhs
-        self._gemm = Gemm(self._context, a.descriptor, b.descriptor, constant_rhs=constant, config=config)
-        return partial(self._gemm, a, b, out=self.out)
+        if a.dtype in CODES:
+            product = IntegerGemm(self._context, a.descriptor, b.descriptor, constant, configs.parse(config))
+            call = self._pack = partial(product, a, b, out=self.out)  # its first run packs
+            return call
+        gemm = Gemm(self._context, a.descriptor, b.descriptor, constant_rhs=constant, config=config)
+        self._pack = partial(gemm.prepare, b)
+        return partial(gemm, a, b, out=self.out)
 
     def prepare(self) -> None:
         if self._problem.const_rhs:
-            self._gemm.prepare(self.b)
+            self._pack()
 
     def fault(self) -> str | None:
         problem = self._problem
         sums, expected = self._times(self.out, self._signs), self._expected[problem]
         if not np.isfinite(sums).all():
             return NOT_FINITE
-        errors = np.abs(sums - expected) / np.maximum(np.abs(expected), math.sqrt(problem.n * problem.k))
+        typical = math.sqrt(problem.n * problem.k) * (_CODE_VARIANCE if problem.data_type in CODES else 1)
+        errors = np.abs(sums - expected) / np.maximum(np.abs(expected), typical)
         tolerance = max(
-            _TOLERANCES[problem.data_type],
+            _TOLERANCES.get(problem.data_type, 0),
             _TOLERANCES[DataType.FLOAT32] * math.sqrt(problem.k / _DEEPEST_WITHIN_TOLERANCE),
             self._least_tolerance,
         )

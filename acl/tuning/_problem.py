@@ -8,15 +8,16 @@ from functools import cached_property
 from typing import Any, ClassVar, TypeAlias
 
 from acl.core import (
-    FLOATS,
     FULL_ALIGNMENT,
+    TREE_TYPES,
     DataType,
     InvalidArgumentError,
     Layout,
     TensorDescriptor,
-    data_type,
     flag,
     integer,
+    product_type,
+    timed_type,
 )
 from acl.graph import MAX_EXTENT, ProductShape
 from acl.kernels import GEMM, GemmProblem, lower
@@ -51,12 +52,10 @@ class Problem:
                 raise InvalidArgumentError(f"{name} is {size}, but must be from 1 to {MAX_EXTENT:,}")
         for name in ("trans_a", "trans_b", "const_rhs"):
             assign(self, name, flag(name, getattr(self, name)))
-        if self.data_type not in FLOATS:
-            raise InvalidArgumentError(f"dtype is {self.dtype}; expected f32, f16 or bf16")
-        assign(self, "dtype", FLOATS[self.data_type])
+        assign(self, "dtype", TREE_TYPES[self.data_type])
         if self.align is not None:
             align, least = integer("align", self.align), self.data_type.itemsize
-            if align not in (2, 4, 8, 16) or align < least:
+            if align not in (1, 2, 4, 8, 16) or align < least:
                 raise InvalidArgumentError(f"align is {align}; expected a power of two from {least} to 16")
             assign(self, "align", None)
             if GEMM.features(self._lowered())["align"] != align:
@@ -75,7 +74,7 @@ class Problem:
 
     @property
     def data_type(self) -> DataType:
-        return data_type(self.dtype)
+        return timed_type(self.dtype)
 
     @property
     def flops(self) -> int:
@@ -92,13 +91,13 @@ class Problem:
         return (
             self._matrix(self.m, self.k, self.trans_a),
             self._matrix(self.k, self.n, self.trans_b),
-            TensorDescriptor((*batch, self.m, self.n), self.dtype),
+            TensorDescriptor((*batch, self.m, self.n), product_type(self.data_type)),
         )
 
     def _lowered(self) -> GemmProblem:
         a, b, out = self.descriptors()
         layouts = {"a": Layout(a), "b": Layout(b), "out": Layout(out)}
-        return lower(ProductShape.of(a, b), layouts, constant_rhs=self.const_rhs)
+        return lower(ProductShape.between(a, b), layouts, constant_rhs=self.const_rhs)
 
     def _matrix(self, rows: int, columns: int, transposed: bool) -> TensorDescriptor:
         itemsize = self.data_type.itemsize
@@ -107,7 +106,7 @@ class Problem:
             pitch += itemsize
         shape = self.batch, rows, columns
         strides = (lines * pitch, itemsize, pitch) if transposed else (lines * pitch, pitch, itemsize)
-        return TensorDescriptor(shape[self.batch == 1 :], self.dtype, strides[self.batch == 1 :])
+        return TensorDescriptor(shape[self.batch == 1 :], self.data_type, strides[self.batch == 1 :])
 
 
 Tunable: TypeAlias = Problem | Sample

@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 import mlgo
-from acl.core import Array, data_type
+from acl.core import Array, timed_type
 from acl.heuristics import BUILT_IN, file_configs
 from acl.kernels import objection
 from acl.samples import Sample
@@ -103,7 +103,7 @@ class _Fitter:
         self._baselines = np.array([study.baseline(row) for row in range(len(best))])
         wanted = (np.isfinite(study.costs) & (study.costs <= _NEAR_BEST * best[:, None])).any(axis=0)
         wanted[self._baselines] = (goal.standalone and study.of_products) or wanted[self._baselines]
-        runnable = [not objection(each, data_type(dtype), study.device) for each in study.configs]
+        runnable = [not objection(each, timed_type(dtype), study.device) for each in study.configs]
         self._usable = study.eligible & runnable
         wanted &= self._usable
         self._columns = np.flatnonzero(wanted)

@@ -1,11 +1,15 @@
 // The tuner's own kernels. They share no code with those that they judge.
 
-enum { F32, F16, BF16 };
+enum { F32, F16, BF16, INT8, INT32 };
 
 float element(global const uchar *data, long index, int type)
 {
     if (type == F32)
         return ((global const float *)data)[index];
+    if (type == INT8)
+        return ((global const char *)data)[index];
+    if (type == INT32)
+        return ((global const int *)data)[index];
     if (type == F16)
         return vload_half(index, (global const half *)data);
     return as_float((uint)((global const ushort *)data)[index] << 16);

@@ -92,7 +92,7 @@ def test_optional_columns(read):
         ("m,n,k\n#N/A,2,3", "s.csv:2: m is '#N/A'"),
         ("m,n,k\n1,2,1.000", "s.csv:2: k is '1.000', which could be 1 or 1000"),
         ("m,n,k\n1,2,1.10E+04", "s.csv:2: k is '1.10E+04', which may have been rounded"),
-        ("m,n,k,type\n1,2,3,f64", "s.csv:2: type is 'f64'; expected f32, f16 or bf16"),
+        ("m,n,k,type\n1,2,3,f64", "s.csv:2: type is 'f64'; expected f32, f16, bf16 or qasymm8"),
         ("m,n,k,trans_a\n1,2,3,maybe", "s.csv:2: trans_a is 'maybe'"),
         ("m,n,k,trans_b,transposes\n1,2,3,no,NT", "s.csv:2: trans_b is no, but transposes is NT"),
         ('name,m,n,k\n"two\n# lines",1,2,3\nx,1,2', "s.csv:4: k is missing"),

@@ -28,7 +28,7 @@ def test_help_lists_the_commands_and_imports_nothing_heavy():
 
 def test_a_users_text_is_neither_markup_nor_terminal_codes(run, refusal):
     assert refusal("bench --shapes '[/bold]\x1b.csv'") == "acl: [/bold]\\x1b.csv: No such file or directory"
-    assert "'[/red]' is not f32, f16 or bf16" in run("bench --dtype [/red]", status=2).stderr
+    assert "'[/red]' is not f32, f16, bf16 or qasymm8" in run("bench --dtype [/red]", status=2).stderr
 
 
 def test_devices_marks_the_one_that_a_context_takes(run, ctx):

@@ -25,6 +25,7 @@ from acl.samples import (
     choice_for,
     compiled_for,
     default_for,
+    junk,
     random_inputs,
     small_samples,
     takes,
@@ -43,7 +44,7 @@ class Subject:
 
     def __init__(self, kind, family, device, folder):
         self.kind, self.family, self.device, self._folder = kind, family, device, folder
-        self.samples = next(filter(None, map(self.taken, DTYPES)), [])
+        self.samples = next(filter(None, map(self.taken, DTYPES + ("qasymm8",) * (kind == "gemm"))), [])
 
     def taken(self, dtype):
         return [
@@ -55,7 +56,7 @@ class Subject:
         """A context whose file gives the config to every problem of the kind, and the sample's function."""
         config = config or default_for(sample, self.family, self.device)
         leaf = mlgo.Leaf(0, mlgo.Choice.parse(str(config)))
-        trees = [mlgo.Tree(f"{self.kind}-config", "test", dtype, [leaf]) for dtype in DTYPES]
+        trees = [mlgo.Tree(f"{self.kind}-config", "test", dtype, [leaf]) for dtype in {*DTYPES, sample.dtype}]
         mlgo.dump(mlgo.Heuristics(trees), self._folder / "one.mlgo")
         with acl.create_context(kernel_config_file=self._folder / "one.mlgo", ip_target="test") as ctx:
             ctx._engine.info, function = self.device, sample.definition.function
@@ -66,11 +67,16 @@ class Subject:
         inputs, config = random_inputs(sample), config or default_for(sample, self.family, self.device)
         with self.running(sample, config) as (ctx, function):
             tensors = [Guarded(ctx, each).tensor for each in inputs]
-            out = Guarded(ctx, np.full(sample.definition.result, np.nan, inputs[0].dtype))
+            out = Guarded(ctx, blank(sample))
             function(*tensors, out=out.tensor)
             assert_right(sample, inputs, first := out.read(), config)
             assert function(*tensors).numpy().tobytes() == first.tobytes()
             assert (config, "file") in choices(function.compile(*tensors))
+
+
+def blank(sample):
+    result = sample.descriptors()[-1]
+    return np.full(result.shape, junk(result.dtype), result.dtype.numpy)
 
 
 def choices(compiled):
@@ -149,6 +155,12 @@ def test_edges_in_16_bits(subject, dtype):
 
 
 @slow
+def test_edges_in_8_bits(subject):
+    for sample in subject.taken("qasymm8") if subject.kind == "gemm" else ():
+        subject.check(sample)
+
+
+@slow
 def test_the_search_space(subject):
     """Each config on one sample, in turn. Of a space with hundreds, a spread of 40."""
     space = list(search_space(subject.family, subject.samples[0].data_type, subject.device))
@@ -175,7 +187,7 @@ def test_odd_offsets_and_padded_rows(subject):
     inputs = random_inputs(sample)
     with subject.running(sample) as (ctx, function):
         tensors = [Guarded(ctx, each, padding=3, offset=1).tensor for each in inputs]
-        out = Guarded(ctx, np.full(sample.definition.result, np.nan, inputs[0].dtype), padding=1, offset=3)
+        out = Guarded(ctx, blank(sample), padding=1, offset=3)
         function(*tensors, out=out.tensor)
         assert_right(sample, inputs, out.read())
 
@@ -200,7 +212,9 @@ def test_memory_order(subject, view):
 @pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf])
 def test_special_values_reach_what_they_reach_in_numpy(subject, special):
     """Not in attention over one key, where a score of -inf is a masked row, and gives 0."""
-    for sample in (each for each in subject.samples if each.query.get("keys") != 1):
+    for sample in (
+        each for each in subject.samples if each.query.get("keys") != 1 and each.dtype != "qasymm8"
+    ):
         inputs = random_inputs(sample)
         inputs[0].flat[inputs[0].size * 2 // 3] = special
         with subject.running(sample) as (ctx, function):
@@ -223,7 +237,8 @@ def test_small_integers_are_exact(subject):
 
 
 def test_an_output_over_an_input_is_right_or_refused(subject):
-    sample = subject.samples[0]
+    if (sample := subject.samples[0]).dtype == "qasymm8":
+        pytest.skip("its output has another type")
     inputs, shape = random_inputs(sample), sample.definition.result
     with subject.running(sample) as (ctx, function):
         shared = ctx.tensor(np.resize(inputs[0], max(inputs[0].size, math.prod(shape))))
@@ -318,7 +333,7 @@ def test_an_operand_that_spans_over_2_to_the_31_elements(subject):
         pytest.skip("the device has too little memory")
     strides = [*x.strides[:axis], pitch * x.itemsize, *x.strides[axis + 1 :]]
     with subject.running(sample) as (ctx, function):
-        far = ctx.create_tensor(acl.TensorDescriptor(x.shape, sample.dtype, strides))
+        far = ctx.create_tensor(acl.TensorDescriptor(x.shape, sample.data_type, strides))
         ops.add(ctx.tensor(x), 0, out=far)
         assert_right(sample, inputs, function(far, *map(ctx.tensor, inputs[1:])).numpy())
 
@@ -335,7 +350,8 @@ def test_sizes_at_run_time(subject):
     marked = changed(usual, **{name: 1000 + at for at, name in enumerate(sizes)})
     dims = {1000 + at: acl.Dim(name, max=n + 2 + at) for at, (name, n) in enumerate(sizes.items())}
     declared = [
-        acl.TensorDescriptor([dims.get(n, n) for n in each], usual.dtype) for each in marked.definition.shapes
+        acl.TensorDescriptor([dims.get(n, n) for n in each], usual.data_type)
+        for each in marked.definition.shapes
     ]
 
     most = [n + 2 + at for at, n in enumerate(sizes.values())]
