@@ -212,6 +212,11 @@ def family(ctx, kind, name):
     assert runs
 
 
+def integers(ctx, name):
+    for sample in small_samples("gemm", "qasymm8")[1:]:
+        assert error_of(ctx, sample, acl.configs.parse(f"{name} []")) == 0, f"{name} on {sample}"
+
+
 def samplers(ctx):
     for case in sampling.CASES:
         case(ctx)

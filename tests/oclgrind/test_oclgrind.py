@@ -75,6 +75,12 @@ def test_operators_are_clean(tmp_path, geometry, group):
     assert simulate(tmp_path, geometry, group) == ""
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["native", "reshaped-only-rhs", "tiled", "cpu-integer"])
+def test_products_of_integers_are_clean(tmp_path, family):
+    assert simulate(tmp_path, GEMM.families[family].suits, "integers", family) == ""
+
+
 def test_the_writers_samplers_are_clean(tmp_path):
     assert simulate(tmp_path, "gpu", "samplers") == ""
 

@@ -18,7 +18,8 @@ def multiply_add(writer: TemplateWriter, problem: GemmProblem, width: int, devic
             "right": register_type(right),
             "left_sign": _SIGNS[left],
             "right_sign": _SIGNS[right],
-            "are_alike": left is right,
+            "has_khr_dot": "cl_khr_integer_dot_product" in device.extensions,
+            "has_arm_dot": "cl_arm_integer_dot_product_int8" in device.extensions and left is right,
             "has_dp4a": device.sm_version >= _FIRST_SM_WITH_DP4A,
         }
         writer.helper("dot_words", fill_template(read_template(__package__, "dot.cl"), tags).rstrip())

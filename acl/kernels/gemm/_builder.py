@@ -44,10 +44,19 @@ class GemmBuilder:
     def pack(self, side: Literal["a", "b"], launch: Launch, size: int) -> None:
         """Add the launch that writes `size` bytes of PACKED[side]: once for a constant, else in every run."""
         if side == "b" and self.problem.constant_rhs:
-            self._prepare, self._packed_bytes = Recipe((launch,)), size
+            self._prepare = replace(self._prepare, launches=(*self._prepare.launches, launch))
+            self._packed_bytes = size
         else:
             self.launches.append(launch)
             self._scratch[PACKED[side]] = size
+
+    def before_packing(self, launch: Launch, name: str, size: int) -> None:
+        """Add a launch that writes `size` bytes of the buffer `name`, from which PACKED["b"] is then made."""
+        if self.problem.constant_rhs:
+            self._prepare = Recipe((launch,), ((name, size),))
+        else:
+            self.launches.append(launch)
+            self._scratch[name] = size
 
     def align(self, side: Literal["a", "b"]) -> None:
         """Replace an input by a copy whose rows (columns, if transposed) are dense and fully aligned."""

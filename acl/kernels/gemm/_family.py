@@ -66,7 +66,7 @@ class GemmFamily(Family[GemmProblem, C]):
             return Recipes(Recipe((add_parts(problem, Split(0, 0), device),)))
         builder = GemmBuilder(problem, device)
         if problem.dtype in CODES and self.word:
-            join_codes(builder, self.word)
+            join_codes(builder, self.word, self.packs_right)
         elif problem.constant_rhs and not self.packs_right:
             builder.align("b")
         self.build(builder, config)

@@ -6,15 +6,14 @@ matrices are dense along k, a kernel can move them as `words`, and only its arit
 
 import math
 from dataclasses import replace
-from typing import Literal
 
 from acl.codegen import Operand, Sampler, TemplateWriter
-from acl.core import FULL_ALIGNMENT, DataType, ceil_div, is_multiple, packed_batch, round_up
+from acl.core import FULL_ALIGNMENT, DataType, Launch, ceil_div, is_multiple, packed_batch, round_up
 from acl.kernels.elementwise import copy, for_each_element
 from acl.kernels.gemm._builder import PACKED, GemmBuilder
 
 
-def join_codes(builder: GemmBuilder, word: DataType) -> None:
+def join_codes(builder: GemmBuilder, word: DataType, packs_right: bool) -> None:
     """Make the builder's problem one whose elements are words, each a run of codes along k."""
     problem, size = builder.problem, word.itemsize
     a, b, window = problem.a, _swapped(problem.b), problem.window
@@ -23,9 +22,14 @@ def join_codes(builder: GemmBuilder, word: DataType) -> None:
         builder.align("a")
         a, window = builder.problem.a, None
     elif problem.left_transposed or problem.left_alignment < size or not is_whole:
-        a = _along_k(builder, "a", a, problem.m)
-    if problem.constant_rhs or b.line_alignment(-1) < size or not is_whole:
-        b = _along_k(builder, "b", b, problem.n)
+        a, launch, length = _along_k(builder, a, problem.m, PACKED["a"])
+        builder.pack("a", launch, length)
+    if (problem.constant_rhs and not packs_right) or b.line_alignment(-1) < size or not is_whole:
+        b, launch, length = _along_k(builder, b, problem.n, "joined_b" if packs_right else PACKED["b"])
+        if packs_right:
+            builder.before_packing(launch, b.buffer, length)
+        else:
+            builder.pack("b", launch, length)
 
     def words(lines: Operand) -> Operand:
         return replace(lines, dtype=word, strides=(*(each // size for each in lines.strides[:-1]), 1))
@@ -44,11 +48,11 @@ def _swapped(matrix: Operand) -> Operand:
     return replace(matrix, strides=(*matrix.strides[:-2], *matrix.strides[:-3:-1]))
 
 
-def _along_k(builder: GemmBuilder, side: Literal["a", "b"], source: Operand, lines: int) -> Operand:
-    """Copy lines of k codes so that they are dense and aligned, with zeros to fill their last words."""
+def _along_k(builder: GemmBuilder, source: Operand, lines: int, name: str) -> tuple[Operand, Launch, int]:
+    """A dense, aligned copy of lines of k codes, with zeros to fill their last words; its launch and bytes."""
     k, pitch = builder.problem.k, round_up(builder.problem.k, FULL_ALIGNMENT)
     batch, batch_strides = packed_batch(builder.problem.batch, source.strides, lines * pitch)
-    packed = Operand(PACKED[side], source.dtype, (*batch_strides, pitch, 1))
+    packed = Operand(name, source.dtype, (*batch_strides, pitch, 1))
 
     def body(writer: TemplateWriter, at: Sampler) -> None:
         limit = writer.variables.scalar("k", "int", k)
@@ -58,5 +62,4 @@ def _along_k(builder: GemmBuilder, side: Literal["a", "b"], source: Operand, lin
         launch = copy((*batch, lines, k), source, packed, builder.device)
     else:
         launch = for_each_element("pad_lines", (*batch, lines, pitch), 1, builder.device, body)
-    builder.pack(side, launch, math.prod(batch) * lines * pitch)
-    return packed
+    return packed, launch, math.prod(batch) * lines * pitch

@@ -42,7 +42,7 @@ _COPY_COLUMNS = 6  # what copying a row costs, counted in columns multiplied by 
 
 @dataclass(frozen=True)
 class CpuIntegerConfig(GemmConfig):
-    """A register tile of m0 rows by `vectors` SIMD vectors, in cache blocks of at most block_n and block_k."""
+    """A register tile of m0 rows by `vectors` SIMD vectors, in blocks of at most block_n and block_k."""
 
     family = "cpu-integer"
     m0: int = 6
