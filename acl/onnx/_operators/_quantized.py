@@ -73,7 +73,7 @@ def _require_layout(x: Value, axis: int, block_size: int, *parts: Value | None) 
                 wanted = [x.shape[axis_of(axis, x.ndim)]]
             if part.shape != tuple(wanted):
                 raise InvalidArgumentError(
-                    f"a scale or zero point has the shape {part.shape}; expected one element, or {tuple(wanted)}"
+                    f"a scale or zero point has the shape {part.shape}; expected () or {tuple(wanted)}"
                 )
 
 
@@ -147,7 +147,7 @@ def matmul_integer(a: Value, b: Value, a_zero: Value | None = None, b_zero: Valu
 
 
 def _scaled(sums: Value, factor: Value) -> Value:
-    return each("cast", sums, "float32") * _plain(factor)
+    return each("multiply", each("cast", sums, "float32"), _plain(factor))
 
 
 def _for_rows(scale: Value) -> Value:
@@ -299,7 +299,7 @@ operator("com.microsoft.QLinearMul", _CODES)(_binary("multiply"))
 
 
 def _unary(function: Callable[[Value], Value], x: Value, *parts: Value | None) -> Value:
-    x_scale, x_zero, scale, zero = (*parts, *[None] * (4 - len(parts)))
+    x_scale, x_zero, scale, zero = [*parts, None] if len(parts) == 3 else parts
     if x_scale is None or scale is None:
         raise InvalidArgumentError("only the zero points may be left out")
     return _codes(function(_real(x, x_scale, x_zero)), scale, zero, x)

@@ -48,7 +48,7 @@ def recognise_dynamic_products(graph: ModelGraph) -> None:
         a, b, *zeros = matcher.producers[match["sums"]].inputs
         if not source or source.kind != "DynamicQuantizeLinear" or source.outputs[1] != match["left"]:
             return None
-        if right is None or right.ndim > 1 or np.ndim(graph.constants.get(b)) != 2:
+        if right is None or right.ndim > 1 or b not in graph.constants or graph.constants[b].ndim != 2:
             return None
         inputs = a, b, match["left"], match["right"], *zeros
         return ModelNode("com.microsoft.MatMulIntegerToFloat", inputs, node.outputs, name=node.name)
@@ -153,8 +153,8 @@ class _Rewriter:
             return []
         add = partial(self._node, nodes, node)
         right = add("Transpose", weight.name) if settings["transB"] else weight.name
-        parts = x.scale, weight.scale, x.zero, weight.zero, *node.inputs[2:]
-        add("com.microsoft.MatMulIntegerToFloat", x.name, right, *parts)
+        parts = x.scale, weight.scale, x.zero, weight.zero
+        add("com.microsoft.MatMulIntegerToFloat", x.name, right, *parts, *node.inputs[2:])
         return [*nodes[:-1], replace(nodes[-1], outputs=node.outputs)]
 
     def _pool(self, node: ModelNode) -> list[ModelNode]:
@@ -179,7 +179,16 @@ class _Rewriter:
         if self._uses[node.inputs[0]] > 1 or (found := self._operands(conv)) is None:
             return []
         (x, weight, _), nodes = found, list[ModelNode]()
-        parts = [x.name, x.scale, x.zero, weight.name, weight.scale, weight.zero, y.scale, y.zero]
+        parts: list[str | Array] = [
+            x.name,
+            x.scale,
+            x.zero,
+            weight.name,
+            weight.scale,
+            weight.zero,
+            y.scale,
+            y.zero,
+        ]
         if any(conv.inputs[2:]):
             bias = self._behind(conv.inputs[2], ("int32",))
             if (
