@@ -54,9 +54,10 @@ from acl.ops._comparisons import (
     not_equal,
 )
 from acl.ops._images import avg_pool2d, global_avg_pool2d, global_max_pool2d, max_pool2d, resize
-from acl.ops._integers import conv2d_integer, dequantize_linear, matmul_integer, quantize_linear
+from acl.ops._integers import conv2d_integer, matmul_integer
 from acl.ops._movement import broadcast_to, concat, gather, index, pad, reshape, slice, transpose
 from acl.ops._products import conv2d, depthwise_conv2d, matmul
+from acl.ops._quantization import dequantize_linear, quantize_linear
 from acl.ops._reductions import layer_norm, log_softmax, max, mean, min, prod, rms_norm, softmax, sum
 from acl.ops._updates import assign, in_place, scatter
 

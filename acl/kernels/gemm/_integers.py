@@ -49,7 +49,7 @@ def _swapped(matrix: Operand) -> Operand:
 
 
 def _along_k(builder: GemmBuilder, source: Operand, lines: int, name: str) -> tuple[Operand, Launch, int]:
-    """A dense, aligned copy of lines of k codes, with zeros to fill their last words; its launch and bytes."""
+    """A dense, aligned copy of lines of k codes, with zeros after each; its launch and its bytes."""
     k, pitch = builder.problem.k, round_up(builder.problem.k, FULL_ALIGNMENT)
     batch, batch_strides = packed_batch(builder.problem.batch, source.strides, lines * pitch)
     packed = Operand(name, source.dtype, (*batch_strides, pitch, 1))
