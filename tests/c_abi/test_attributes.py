@@ -61,6 +61,19 @@ def test_dimensions_start_with_the_fastest(ctx, sketch, parse):
         np.testing.assert_array_equal(result.numpy(), expected, f"{name}: {text}", strict=True)
 
 
+def test_a_quantised_layer(ctx, sketch, parse):
+    weight = np.arange(-6, 6, dtype=np.int8).reshape(3, 4)
+    sources = ctx.tensor(X), ctx.tensor(weight)
+    x, w = (sketch.input(each.descriptor, False) for each in sources)
+    codes = sketch.add("quantize_linear", [x], parse("scale=0.5, zero_point=3, dtype=uint8"))
+    sums = sketch.add("matmul_integer", [codes, w], parse("a_zero_point=3"))
+    y = sketch.output(sketch.add("dequantize_linear", [sums], parse("scale=0.5")), None)
+    op = sketch.compile()
+    result = ctx.create_tensor(op.output_descriptors[y])
+    op({x: sources[0], w: sources[1], y: result})
+    np.testing.assert_array_equal(result.numpy(), X @ weight, strict=True)
+
+
 def test_a_number_in_the_place_of_an_axis_counts_likewise(sketch):
     x = sketch.input(acl.TensorDescriptor((2, 5), "float32"), False)
     assert sketch.tensor(sketch.add("sum", [x, sketch.number(0)], {})).shape == (2,)
