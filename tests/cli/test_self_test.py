@@ -30,17 +30,19 @@ def test_a_wrong_answer_and_an_error_are_reported_and_the_rest_pass(run, monkeyp
             raise acl.BuildError("the compiler\nrefused")
         if str(config).startswith("native"):
             right = form.function
-            form = dataclasses.replace(form, function=lambda ops, *x: ops.multiply(right(ops, *x), 1.001))
+            factor = 2 if inputs[0].dtype == "int8" else 1.001
+            form = dataclasses.replace(form, function=lambda ops, *x: ops.multiply(right(ops, *x), factor))
         return program_of(engine, form, inputs, config)
 
     monkeypatch.setattr("acl.samples._compiling.program_of", faulty)
     output = run("devices --check", status=1)
     assert [line for line in output.lines if "FAILED" in line] == [
         "gemm, f32, native error 1.0e-03, FAILED: the answer is wrong",
+        "gemm, qasymm8, native error 1.0e+00, FAILED: the answer is wrong",
         "gemm, f32, reshaped FAILED: the compiler refused",
     ]
     assert sum(line.endswith("passed") for line in output.lines) >= 10
-    assert "2 of the checks failed" in output.stderr
+    assert "3 of the checks failed" in output.stderr
 
 
 @pytest.mark.usefixtures("one_device")
@@ -49,7 +51,7 @@ def test_every_check_passes(run):
     assert device["versions"]["acl"] == acl.__version__
     assert {each["problem"] for each in device["checks"]} == {None}
     checked = {word for each in device["checks"] for word in each["name"].split(", ")}
-    assert checked >= {*KINDS, "native", "map", "window", "turn", "rows", "attention-plain"}
+    assert checked >= {*KINDS, "qasymm8", "native", "map", "window", "turn", "rows", "attention-plain"}
 
 
 @pytest.mark.slow

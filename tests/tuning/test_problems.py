@@ -39,7 +39,7 @@ def test_a_problem_is_rebuilt_from_its_query(sizes, align):
     assert Problem.from_query("f16", problem.query) == problem
 
 
-@pytest.mark.parametrize("change", [{"m": 0}, {"k": 2**31}, {"dtype": "int8"}, {"align": 2}, {"n": 1.5}])
+@pytest.mark.parametrize("change", [{"m": 0}, {"k": 2**31}, {"dtype": "int16"}, {"align": 2}, {"n": 1.5}])
 def test_a_bad_problem_is_refused(change):
     with pytest.raises(acl.InvalidArgumentError):
         Problem(**{"m": 1, "n": 1, "k": 1} | change)
