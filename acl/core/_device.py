@@ -45,6 +45,7 @@ class DeviceInfo:
     address_bits: int = 64
     has_int64: bool = True
     rounds_division: bool = True  # can round float division and square roots correctly
+    vnni_width: int = 0  # ints in a native vector, if kernels can use x86's VNNI on those
 
     @property
     def ip_target(self) -> str:

@@ -51,6 +51,7 @@ def describe(device: cl.Device) -> DeviceInfo:
         max_allocation=device.max_mem_alloc_size,
         vector_width=device.native_vector_width_float,
         sm_version=quirks_of(device.platform.name).sm_version(device),
+        vnni_width=quirks_of(device.platform.name).vnni_width(device),
         extensions=extensions,
         max_parameter_size=device.max_parameter_size,
         address_bits=device.address_bits,

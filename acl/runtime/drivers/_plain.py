@@ -32,6 +32,9 @@ class Quirks:
     def sm_version(self, device: cl.Device) -> int:
         return 0
 
+    def vnni_width(self, device: cl.Device) -> int:
+        return 0
+
     def obstacle(self, info: DeviceInfo) -> str | None:
         """Why even trying a kernel on the device is unsafe, if it is."""
         return None

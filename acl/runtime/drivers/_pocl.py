@@ -10,9 +10,12 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator
-from functools import lru_cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from itertools import product
 from pathlib import Path
+
+import pyopencl as cl
 
 from acl.core import POCL, DeviceInfo
 from acl.runtime._process import temporary_folder
@@ -86,6 +89,12 @@ class Pocl(Quirks):
     def tuner_environment(self) -> dict[str, str]:
         return {"POCL_WORK_GROUP_SPECIALIZATION": "0"}  # the second compilation gains our kernels nothing
 
+    def vnni_width(self, device: cl.Device) -> int:
+        """Packaged builds target an older processor than they run on, but assemble any instruction."""
+        is_host = device.type & cl.device_type.CPU and "remote" not in device.version.lower()
+        width = device.native_vector_width_float
+        return width if is_host and {8: "avx_vnni", 16: "avx512_vnni"}.get(width) in _processor_flags() else 0
+
     def obstacle(self, info: DeviceInfo) -> str | None:
         if info.is_cpu and 0 < _version(info) < 7 and not shutil.which("ld", path=os.environ.get("PATH", "")):
             return "PoCL needs the linker 'ld' on PATH; install binutils"
@@ -98,6 +107,13 @@ class Pocl(Quirks):
         names, doubles = sorted(set(re.findall(r"(\w+)\s*\(", source))), "cl_khr_fp64" in info.extensions
         declarations = [line for name in names for line in _declare(name, doubles)]
         return "\n".join([*declarations, "#line 1", source]), f"{options} -D_OPENCL_H_"
+
+
+@cache
+def _processor_flags() -> list[str]:
+    with suppress(OSError), open("/proc/cpuinfo", encoding="ascii", errors="replace") as lines:
+        return next((line.split() for line in lines if line.startswith("flags")), [])
+    return []
 
 
 def _version(info: DeviceInfo) -> int:

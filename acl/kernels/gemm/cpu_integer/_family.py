@@ -123,6 +123,7 @@ def _instructions(writer: TemplateWriter, problem: GemmProblem, device: DeviceIn
     width = cpu_vector_width(device)
     tags: dict[str, str | int] = {
         "width": width,
+        "has_vnni": device.vnni_width == width,
         "half_width": width // 2,
         "copy_width": _copy_width(problem),
     }

@@ -39,12 +39,13 @@ INLINE void multiply(local ints *tile, const bool is_first, local const word *le
 
     #pragma nounroll
     for (long quad = 0; quad < quads; quad++, left += HALVES, right += VECTORS) {
-        FETCH_LINE(right + 16 * VECTORS, 1);
+        #pragma unroll
+        for (int j = 0; j < VECTORS; j += 16 / WIDTH) FETCH_LINE(right + 16 * VECTORS + j, 1);
         #pragma unroll
         for (int which = 0; which < HALVES; which++) {
             ints factors[VECTORS];
             #pragma unroll
-            for (int j = 0; j < VECTORS; j++) factors[j] = load_factors(right + min(j, vectors - 1), which);
+            for (int j = 0; j < VECTORS; j++) factors[j] = load_factors(right + (j < vectors ? j : 0), which);
             #pragma unroll
             for (int i = 0; i < M0; i++) {
                 if (i >= rows) break;

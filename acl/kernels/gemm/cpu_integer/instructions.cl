@@ -1,4 +1,4 @@
-// The instructions that multiply codes, which the compiler picks for its own processor. None saturates.
+// The instructions that multiply codes, the best that the processor has. None saturates.
 //
 //     VNNI     vpdpbusd: four products of an unsigned and a signed byte to a lane
 //     PAIRS    pmaddwd: two products of 16-bit integers to a lane
@@ -10,12 +10,13 @@
 // Where VNNI meets two matrices of one type, the right one is packed in the other, by adding FLIP.
 
 #define WIDTH {{width}}
+#define HAS_VNNI {{has_vnni}}  // even if the compiler targets an older processor
 #define LEFT_SIGNED {{left_signed}}
 #define RIGHT_SIGNED {{right_signed}}
 
-#if WIDTH == 16 && defined(__AVX512VNNI__)
+#if WIDTH == 16 && defined(__AVX512BW__) && (HAS_VNNI || defined(__AVX512VNNI__))
 #define VNNI "vpdpbusd"
-#elif WIDTH == 8 && defined(__AVXVNNI__)
+#elif WIDTH == 8 && defined(__AVX2__) && __clang_major__ >= 12 && (HAS_VNNI || defined(__AVXVNNI__))
 #define VNNI "%{vex%} vpdpbusd"
 #elif WIDTH == 16 && defined(__AVX512BW__)
 #define PAIRS __builtin_ia32_pmaddwd512
