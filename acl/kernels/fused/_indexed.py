@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import accumulate
 
 from acl.codegen import Sampler, Vector, keep_lanes, splat
-from acl.core import DataType, common_factor, is_multiple
+from acl.core import CODES, DataType, common_factor, is_multiple, same
 from acl.graph import Concat, Gather, Node, Pad, Positions, Resample, Scatter, Slide
 from acl.kernels.fused import _windows
 from acl.kernels.fused._base import BaseEmitter, Place
@@ -95,7 +95,8 @@ def _gather(emitter: BaseEmitter, node: Gather, at: Sampler) -> Vector | None:
     source, indices, *fill = node.inputs
     end = node.axis + len(indices.shape)
     if at.width > 1 and node.axis <= at.axis < end:
-        return None
+        is_table = indices.dtype in CODES and same(source.shape, (256,))
+        return _look_up(emitter, source, indices, at) if is_table else None
     chosen, extent = _chosen(emitter, node, indices, at, source.shape[node.axis], bool(fill))
     result = Vector(emitter.name(), node.dtype, at.width)
     otherwise = emitter.value(fill[0], Place(at)).name if fill else "0"
@@ -106,6 +107,15 @@ def _gather(emitter: BaseEmitter, node: Gather, at: Sampler) -> Vector | None:
         vector = emitter.value(source, Place(replace(at, coordinates=coordinates, axis=axis)))
         emitter.writer.line(f"{result.name} = {splat(vector, at.width)};")
     return result
+
+
+def _look_up(emitter: BaseEmitter, table: Node, codes: Node, at: Sampler) -> Vector:
+    """Every code is in range, so a vector of them needs no check."""
+    lanes = emitter.whole(codes, Place(at)).elements
+    found = [emitter.value(table, Place(Sampler((f"(uchar){lane}",), axis=0))).name for lane in lanes]
+    return emitter.writer.declare(
+        emitter.name(), table.dtype, at.width, Vector.of(table.dtype, tuple(found)).name
+    )
 
 
 def scattered(emitter: BaseEmitter, node: Scatter, at: Sampler) -> Sampler:
