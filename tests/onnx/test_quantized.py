@@ -8,7 +8,7 @@ import pytest
 from onnx import helper
 
 import acl
-from acl.onnx._passes import recognise_dynamic_products, run_on_integers
+from acl.onnx._passes import recognise_dynamic_products, run_on_integers, tabulate
 from tests.onnx import support
 from tests.onnx.support import assert_agrees, expected, kinds, noise, rewritten
 
@@ -174,6 +174,35 @@ def test_in_f16_too(load):
     assert_same_steps(
         load(source, precision="f16").run(None, feed)[0], expected(source, feed)[0], NUMBERS["sy"]
     )
+
+
+SILU = """({0}[{1}] a, {0}[{1}] b) => ({0}[{1}] y) {{
+    gate = com.microsoft.QLinearSigmoid(a, sa, z, fine, least)
+    y = com.microsoft.QLinearMul({2}, sa, z, gate, fine, least, sy, z)
+}}"""
+
+
+def silu(dtype, shape, factor):
+    return model(
+        SILU.format(dtype, shape, factor),
+        fine=1 / 256,
+        z=np.array(100, dtype),
+        least=np.array(np.iinfo(dtype).min, dtype),
+    )
+
+
+@pytest.mark.parametrize("dtype", ["int8", pytest.param("uint8", marks=slow)])
+def test_a_table_gives_what_the_operators_give(load, dtype):
+    source, a = silu(dtype, "n,101", "a"), codes(170, 101).view(dtype)
+    session = load(source)
+    (looked_up,), (computed,) = (session.run(None, {"a": x, "b": x}) for x in (a, a[:16]))
+    np.testing.assert_array_equal(looked_up[:16], computed)
+    assert_same_steps(looked_up, expected(source, {"a": a, "b": a})[0])
+
+
+def test_only_a_function_of_one_tensor_has_a_table():
+    assert kinds(rewritten(silu("uint8", "9", "a"), tabulate))[-1] == "acl.Lookup"
+    assert kinds(rewritten(silu("uint8", "9", "b"), tabulate))[-1] == "com.microsoft.QLinearMul"
 
 
 def test_signed_codes_that_others_see_stay_signed():

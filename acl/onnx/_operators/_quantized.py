@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
-from acl.core import InvalidArgumentError
+from acl.core import InvalidArgumentError, present
 from acl.onnx._graph import ModelNode
 from acl.onnx._operators._images import _PLANAR, AutoPad, _planar, _result, _Window, average_pool
 from acl.onnx._operators._registry import BOOL, FLOAT, Flag, Ints, axis_of, operator
@@ -13,6 +13,7 @@ from acl.onnx._value import TO_NCHW, TO_NHWC, Value, apply, concat, each, from_n
 
 _CODES = ("int8", "uint8")
 _WIDER_CODES = (*_CODES, "int16", "uint16", "int32")
+_LEAST_LOOKED_UP = 1 << 14
 
 
 def _plain(value: Value | None) -> Any:
@@ -115,6 +116,15 @@ def dequantize_linear(
 ) -> Value:
     _require_layout(x, axis, block_size, scale, zero)
     return _convert("dequantize_linear", x, _plain(scale), _plain(zero), axis=axis, block_size=block_size)
+
+
+@operator("acl.Lookup", _CODES)
+def look_up(computed: Value, table: Value, codes: Value, /) -> Value:
+    """`computed` equals table[codes]. A CPU looks many codes up sooner, though that takes a launch."""
+    if not codes._sketch().device.is_cpu or present(codes.size) < _LEAST_LOOKED_UP:
+        return computed
+    found = apply("gather", table, codes.nhwc or codes, fill=0)
+    return found if codes.nhwc is None else from_nhwc(found)
 
 
 def _extreme(name: str, x: Value) -> Value:

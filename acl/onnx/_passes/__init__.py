@@ -9,6 +9,7 @@ from acl.onnx._passes._integers import recognise_dynamic_products, run_on_intege
 from acl.onnx._passes._layer_norm import recognise_layer_norm
 from acl.onnx._passes._layout import lay_out_weights
 from acl.onnx._passes._projections import merge_projections
+from acl.onnx._passes._tables import tabulate
 
 __all__ = [
     "fold_batch_norm",
@@ -21,6 +22,7 @@ __all__ = [
     "recognise_gelu",
     "recognise_layer_norm",
     "run_on_integers",
+    "tabulate",
 ]
 
 
@@ -33,6 +35,7 @@ def optimise(graph: ModelGraph) -> None:
         recognise_gelu,
         recognise_layer_norm,
         recognise_attention,
+        tabulate,
         merge_projections,
         lay_out_weights,
     ):
