@@ -24,6 +24,15 @@ from acl.kernels.gemm.hopper import (
 )
 from acl.kernels.gemm.mma import MmaConfig, mma_functions
 from acl.kernels.gemm.panel import PanelConfig
+from acl.kernels.gemm.quantized import (
+    QUANTIZED,
+    QuantizedCpuConfig,
+    QuantizedCpuFewConfig,
+    QuantizedHopperConfig,
+    QuantizedMmaConfig,
+    QuantizedStreamConfig,
+    QuantizedTiledConfig,
+)
 from acl.kernels.gemm.skinny import SkinnyConfig
 from acl.kernels.gemm.tiled import TiledConfig
 from acl.kernels.gemm.upstream import NativeConfig, ReshapedConfig, ReshapedOnlyRhsConfig

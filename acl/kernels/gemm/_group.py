@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 from acl.codegen import Operand, Sampler, TemplateWriter, Vector
 from acl.core import DeviceInfo, Layout, element_strides, is_fixed, same
-from acl.graph import Chain, Group, ProductShape, Reshape, inverse, join, memory_of, unviewed
+from acl.graph import Chain, Group, ProductShape, Reshape, inverse, join, memory_of, quantized, unviewed
 from acl.kernels.fused import Emitter, Place, Tensors, operations
 from acl.kernels.gemm._cpu_window import window_for_cpu
 from acl.kernels.gemm._lowering import as_matrix, lower
 from acl.kernels.gemm._problem import GemmProblem
+from acl.kernels.gemm._weights import WeightLoader
 from acl.kernels.gemm._window import WindowLoader
 
 
@@ -53,7 +54,12 @@ def product_problem(group: Group, tensors: Tensors, device: DeviceInfo) -> GemmP
         and not node.is_constant
         and is_fixed(right.start, *sizes, *node.inputs[1].shape[-2:])
     )
-    if node.window is None:
+    if (layout := quantized(source := unviewed(node.inputs[1])[0])) is not None:
+        tensors.named["b"] = tensors.homes[source]
+        problem = lower(ProductShape.between(layouts["a"].descriptor, layouts["b"].descriptor), layouts)
+        first = right.start // layout.dtype.itemsize
+        problem = replace(problem, weights=WeightLoader.of(layout, problem.b, first, problem.k, device))
+    elif node.window is None:
         shape = ProductShape.between(layouts["a"].descriptor, layouts["b"].descriptor)
         problem = lower(shape, layouts, constant)
     else:

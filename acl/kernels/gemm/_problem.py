@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from acl.codegen import Operand, Sampler, TemplateWriter, Vector
 from acl.core import FLOATS, DataType, common_factor, present, typical
+from acl.kernels.gemm._weights import WeightLoader
 from acl.kernels.gemm._window import WindowLoader
 from acl.kernels.reduce import Prologue
 
@@ -31,6 +32,7 @@ class GemmProblem:
     prologue: Prologue | None = None  # what makes `a`, which does not exist before
     constant_rhs: bool = False
     codes: tuple[DataType, DataType] | None = None  # what `a` and `b` hold, once they are seen as words
+    weights: WeightLoader | None = None  # makes `b` quantised: its strides are then those of decoded weights
     window: WindowLoader | None = (
         None  # makes it a convolution: `a` then has the axes (batch, image, y, x, channel)
     )
@@ -69,7 +71,8 @@ class GemmProblem:
     def traffic(self) -> int:
         """The bytes of the three matrices, at the sizes at hand."""
         m, n, k, batches = map(present, (self.m, self.n, self.k, self.batches))
-        return batches * (m * k + k * n + m * n) * self.dtype.itemsize
+        right = self.weights.format.bits / 8 if self.weights else self.dtype.itemsize
+        return batches * ((m * k + m * n) * self.dtype.itemsize + int(k * n * right))
 
     @property
     def batches(self) -> int:

@@ -92,7 +92,10 @@ class GemmWriter(TemplateWriter):
 
     def load_right(self, width: int, along: Axis, *, inside: bool = False) -> str:
         """Declares `right`, from b[depth, column] on, as `load_left` does."""
-        self._load("right", self.problem.b, self.sampler("k", "n", width, along), inside)
+        if self.problem.weights is None:
+            self._load("right", self.problem.b, self.sampler("k", "n", width, along), inside)
+        else:
+            self.problem.weights.load(self, self.problem.b, self.batch, width, along == "k")
         return self.fragment()
 
     def _load(self, name: str, matrix: Operand, at: Sampler, inside: bool) -> None:

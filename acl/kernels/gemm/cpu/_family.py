@@ -6,6 +6,7 @@ from functools import partial
 from itertools import product
 
 from acl.core import (
+    STEP_COLUMNS,
     DataType,
     DeviceInfo,
     ceil_div,
@@ -97,9 +98,10 @@ class CpuFamily(GemmFamily[CpuConfig]):
         block_m, block_n, block_k = _blocks(config, width)
         in_place = problem.dtype is DataType.FLOAT32 and problem.a.strides[-1] == 1 and problem.window is None
         transposed = is_transposed(problem.b) and not problem.constant_rhs
+        weights = problem.weights if problem.weights and problem.weights.is_plain else None
 
         spill = width if problem.window and problem.window.channels % width else 0  # see `copy_left`
-        step_depth = even_step(problem.k, block_k - spill, width)
+        step_depth = even_step(problem.k, block_k - spill, STEP_COLUMNS if weights else width)
         most_rows = block_m if step_depth < problem.k else round_up(lesser(problem.m, 1 << 20), config.m0)
         most_columns = block_n
         if problem.constant_rhs and is_fixed(problem.k) and problem.k <= min(step_depth, _SHORT_ROW):
@@ -119,7 +121,7 @@ class CpuFamily(GemmFamily[CpuConfig]):
         optional = (
             "copy_left load_right left_address left_stride panel_address panel_ahead fetch_left fetch_right"
         )
-        tags: dict[str, str | int] = dict.fromkeys(optional.split(), "")
+        tags: dict[str, str | int] = dict.fromkeys((*optional.split(), "decode_right"), "")
         if in_place:
             tags["left_address"] = writer.address(problem.a, "row", "first_depth")
             tags["left_stride"] = writer.variables.stride(problem.a, -2)
@@ -129,6 +131,8 @@ class CpuFamily(GemmFamily[CpuConfig]):
             address = partial(writer.variables.address, pack_panels(builder, n0))
             tags["panel_address"] = address((*writer.batch, "first_column / N0 + panel", "first_depth", "0"))
             tags["panel_ahead"] = address((*writer.batch, "next_column / N0 + panel", "depth", "0"))
+        elif weights:
+            tags["decode_right"] = weights.decode_run(writer, width, config.vectors)
         else:
             tags["load_right"] = writer.load_right(width, "k" if transposed else "n")
         tags |= {
@@ -139,11 +143,12 @@ class CpuFamily(GemmFamily[CpuConfig]):
         }
         tags |= {"block_m": block_m, "block_n": block_n, "block_k": block_k, "left_in_place": in_place}
         tags |= {"right_prepacked": problem.constant_rhs, "right_transposed": transposed}
+        tags["right_decoded"] = weights is not None
         size, pitch = problem.dtype.itemsize, writer.variables.stride(problem.out, -2)
         tags["fetch_out"] = f"FETCH_LINE({writer.address(problem.out, 'row', 'column')} + i * {pitch}, 1);"
         if problem.window is None and problem.a.strides[-1] == 1:
             tags["fetch_left"] = f"fetch({writer.address(problem.a, 'row', 'depth')}, depths * {size});"
-        if not problem.constant_rhs and 1 in problem.b.strides[-2:]:
+        if not problem.constant_rhs and not problem.weights and 1 in problem.b.strides[-2:]:
             count = "step_depth" if transposed else "panel_count * N0"
             tags["fetch_right"] = f"fetch({writer.address(problem.b, 'depth', 'column')}, {count} * {size});"
         tasks = split.parts * problem.batches * ceil_div(problem.m, rows) * ceil_div(problem.n, columns)

@@ -15,6 +15,7 @@
 // LEFT_IN_PLACE     the left matrix has dense float rows, and is read where it lies
 // RIGHT_PREPACKED   the right matrix is a constant, already laid out as [panel][k][N0] floats
 // RIGHT_TRANSPOSED  its columns are dense, so it is packed by transposing squares in registers
+// RIGHT_DECODED     it is quantised weights, which are decoded 32 of k at a time. step_depth is a multiple of that
 // short_rows        the left matrix has short rows, end to end. Hardware fetches those well, and it is the
 //                   stores that wait for memory
 //
@@ -31,6 +32,7 @@
 #define LEFT_IN_PLACE {{left_in_place}}
 #define RIGHT_PREPACKED {{right_prepacked}}
 #define RIGHT_TRANSPOSED {{right_transposed}}
+#define RIGHT_DECODED {{right_decoded}}
 
 #define N0 (VECTORS * WIDTH)
 #define FEW_STRIPS 16
@@ -71,7 +73,13 @@ __attribute__((noinline)) void run_task(
         const int depths = min(step_depth, end - first_depth);
         const bool first_step = first_depth == start, last_step = first_depth + depths == end;
 
-#if !RIGHT_PREPACKED && RIGHT_TRANSPOSED
+#if RIGHT_DECODED
+        for (int v = 0; v < panel_count * VECTORS; v++) {
+            const int column = first_column + v * WIDTH;
+            local floats *target = panels + v / VECTORS * step_depth * VECTORS + v % VECTORS;
+            {{decode_right}}
+        }
+#elif !RIGHT_PREPACKED && RIGHT_TRANSPOSED
         for (int v = 0; v < panel_count * VECTORS; v++) {
             for (int d = 0; d < depths; d += WIDTH) {
                 floats square[WIDTH];

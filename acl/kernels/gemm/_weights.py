@@ -1,0 +1,72 @@
+"""Quantised weights as the right matrix of a product: another way to load its tiles."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from acl.codegen import Operand, TemplateWriter, register_type
+from acl.core import STEP_COLUMNS, DataType, DeviceInfo, QuantizedDescriptor, same
+from acl.kernels.decoding import Weights, decoder
+
+
+@dataclass(frozen=True)
+class WeightLoader(Weights):
+    """`first` is the place of the matrix's element 0 among the decoded weights.
+
+    It `is_plain` if the matrix is stored rows, transposed, as in `x @ q.T`, and each 8 of k share a scale.
+    """
+
+    first: int
+    is_plain: bool
+    device: DeviceInfo
+
+    @classmethod
+    def of(
+        cls, descriptor: QuantizedDescriptor, matrix: Operand, first: int, k: int, device: DeviceInfo
+    ) -> "WeightLoader":
+        *batch, down, across = matrix.strides
+        columns, block = descriptor._columns, descriptor._format.block
+        is_rows = same((first, k, down), (0, columns, 1)) and same(across, columns) and not any(batch)
+        is_regular = block == STEP_COLUMNS // 2 or block % STEP_COLUMNS == 0
+        return cls(matrix.buffer, descriptor, first, is_rows and is_regular, device)
+
+    def load(
+        self, writer: TemplateWriter, matrix: Operand, batch: Sequence[str], width: int, along_k: bool
+    ) -> None:
+        """Declare `right`: `width` floats from [depth, column] on, with zeros for any that k lacks."""
+        floats = register_type(DataType.FLOAT32, width)
+        if self.is_plain and not along_k:
+            value = self.at(writer, "column", "depth", self.device, width)
+            writer.line(f"const {floats} right = depth < k && column < n ? {value} : ({floats})0;")
+            return
+        scalar = writer.variables.scalar
+        steps = (scalar(f"b_step{axis}", "long", each) for axis, each in enumerate(matrix.strides))
+        terms = [f"{at} * {step}" for at, step in zip((*batch, "down", "across"), steps, strict=True)]
+        columns = scalar("b_columns", "uint", self.columns)
+        writer.line(f"float lanes[{width}];")
+        with writer.block(f"for (int lane = 0; lane < {width}; lane++)"):
+            moved = ("depth + lane", "column") if along_k else ("depth", "column + lane")
+            writer.line("const int down = {}, across = {};".format(*moved))
+            writer.line(f"const ulong place = {' + '.join([scalar('b_first', 'long', self.first), *terms])};")
+            value = self.at(writer, f"place / {columns}", f"place % {columns}", self.device)
+            writer.line(f"lanes[lane] = down < k && across < n ? {value} : 0;")
+        writer.line(f"const {floats} right = vload{width}(0, lanes);")
+
+    def decode_run(self, writer: TemplateWriter, width: int, pitch: int) -> str:
+        """For a CPU: decodes `depths` vectors from [first_depth, column] on, to `target`, `pitch` apart."""
+        decoder(writer, "right_", self.format, width, self.device)
+        # A tile may reach past the last panel.
+        panel = f"{self.start(writer)} + min(column, n - 1) / 32 * {self.panel_bytes(writer)}"
+        writer.line(f"global const uchar *panel = {panel};")
+        with writer.block("for (int depth = first_depth; depth < first_depth + depths; depth += 32)"):
+            writer.line("#pragma unroll")
+            with writer.block("for (int quarter = 0; quarter < 4; quarter++)"):
+                writer.line("const uint row = (uint)column % 32, step = (uint)depth / 32;")
+                at = "min(step * 32 + quarter / 2 * 16, k - 1u)" if self.format.block == 16 else "step * 32"
+                writer.line(f"const right_map map = right_map_of(right_load_fields(panel, row, {at}, k));")
+                codes = "right_load_codes(panel, row, step, quarter)"
+                writer.line(f"const right_codes codes = right_joined({codes}, quarter);")
+                writer.line("#pragma unroll")
+                writer.line(
+                    f"for (int i = 0; i < 8; i++, target += {pitch}) *target = right_weight(codes, i, map);"
+                )
+        return writer.fragment()

@@ -1,0 +1,3 @@
+"""Few rows on any GPU."""
+
+from acl.kernels.gemm.quantized.stream._family import QuantizedStreamConfig, QuantizedStreamFamily
