@@ -24,6 +24,7 @@ from acl.core import (
     IQueue,
     ITensor,
     OutOfMemoryError,
+    QuantizedDescriptor,
     RangeError,
     Slot,
     Status,
@@ -43,6 +44,7 @@ from acl.runtime import (
     CompileContext,
     CpuContext,
     Device,
+    QuantizedTensor,
     devices,
 )
 
@@ -50,6 +52,7 @@ if TYPE_CHECKING:
     from acl import fusion, onnx, ops, tuning, writer
     from acl.fusion import ClWorkloadRuntime, GpuWorkloadContext, GpuWorkloadSketch, constant, fuse
     from acl.operators import KernelOperator
+    from acl.ops._weights import quantize
 
 __version__ = "0.1.0"
 
@@ -86,6 +89,8 @@ __all__ = [
     "KernelInfo",
     "KernelOperator",
     "OutOfMemoryError",
+    "QuantizedDescriptor",
+    "QuantizedTensor",
     "RangeError",
     "Slot",
     "Status",
@@ -104,6 +109,7 @@ __all__ = [
     "gemm",
     "onnx",
     "ops",
+    "quantize",
     "tuning",
     "writer",
 ]
@@ -115,6 +121,8 @@ def __getattr__(name: str) -> Any:
         return import_module(f"acl.{name}")
     if name == "KernelOperator":
         return import_module("acl.operators._kernel_operator").KernelOperator
+    if name == "quantize":
+        return import_module("acl.ops._weights").quantize
     if name in __all__:
         return getattr(import_module("acl.fusion"), name)
     raise AttributeError(f"module 'acl' has no attribute {name!r}")

@@ -13,6 +13,6 @@ from acl.codegen._tags import expand
 from acl.codegen._template import fill_template, read_template
 from acl.codegen._tensors import AddressMode, SamplerFormat, TensorArgument, TensorSampler
 from acl.codegen._tiles import Tile
-from acl.codegen._values import VECTOR_WIDTHS, Operand, Sampler, Vector, register_type, splat
+from acl.codegen._values import VECTOR_WIDTHS, Operand, Sampler, Vector, register_type, splat, storage_type
 from acl.codegen._variables import grouped
 from acl.codegen._writer import TemplateWriter, within

@@ -140,7 +140,9 @@ class Lowering:
             return []
         if first.product or not any(each.is_default_on(device) for each in _TAKE_PROLOGUES):
             return []
-        problem = problem_of(then, tensors, device)[1]
+        kind, problem = problem_of(then, tensors, device)
+        if kind is not GEMM:
+            return []
         if problem.window or not (prologue := prologue_of(first, then, tensors, problem.m, problem.k)):
             return []
         problem = replace(problem, prologue=prologue)

@@ -45,6 +45,7 @@ from acl.core._errors import (
     UnsupportedConfigError,
     UnsupportedTargetError,
 )
+from acl.core._formats import GGUF_FORMATS, Field, Format, linear_format
 from acl.core._log import follow_environment, logger, warn
 from acl.core._nests import MAX_NESTING, NESTS, arranged, keyed, leaves, mapped
 from acl.core._objects import (
@@ -59,6 +60,7 @@ from acl.core._objects import (
     TensorPack,
 )
 from acl.core._polynomial import Atom
+from acl.core._quantized import PANEL_ROWS, STEP_COLUMNS, QuantizedDescriptor, panel_bytes
 from acl.core._ranges import Ranged, at_sizes, evaluator
 from acl.core._recent import Recent
 from acl.core._recipe import (
@@ -79,6 +81,7 @@ from acl.core._recipe import (
 )
 from acl.core._signature import Signature, require_layout, with_fixed
 from acl.core._sizes import (
+    band,
     broadcast_shapes,
     ceil_div,
     common_factor,

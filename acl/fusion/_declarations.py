@@ -4,7 +4,17 @@ import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from acl.core import Atom, Dim, InvalidArgumentError, Recent, Signature, Sizes, TensorDescriptor, with_fixed
+from acl.core import (
+    Atom,
+    Dim,
+    InvalidArgumentError,
+    QuantizedDescriptor,
+    Recent,
+    Signature,
+    Sizes,
+    TensorDescriptor,
+    with_fixed,
+)
 from acl.fusion._call import Call, argument_names, is_constant
 from acl.graph import Input, input_node
 
@@ -96,6 +106,8 @@ def _kind(call: Call) -> object:
 
 def _general(latest: TensorDescriptor, shape: Sequence[int]) -> TensorDescriptor:
     """With strides that follow the sizes wherever the latest tensor has no gaps."""
+    if isinstance(latest, QuantizedDescriptor):
+        return latest
     if latest.is_dense:
         return TensorDescriptor(shape, latest.dtype)
     strides, step, general = list(latest.strides), latest.dtype.itemsize, latest.dtype.itemsize

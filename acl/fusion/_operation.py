@@ -24,7 +24,7 @@ from acl.fusion._fuse import FusedFunction
 from acl.fusion._provisional import provisional
 from acl.fusion._sketch import GpuWorkloadSketch
 from acl.fusion._workload import GpuWorkloadContext, MemoryType, TensorInfo
-from acl.graph import Node, labelled
+from acl.graph import Node, labelled, readable
 from acl.runtime import ClTensor
 
 _MAX_ELEMENTS = 1 << 56
@@ -109,7 +109,7 @@ class Operation(FusedFunction):
                 raise ArgumentTypeError(
                     f"{self.__name__}: a ClTensor cannot join a sketch; use create_tensor_info"
                 )
-            return value._node if isinstance(value, TensorInfo) else value
+            return readable(value._node) if isinstance(value, TensorInfo) else value
 
         arguments, keywords = mapped((arguments, keywords), unwrapped)
         try:

@@ -39,7 +39,7 @@ from acl.core import DataType, TensorDescriptor
 from acl.fusion import _purity
 from acl.fusion._guard import Code, Guard
 from acl.fusion._workload import TensorInfo
-from acl.runtime import ClTensor
+from acl.runtime import ClTensor, QuantizedTensor
 
 MOST_VALUES, MOST_ARRAY_BYTES = 20_000, 1 << 16  # past these, calling the function costs less than testing
 
@@ -146,10 +146,10 @@ class _Walk:
     def _test(self, place: int, value: Any) -> Code | None:
         """What must stay as it is of the value itself. Its parts come later, in `_enter`."""
         kind = type(value)
-        if kind is ClTensor:
+        if kind in (ClTensor, QuantizedTensor):
             if not value.closed:
                 self.tensors[id(value._body)] = place
-            return Code("type({x}) is {0} and {1}({x}) == {2}", ClTensor, _layout, _layout(value))
+            return Code("type({x}) is {0} and {1}({x}) == {2}", kind, _layout, _layout(value))
         if kind is np.ndarray and not value.dtype.hasobject and value.nbytes <= MOST_ARRAY_BYTES:
             return _call(_same_array, _contents(value))
         if kind is TensorInfo:

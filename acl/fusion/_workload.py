@@ -26,7 +26,7 @@ from acl.core import (
     symbols_in,
     tracing,
 )
-from acl.graph import Input, Node, input_node
+from acl.graph import Input, Node, input_node, quantized
 from acl.operators import descriptor_argument, open_context
 from acl.runtime import CompileContext, Context, numbers
 
@@ -180,6 +180,10 @@ class TensorInfo(TensorSyntax):
     def astype(self, dtype: DataTypeLike) -> Self:
         return self._apply("cast", self, dtype)
 
+    def dequantize(self, dtype: DataTypeLike | None = None) -> Self:
+        """As `QuantizedTensor.dequantize`, for one that is being traced."""
+        return self.astype(dtype or self.dtype)
+
     def copy(self) -> Self:
         return type(self)(self._workload, self._node, MemoryType.VIRTUAL)
 
@@ -232,7 +236,7 @@ class TensorInfo(TensorSyntax):
     def _write(self, value: Any, key: Any = ...) -> None:
         base, trace = self if self._base is None else self._base, tracing.get()
         writes, in_sketch = self._workload._writes, trace is None or trace.workload is not self._workload
-        if base._declared is not None and base._declared.is_constant:
+        if base._declared is not None and (base._declared.is_constant or quantized(base._declared)):
             raise InvalidArgumentError(f"tensor {base.id} is constant, so read-only")
         if key is ... and isinstance(value, TensorInfo) and value._base is base and value._node is self._node:
             return  # as after x[key] += 1

@@ -72,4 +72,5 @@ from acl.graph._views import (
     join,
     prepend,
 )
+from acl.graph._weights import quantized, readable
 from acl.graph._window import Window

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from acl.core import FLOATS, Assumptions, DataType, TensorDescriptor, is_fixed
+from acl.core import FLOATS, Assumptions, DataType, QuantizedDescriptor, TensorDescriptor, is_fixed
 from acl.graph._rule import Rule
 from acl.graph._views import Broadcast, Chain, Shape, Slice, View
 from acl.graph._window import Window
@@ -49,7 +49,8 @@ class Input(Node):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.is_constant = self.constant
+        # Work on constants is stored, which would expand quantised weights.
+        self.is_constant = self.constant and not isinstance(self.descriptor, QuantizedDescriptor)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

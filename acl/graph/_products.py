@@ -14,8 +14,9 @@ from acl.core import (
     broadcast_shapes,
     element_strides,
 )
-from acl.graph._build import reshaped
+from acl.graph._build import permuted, reshaped
 from acl.graph._nodes import Node, Product
+from acl.graph._weights import weights_behind
 
 # Kernels count rows, columns and batches in `int`, with room to round up to a tile.
 MAX_EXTENT = 2**31 - 2**20
@@ -82,12 +83,22 @@ class ProductShape:
 
 
 def product(a: Node, b: Node) -> Node:
-    """a @ b, with NumPy's rules for batches and vectors."""
-    shape = ProductShape.of(*(TensorDescriptor(x.shape, x.dtype) for x in (a, b)))
+    """a @ b, with NumPy's rules for batches and vectors. Quantised weights take the other side's type."""
+    left, right = weights_behind(a), weights_behind(b)
+    types = (a.dtype, a.dtype) if right else (b.dtype, b.dtype) if left else (a.dtype, b.dtype)
+    shape = ProductShape.of(*map(TensorDescriptor, (a.shape, b.shape), types))
     shape.require_extents(UnsupportedConfigError)
     a = reshaped(a, (1, shape.k)) if shape.left_is_vector else a
     b = reshaped(b, (shape.k, 1)) if shape.right_is_vector else b
-    return reshaped(Product((*shape.batch, shape.m, shape.n), a.dtype, (a, b)), shape.result)
+    if left and not right:
+        return reshaped(_swapped(product(_swapped(b), _swapped(a))), shape.result)
+    inputs = a, weights_behind(b) or b
+    return reshaped(Product((*shape.batch, shape.m, shape.n), a.dtype, inputs), shape.result)
+
+
+def _swapped(node: Node) -> Node:
+    *batch, rows, columns = range(len(node.shape))
+    return permuted(node, (*batch, columns, rows))
 
 
 def require_extents(*extents: int, error: type[AclError] = UnsupportedConfigError) -> None:

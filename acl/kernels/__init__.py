@@ -25,6 +25,7 @@ from acl.kernels.attention import (
     SplitAttentionConfig,
 )
 from acl.kernels.chain import can_be_stage, chain_of, chain_state
+from acl.kernels.decoding import Codes, pack_weights
 from acl.kernels.elementwise import MapConfig, TurnConfig, copy
 from acl.kernels.fused import Tensors, operations
 from acl.kernels.gemm import (
@@ -42,6 +43,12 @@ from acl.kernels.gemm import (
     MmaConfig,
     NativeConfig,
     PanelConfig,
+    QuantizedCpuConfig,
+    QuantizedCpuFewConfig,
+    QuantizedHopperConfig,
+    QuantizedMmaConfig,
+    QuantizedStreamConfig,
+    QuantizedTiledConfig,
     ReshapedConfig,
     ReshapedOnlyRhsConfig,
     SkinnyConfig,

@@ -8,14 +8,15 @@ from acl.kernels._family import Kind
 from acl.kernels.attention import ATTENTION, attention_problem
 from acl.kernels.elementwise import COPY, ELEMENTWISE
 from acl.kernels.fused import GroupProblem, Tensors
-from acl.kernels.gemm import GEMM, product_problem
+from acl.kernels.gemm import GEMM, QUANTIZED, product_problem
 from acl.kernels.reduce import REDUCE
 from acl.kernels.window import DEPTHWISE, POOL
 
 
 def problem_of(group: Group, tensors: Tensors, device: DeviceInfo) -> tuple[Kind[Any], Any]:
     if group.product is not None:
-        return GEMM, product_problem(group, tensors, device)
+        problem = product_problem(group, tensors, device)
+        return GEMM if problem.weights is None else QUANTIZED, problem
     if isinstance(group.root, Attention):
         return ATTENTION, attention_problem(group.root, tensors)
     return _kind_of(group), GroupProblem(group, tensors)

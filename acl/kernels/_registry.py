@@ -10,12 +10,12 @@ from acl.kernels._config import KernelConfig
 from acl.kernels._family import Family, Kind, Problem, Recipes
 from acl.kernels.attention import ATTENTION
 from acl.kernels.elementwise import COPY, ELEMENTWISE
-from acl.kernels.gemm import GEMM
+from acl.kernels.gemm import GEMM, QUANTIZED
 from acl.kernels.reduce import REDUCE
 from acl.kernels.window import DEPTHWISE, POOL
 
 KINDS: dict[str, Kind[Any]] = {
-    kind.name: kind for kind in (GEMM, ATTENTION, DEPTHWISE, POOL, REDUCE, COPY, ELEMENTWISE)
+    kind.name: kind for kind in (GEMM, ATTENTION, DEPTHWISE, POOL, REDUCE, COPY, ELEMENTWISE, QUANTIZED)
 }
 FAMILIES: Mapping[str, Family[Any, Any]] = ChainMap(*(kind.families for kind in reversed(KINDS.values())))  # type: ignore[arg-type]
 

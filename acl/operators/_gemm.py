@@ -147,7 +147,7 @@ class Gemm(Operator):
         program, engine, identity = self._program, self._program.engine, b
         b.require_memory("b")
         require_layout("b", b.descriptor, self._spec.given["b"])
-        if not self._spec.is_fixed:  # other sizes may want it packed in another way, after it has changed
+        if self._spec.copies_right:
             b = engine.body(TensorDescriptor(b.descriptor.shape, b.descriptor.dtype))
             engine.service(copier).run(stream, (identity, b))
         with self._preparing:

@@ -9,12 +9,23 @@ from acl.core import (
     Atom,
     DataType,
     InvalidArgumentError,
+    QuantizedDescriptor,
     Signature,
     TensorDescriptor,
     views,
     with_fixed,
 )
-from acl.graph import ActivationFunction, Graph, ProductShape, apply, converted, input_node, labelled, product
+from acl.graph import (
+    ActivationFunction,
+    Graph,
+    ProductShape,
+    apply,
+    converted,
+    input_node,
+    labelled,
+    product,
+    readable,
+)
 from acl.kernels import GemmConfig
 from acl.runtime import Body, Engine, Held, Program, Work
 
@@ -41,7 +52,13 @@ class GemmSpec:
         unread = {"out", *["b"] * constant_rhs, *["c"] * (not beta)}
         self.inputs = {name: each for name, each in given.items() if name not in unread}
         self.is_fixed = all(each.is_fixed for each in given.values())
+        # Other sizes may want b packed in another way, after it has changed.
+        self.copies_right = constant_rhs and not self.is_fixed and not isinstance(b, QuantizedDescriptor)
         with Signature({name: each for name, each in given.items() if name != "out"}).at_largest():
+            if isinstance(b, QuantizedDescriptor):
+                b = TensorDescriptor(b.shape, a.dtype)
+            elif isinstance(a, QuantizedDescriptor):
+                a = TensorDescriptor(a.shape, b.dtype)
             shape = ProductShape.of(a, b)
             shape.require_extents(InvalidArgumentError)
             result = shape.result
@@ -68,13 +85,14 @@ class GemmSpec:
         self, options: Options, held: Mapping[str, Held], constant: bool, fixed: Mapping[Atom, int]
     ) -> Work:
         b = self.given["b"]
-        if self.constant_rhs and not self.is_fixed:
+        if self.copies_right:
             b = TensorDescriptor(b.shape, b.dtype)  # as the operator copies it
         tensors = {**self.inputs, "b": b}
-        nodes = {
+        inputs = {
             name: input_node(with_fixed(each, fixed), constant and name == "b")
             for name, each in tensors.items()
         }
+        nodes = {name: readable(each) for name, each in inputs.items()}
         y = product(nodes["a"], nodes["b"])
         dtype = y.dtype
         if self._alpha != 1:
@@ -84,7 +102,7 @@ class GemmSpec:
         if "bias" in nodes:
             y = apply("add", y, nodes["bias"])
         y = converted(y if self._activation is None else self._activation.apply(y), dtype)
-        return Work(Graph(nodes, {"out": labelled(y, "gemm")}), options, held)
+        return Work(Graph(inputs, {"out": labelled(y, "gemm")}), options, held)
 
 
 def _check_addend(

@@ -9,9 +9,11 @@ from itertools import pairwise
 from acl.codegen import Operand
 from acl.compiler import ArgumentLimitError, fitted, require_fit
 from acl.core import (
+    ArgumentTypeError,
     DeviceInfo,
     InvalidArgumentError,
     Layout,
+    QuantizedDescriptor,
     Recent,
     Recipe,
     Sizes,
@@ -142,6 +144,11 @@ class RecipeRunner(Runner):
 
     def _job(self, layouts: Sequence[Layout], stream: Stream) -> Job:
         engine, named = self.engine, dict(zip(self.names, layouts, strict=True))
+        for name, layout in named.items():
+            if isinstance(layout.descriptor, QuantizedDescriptor):
+                raise ArgumentTypeError(
+                    f"{name} is quantised, so has no elements in memory; use dequantize()"
+                )
         for name in self.names[self._inputs :]:
             require_distinct_elements(name, named[name].descriptor)
 

@@ -329,7 +329,7 @@ class MappedArray(np.ndarray[Any, Any]):
 
 def body_of(tensor: Any, name: str, context: EngineOwner) -> Body:
     """The body of an argument, which must be an open tensor of `context`."""
-    if type(tensor) is ClTensor and tensor._context is context:
+    if isinstance(tensor, ClTensor) and tensor._context is context:
         return tensor._body
     if not isinstance(tensor, ClTensor):
         advice = "; ctx.tensor() makes one from an array" * isinstance(tensor, np.ndarray)

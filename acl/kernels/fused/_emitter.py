@@ -6,7 +6,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from acl.codegen import Operand, Sampler, TemplateWriter, Vector, register_type, write_formula
-from acl.core import FLOATS, FULL_ALIGNMENT, DataType, DeviceInfo, Fault, common_factor, element_strides
+from acl.core import (
+    FLOATS,
+    FULL_ALIGNMENT,
+    DataType,
+    DeviceInfo,
+    Fault,
+    QuantizedDescriptor,
+    common_factor,
+    element_strides,
+)
 from acl.graph import (
     Elementwise,
     Group,
@@ -18,8 +27,10 @@ from acl.graph import (
     Scatter,
     Viewed,
     join,
+    quantized,
     unviewed,
 )
+from acl.kernels.decoding import Weights
 from acl.kernels.fused import _coordinates, _faults, _indexed
 from acl.kernels.fused._base import BaseEmitter, Place
 
@@ -168,12 +179,19 @@ class Emitter(BaseEmitter):
             if node.formula == "cast" and node.inputs[0].dtype in FLOATS and self._may_overflow(node):
                 self._flag_overflow(node, vectors[0], place.at)
             return write_formula(self.writer, self.name(), _formula(node), node.dtype, vectors, self.device)
+        if (layout := quantized(node)) is not None:
+            if place.at.width == 1 and (at := self._resolve(place)) is not None:
+                return self._decode(node, layout, at)
+            return self._by_lanes(node, place)
         if not inside and (memory := self.tensors.homes[node].viewed(place.views)) is not None:
             return self._load(memory, place.at)
         if (at := self._resolve(place)) is not None:
             vector = _indexed.write(self, node, at) if inside else self._load(self.tensors.homes[node], at)
             if vector is not None:
                 return vector
+        return self._by_lanes(node, place)
+
+    def _by_lanes(self, node: Node, place: Place) -> Vector:
         lanes = self.name("lanes")
         self.writer.line(f"{register_type(node.dtype)} {lanes}[{place.at.width}];")
         with self._each_lane(place.at) as (lane, one):
@@ -181,6 +199,17 @@ class Emitter(BaseEmitter):
         return self.writer.declare(
             self.name(), node.dtype, place.at.width, f"vload{place.at.width}(0, {lanes})"
         )
+
+    def _decode(self, node: Node, layout: QuantizedDescriptor, at: Sampler) -> Vector:
+        weights = Weights(self.tensors.operand(self.tensors.homes[node]).buffer, layout)
+        *outer, column = (at.coordinates[layout.axes.index(axis)] for axis in range(layout.ndim))
+        row = outer[0] if outer else "0"
+        for extent, coordinate in zip(layout.stored_shape[1:], outer[1:], strict=False):
+            row = f"({row}) * {self.parameter('extent', extent)} + {coordinate}"
+        inside = [*at.guards, *[f"{at.coordinates[at.axis]} < {at.limit}"] * bool(at.limit)]
+        value = weights.at(self.writer, row, column, self.device)
+        text = f"{' && '.join(inside)} ? {value} : 0" if inside else value
+        return self.writer.declare(self.name(), node.dtype, 1, text)
 
     def _load(self, memory: Memory, at: Sampler) -> Vector:
         operand = self.tensors.operand(memory)

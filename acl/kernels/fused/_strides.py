@@ -3,7 +3,20 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from acl.core import dense_strides, element_strides, merge_axes
-from acl.graph import Chain, Elementwise, Group, Node, Positions, Reduce, Scalar, Scatter, Shape, Viewed, join
+from acl.graph import (
+    Chain,
+    Elementwise,
+    Group,
+    Node,
+    Positions,
+    Reduce,
+    Scalar,
+    Scatter,
+    Shape,
+    Viewed,
+    join,
+    quantized,
+)
 from acl.kernels.fused._emitter import Tensors
 
 
@@ -34,5 +47,5 @@ def strides_met(
         elif not isinstance(node, Reduce):
             yield None
     for node, views in touched:
-        memory = None if isinstance(node, Scatter) else tensors.homes[node].viewed(views)
+        memory = None if isinstance(node, Scatter) or quantized(node) else tensors.homes[node].viewed(views)
         yield None if memory is None else element_strides(memory.descriptor)
