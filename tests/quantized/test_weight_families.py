@@ -1,0 +1,143 @@
+"""Each family that multiplies by quantised weights, against float64 NumPy on the decoded values."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from quantized.weights import FORMATS, weights
+from reference import Guarded, assert_close, random, small_integers, wide
+
+import acl
+from acl.kernels._registry import objection, search_space
+from acl.kernels.gemm.quantized._kind import QUANTIZED
+
+slow = pytest.mark.slow
+from_codes = acl.QuantizedTensor.from_codes
+
+
+@dataclasses.dataclass
+class Subject:
+    ctx: acl.ClContext
+    config: object
+    dtypes: list
+
+    def tensor(self, array):
+        return self.ctx.tensor(array, self.dtypes[0])
+
+    def depth(self, k):
+        """The nearest that the family takes."""
+        step = {"quantized-mma": 8, "quantized-hopper": 64}.get(self.config.family, 1)
+        return -(-k // step) * step
+
+    def check(self, name, m, n, k, dtype=None, config=None, **placing):
+        q, values = weights(self.ctx, name, (n, self.depth(k)))
+        x = random((m, self.depth(k)), dtype or self.dtypes[0])
+        out = Guarded(self.ctx, np.full((m, n), np.nan, x.dtype), **placing)
+        left = Guarded(self.ctx, x, **placing).tensor
+        acl.gemm(left, q.T, out=out.tensor, config=config or self.config)
+        assert_close(first := out.read(), wide(x) @ wide(values).T)
+        acl.gemm(left, q.T, out=out.tensor, config=config or self.config)
+        assert out.read().tobytes() == first.tobytes()
+
+
+@pytest.fixture(params=QUANTIZED.families)
+def subject(request, ctx):
+    config = QUANTIZED.families[request.param].config_type()
+    types = "float32", "float16", "bfloat16"
+    if not (dtypes := [each for each in types if not objection(config, acl.DataType(each), ctx.device)]):
+        pytest.skip("the family does not run on this device")
+    return Subject(ctx, config, dtypes)
+
+
+def test_edges_and_short_last_blocks(subject):
+    for m, n, k in (1, 1, 40), (3, 33, 72), (37, 131, 1000), (270, 65, 328):
+        subject.check("uint4-32", m, n, k)
+
+
+@pytest.mark.parametrize("name", [pytest.param(x, marks=[slow] * (x != "q6_k")) for x in FORMATS])
+def test_formats(subject, name):
+    subject.check(name, 5, 97, 768)
+
+
+@slow
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("name", ["q4_0", "q8_0", "q5_k", "int4-16"])
+def test_16_bit_activations(subject, name, dtype):
+    subject.check(name, 19, 70, 512, dtype)
+
+
+@slow
+def test_the_search_space(subject):
+    space = list(search_space(subject.config.family, acl.DataType(subject.dtypes[0]), subject.ctx.device))
+    for config in space[:: -(-len(space) // 8)]:
+        subject.check("q4_0", 21, 300, 1312, config=config)
+
+
+@slow
+def test_odd_offsets_and_padded_rows(subject):
+    subject.check("int4-16", 7, 45, 203, padding=3, offset=1)
+
+
+@slow
+def test_batches(subject):
+    q, values = weights(subject.ctx, "q4_0", (40, 128))
+    x = subject.tensor(random((3, 2, 9, 128)))[:, :, :5]
+    assert_close(acl.gemm(x, q.T, config=subject.config).numpy(), wide(x.numpy()) @ values.T)
+
+
+def test_small_integers_are_exact(subject):
+    rng, k = np.random.default_rng(0), subject.depth(72)
+    codes, zero = rng.integers(0, 16, (33, k), np.uint8), rng.integers(0, 16, (33, -(-k // 32)), np.uint8)
+    q, x = from_codes(subject.ctx, codes, np.ones(zero.shape, "f2"), zero, 4, 32), small_integers((3, k))
+    expected = x @ (wide(codes) - np.repeat(zero, 32, 1)[:, :k]).T
+    np.testing.assert_array_equal(acl.gemm(subject.tensor(x), q.T, config=subject.config).numpy(), expected)
+
+
+@pytest.mark.parametrize("special", [np.nan, np.inf])
+def test_special_values_stay_in_their_row(subject, special):
+    q, _ = weights(subject.ctx, "uint4-32", (33, k := subject.depth(72)))
+    x = random((3, k))
+    x[1, -1] = special
+    result = acl.gemm(subject.tensor(x), q.T, config=subject.config).numpy()
+    np.testing.assert_array_equal(np.isfinite(result), np.broadcast_to([[True], [False], [True]], (3, 33)))
+
+
+@slow
+def test_f16_is_summed_in_f32(subject):
+    q = from_codes(subject.ctx, np.ones((2, 4096), np.int8), 1.0, bits=4)
+    x = np.ones((2, 4096), np.float16)
+    x[1, :2048], x[1, 2048:] = 32768, -32768
+    result = acl.gemm(subject.ctx.tensor(x), q.T, config=subject.config).numpy()
+    np.testing.assert_array_equal(result, [[4096, 4096], [0, 0]])
+
+
+@slow
+def test_ten_million_terms(subject):
+    codes = np.random.default_rng(0).integers(0, 16, (2, 10**7), np.uint8)
+    q, x = from_codes(subject.ctx, codes, 2.0**-12, bits=4), subject.tensor(np.abs(random((1, 10**7))))
+    result = acl.gemm(x, q.T, config=subject.config).numpy()
+    np.testing.assert_allclose(
+        result, wide(x.numpy()) @ codes.T / 4096, 1e-4 if x.dtype == "float32" else 1e-3
+    )
+
+
+@slow
+def test_sizes_at_run_time(subject):
+    q, values = weights(subject.ctx, "q4_0", (40, 128))
+    rows, dtype = acl.Dim("rows", max=70), subject.dtypes[0]
+    gemm = acl.Gemm(
+        subject.ctx, acl.TensorDescriptor((rows, 128), dtype), q.T.descriptor, config=subject.config
+    )
+    for m in 1, 2, 4, 5, 16, 17, 64, 65, 70:
+        x = random((m, 128), dtype)
+        assert_close(gemm(Guarded(subject.ctx, x).tensor, q.T).numpy(), wide(x) @ values.T)
+    with pytest.raises(acl.InvalidArgumentError, match="rows"):
+        gemm(subject.tensor(random((71, 128))), q.T)
+
+
+def test_a_config_beyond_the_device_is_refused_by_name(subject):
+    q, _ = weights(subject.ctx, "uint4-32", (33, 64))
+    for name in vars(subject.config).keys() - {"split_k"}:
+        with pytest.raises(acl.UnsupportedConfigError, match=subject.config.family):
+            huge = dataclasses.replace(subject.config, **{name: 1 << 30})
+            acl.gemm(subject.tensor(random((3, 64))), q.T, config=huge)
