@@ -26,7 +26,8 @@ _FIELDS = {
 _EXTERNAL = 1
 
 DEVICE_TYPES = frozenset(each.value for each in DataType)
-HOST_TYPES = DEVICE_TYPES | {"float64"}
+NIBBLE_TYPES = {"int4": "int8", "uint4": "uint8"}  # each with the type that holds it on a device
+HOST_TYPES = DEVICE_TYPES | {"float64", *NIBBLE_TYPES}
 
 
 def type_name(code: object) -> str:
@@ -34,6 +35,10 @@ def type_name(code: object) -> str:
 
 
 def numpy_type(name: str) -> np.dtype[Any]:
+    if name in NIBBLE_TYPES:
+        import ml_dtypes  # here, since few models need it
+
+        return np.dtype(getattr(ml_dtypes, name))
     return DataType(name).numpy if name in DEVICE_TYPES else np.dtype(name)
 
 
@@ -57,7 +62,8 @@ def read_tensor(tensor: Any, model: Path | None) -> Array:
     dtype, what = numpy_type(name), f"the tensor {tensor.name!r}"
     if min(shape, default=0) < 0:
         raise ModelError(f"{what} has the shape {shape}")
-    size = math.prod(shape) * dtype.itemsize
+    count = math.prod(shape)
+    size = (count + 1) // 2 if name in NIBBLE_TYPES else count * dtype.itemsize
     if (record := external_record(tensor)) is not None:
         data = _read_external(what, record, size, model)
     elif tensor.HasField("raw_data"):
@@ -65,10 +71,19 @@ def read_tensor(tensor: Any, model: Path | None) -> Array:
     else:
         field, field_type = _FIELDS.get(name, ("int32_data", "i4"))
         listed = np.array(getattr(tensor, field), field_type)
-        data = listed.astype(np.uint16 if name.endswith("float16") else dtype).view(np.uint8)
+        stored = np.uint16 if name.endswith("float16") else np.uint8 if name in NIBBLE_TYPES else dtype
+        data = listed.astype(stored).view(np.uint8)
     if data.size != size:
         raise ModelError(f"{what} is {name} {shape}, which takes {size:,} bytes, but has {data.size:,}")
-    return data.view(dtype).reshape(shape)
+    return (unpacked(data, 4)[:count] if name in NIBBLE_TYPES else data).view(dtype).reshape(shape)
+
+
+def unpacked(data: Array, bits: int) -> Array:
+    """A byte for each code of `bits` in the last axis. The first in a byte has its low bits."""
+    codes = np.empty((*data.shape[:-1], data.shape[-1] * 8 // bits), np.uint8)
+    for place in range(8 // bits):
+        codes[..., place :: 8 // bits] = data >> place * bits & (1 << bits) - 1
+    return codes
 
 
 def _belongs_to(model: Path, data: Path) -> bool:
