@@ -50,9 +50,9 @@ from acl.runtime import (
 
 if TYPE_CHECKING:
     from acl import fusion, onnx, ops, tuning, writer
+    from acl._quantize import quantize
     from acl.fusion import ClWorkloadRuntime, GpuWorkloadContext, GpuWorkloadSketch, constant, fuse
     from acl.operators import KernelOperator
-    from acl.ops._weights import quantize
 
 __version__ = "0.1.0"
 
@@ -122,7 +122,7 @@ def __getattr__(name: str) -> Any:
     if name == "KernelOperator":
         return import_module("acl.operators._kernel_operator").KernelOperator
     if name == "quantize":
-        return import_module("acl.ops._weights").quantize
+        return import_module("acl._quantize").quantize
     if name in __all__:
         return getattr(import_module("acl.fusion"), name)
     raise AttributeError(f"module 'acl' has no attribute {name!r}")

@@ -57,7 +57,7 @@ class QuantizedTensor(ClTensor):
     def from_gguf(
         cls, ctx: Context, data: Any, format: Any, shape: Sequence[int], dtype: DataTypeLike = "float32"
     ) -> "QuantizedTensor":
-        """From the bytes that a GGUF file has for a tensor. `shape` is in NumPy's order: the file's, reversed.
+        """From a tensor's bytes in a GGUF file. `shape` is in NumPy's order: the file's, reversed.
 
         `data` may be a mapped file. It is read a few megabytes at a time, and not needed afterwards.
         """

@@ -81,4 +81,5 @@ def _widened(bits: str, dtype: DataType, lanes: str) -> str:
     if dtype is DataType.FLOAT32:
         return bits
     bias = 128 * (dtype is DataType.INT8)  # GPUs convert integers slowly
-    return f"as_float{lanes}(convert_uint{lanes}(as_uchar{lanes}({bits})) ^ {0x4B000000 + bias:#x}u) - {2**23 + bias}.0f"
+    unsigned = f"convert_uint{lanes}(as_uchar{lanes}({bits}))"
+    return f"as_float{lanes}({unsigned} ^ {0x4B000000 + bias:#x}u) - {2**23 + bias}.0f"

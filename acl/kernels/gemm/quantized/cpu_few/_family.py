@@ -31,7 +31,7 @@ _LEAST_PANELS = 4  # of a task, which first copies the left matrix
 
 @dataclass(frozen=True)
 class QuantizedCpuFewConfig(GemmConfig):
-    """m0 rows to a task, and `tasks` tasks to a core. Weights are asked for `ahead` bytes before their use."""
+    """m0 rows to a task, and `tasks` tasks to a core. Weights are prefetched `ahead` bytes early."""
 
     family = "quantized-cpu-few"
     m0: int = 1

@@ -64,7 +64,7 @@ class QuantizedHopperFamily(PanelFamily[QuantizedHopperConfig]):
         yield from super().declines(problem, config, device)
         block = weights_of(problem).format.block
         if problem.left_transposed or problem.k % _DEPTH or (block > _DEPTH and block % _DEPTH):
-            yield f"it needs a left matrix that is not transposed, and k and blocks that fit steps of {_DEPTH}"
+            yield f"it needs a left matrix that is not transposed, and k and blocks in steps of {_DEPTH}"
 
     def default(self, problem: GemmProblem, device: DeviceInfo) -> QuantizedHopperConfig:
         configs = [QuantizedHopperConfig(*block) for block in _BLOCKS]

@@ -26,7 +26,7 @@ from acl.kernels.gemm.quantized._family import PanelFamily, most_rows, pair_func
 
 @dataclass(frozen=True)
 class QuantizedMmaConfig(GemmConfig):
-    """block_m rows by `panels` of 32 columns to a work-group, whose `warps` each have `stages` steps in flight."""
+    """block_m rows by `panels` of 32 columns to a work-group, in `warps` with `stages` steps in flight."""
 
     family = "quantized-mma"
     block_m: int = 8

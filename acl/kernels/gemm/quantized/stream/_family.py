@@ -16,7 +16,7 @@ from acl.kernels.gemm.quantized._family import PanelFamily, most_rows, panel_tag
 
 @dataclass(frozen=True)
 class QuantizedStreamConfig(GemmConfig):
-    """m0 rows by 32 columns to a work-group, whose `slices` of 32 items each have `stages` steps in flight."""
+    """m0 rows by 32 columns to a work-group, in `slices` of 32 items with `stages` steps in flight."""
 
     family = "quantized-stream"
     m0: int = 1

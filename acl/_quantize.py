@@ -20,8 +20,7 @@ from acl.core import (
 )
 from acl.fusion import FusedFunction
 from acl.kernels import Codes
-from acl.ops._arithmetic import clamp, floor, maximum, minimum, round, where
-from acl.ops._movement import pad
+from acl.ops import clamp, floor, maximum, minimum, pad, round, where
 from acl.runtime import ClTensor, Grain, Packer, QuantizedTensor
 
 _LINEAR = {"int4": 4, "uint4": 4, "int8": 8, "uint8": 8}
