@@ -60,7 +60,7 @@ from acl.core._objects import (
     TensorPack,
 )
 from acl.core._polynomial import Atom
-from acl.core._quantized import PANEL_ROWS, STEP_COLUMNS, QuantizedDescriptor, panel_bytes
+from acl.core._quantized import PANEL_ROWS, STEP_COLUMNS, QuantizedDescriptor, panel_bytes, require_plain
 from acl.core._ranges import Ranged, at_sizes, evaluator
 from acl.core._recent import Recent
 from acl.core._recipe import (

@@ -11,7 +11,7 @@ import math
 from collections.abc import Sequence
 
 from acl.core._checks import extents
-from acl.core._descriptor import TensorDescriptor, dense_strides
+from acl.core._descriptor import TensorDescriptor, dense_strides, require_fixed
 from acl.core._dtypes import FLOATS, DataTypeLike
 from acl.core._errors import ArgumentTypeError, InvalidArgumentError
 from acl.core._formats import Format, gguf_format
@@ -100,3 +100,12 @@ class QuantizedDescriptor(TensorDescriptor):
 def panel_bytes(format: Format, columns: int) -> int:
     codes = ceil_div(columns, STEP_COLUMNS) * STEP_COLUMNS * format.bits // 8
     return PANEL_ROWS * (codes + sum(each.count(columns) * each.dtype.itemsize for each in format.fields))
+
+
+def require_plain(descriptor: TensorDescriptor) -> None:
+    """That it describes elements in memory, with no Dim."""
+    require_fixed(descriptor)
+    if isinstance(descriptor, QuantizedDescriptor):
+        raise ArgumentTypeError(
+            f"{descriptor} is quantised; acl.quantize or QuantizedTensor makes such tensors"
+        )

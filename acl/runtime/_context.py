@@ -22,7 +22,7 @@ from acl.core import (
     instance,
     integer,
     member,
-    require_fixed,
+    require_plain,
 )
 from acl.runtime import _exchange, _transfer
 from acl.runtime._compile import CompileContext
@@ -112,7 +112,7 @@ class Context(EngineOwner):
         """A tensor with undefined contents. Its element 0 lies at least `offset` bytes into its memory."""
         self._open_engine()
         instance("descriptor", descriptor, TensorDescriptor, "acl.TensorDescriptor(shape, dtype) makes one")
-        require_fixed(descriptor)
+        require_plain(descriptor)
         itemsize, offset = descriptor.dtype.itemsize, integer("offset", offset)
         if offset < 0 or offset % itemsize:
             raise InvalidArgumentError(
@@ -163,7 +163,7 @@ class Context(EngineOwner):
         self, buffer: cl.MemoryObjectHolder, descriptor: TensorDescriptor, offset: int = 0
     ) -> ClTensor:
         """A tensor over a pyopencl buffer, with element 0 `offset` bytes in. Finish your work on it first."""
-        require_fixed(instance("descriptor", descriptor, TensorDescriptor))
+        require_plain(instance("descriptor", descriptor, TensorDescriptor))
         engine = self._open_engine()
         return ClTensor(self, _exchange.import_buffer(engine, buffer, descriptor, integer("offset", offset)))
 
