@@ -18,7 +18,7 @@ from acl.kernels import Codes, pack_weights
 from acl.runtime import _transfer
 from acl.runtime._engine import Engine
 from acl.runtime._runner import RecipeRunner
-from acl.runtime._storage import Body
+from acl.runtime._storage import Body, Storage
 
 _PIECE_BYTES = 8 << 20
 _MAX_REMEMBERED = 64
@@ -36,7 +36,8 @@ class Packer:
     """
 
     def __init__(self, engine: Engine, descriptor: QuantizedDescriptor, codes: Codes | None) -> None:
-        self._engine, self._body = engine, engine.body(descriptor)
+        storage = Storage(engine.pool.take(descriptor.nbytes, exactly=True), engine.pool)
+        self._engine, self._body = engine, Body(descriptor, storage)
         format, columns, rows = descriptor._format, descriptor._columns, descriptor._rows
         self._panel_bytes = panel_bytes(format, columns)
         step = PANEL_ROWS * max(1, _PIECE_BYTES // (PANEL_ROWS * max(columns, 1)))

@@ -78,10 +78,11 @@ class Pool:
                 f"{self._info.max_allocation:,} in one buffer"
             )
 
-    def take(self, size: int) -> Block:
+    def take(self, size: int, exactly: bool = False) -> Block:
+        """`exactly` is for memory that will be held for long, so gains nothing from a class of sizes."""
         _process.refuse_after_fork()
         self.check(size)
-        step = max(256, 1 << max(0, size.bit_length() - 4))  # wastes at most an eighth
+        step = 256 if exactly else max(256, 1 << max(0, size.bit_length() - 4))  # wastes at most an eighth
         size = min(-(-max(size, 1) // step) * step, self._info.max_allocation)
         with self._lock:
             self._settle(self._limit)
