@@ -6,7 +6,7 @@ from acl.fusion import GpuWorkloadContext, GpuWorkloadSketch, Operation, TensorI
 from acl.graph import Tensor, formula, full, positions
 from acl.onnx._host import unrepeated
 from acl.onnx._weights import identity
-from acl.runtime import Context
+from acl.runtime import Arranged, Context
 
 
 @Operation
@@ -29,7 +29,7 @@ class Builder:
     def __init__(self, context: Context) -> None:
         self.device = context.device
         self.sketch = GpuWorkloadSketch(GpuWorkloadContext._for_child(context))
-        self.constants: dict[int, tuple[Array, DataType]] = {}  # by tensor id
+        self.constants: dict[int, tuple[Array | Arranged, DataType]] = {}  # by tensor id
         self._infos: dict[object, TensorInfo] = {}
         self._copies: dict[tuple[int, str], TensorInfo] = {}
 
@@ -62,6 +62,12 @@ class Builder:
             )
             self._infos[key], self.constants[info.id] = info, (array, stored)
         return self._infos[key]
+
+    def weights(self, given: Arranged) -> TensorInfo:
+        if given not in self._infos:
+            info = self.sketch.context.create_tensor_info(given.descriptor, constant=True)
+            self._infos[given], self.constants[info.id] = info, (given, given.descriptor.dtype)
+        return self._infos[given]
 
     def copy(self, tensor: TensorInfo, dtype: str) -> TensorInfo:
         if (key := (tensor.id, dtype)) not in self._copies:

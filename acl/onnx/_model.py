@@ -6,7 +6,7 @@ from acl.core import Dim, InvalidArgumentError, warn
 from acl.onnx._allowance import allowance
 from acl.onnx._errors import ModelError
 from acl.onnx._graph import ModelGraph, ValueInfo
-from acl.onnx._passes import fold_constants, optimise
+from acl.onnx._passes import fold_constants, optimise, widen_nibbles
 from acl.onnx._precision import halved_nodes
 from acl.onnx._reader import ModelLike, label_of, read_model
 from acl.onnx._support import NEWEST_OPSET, planned_inputs, require_opset, require_support, value_types
@@ -26,6 +26,7 @@ def supported_graph(source: ModelLike) -> ModelGraph:
 def _fold_and_check(graph: ModelGraph, label: str) -> None:
     require_opset(graph, label)
     try:
+        widen_nibbles(graph)
         fold_constants(graph)
         require_support(graph, label)
     except (InvalidArgumentError, TypeError) as error:

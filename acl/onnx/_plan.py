@@ -94,9 +94,7 @@ class _Lowering:
 
         nodes = ancestry(results.values())
         origins.mark(nodes, model)
-        constants = {
-            f"weight {node.id}": node for node in nodes if isinstance(node, Input) and node.is_constant
-        }
+        constants = {f"weight {node.id}": node for node in nodes if isinstance(node, Input) and node.constant}
         inputs = {f"the input {name!r}": cast(Input, info._node) for name, info in infos.items()}
         held = {name: self.weights.held(*builder.constants[node.id]) for name, node in constants.items()}
         room = max(

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary, ref
 import numpy as np
 
 from acl.core import FULL_ALIGNMENT, Array, DataType, TensorDescriptor
-from acl.runtime import Body, Engine, Held, Storage, exchange, transfer
+from acl.runtime import Arranged, Body, Engine, Held, Storage, exchange, transfer, upload_weights
 
 _serials = itertools.count()
 
@@ -35,7 +35,9 @@ class Weights:
         storages = (each() for each in self._uploaded.valuerefs())  # a copy, which other threads leave alone
         return sum(each.block.size for each in storages if each is not None and each.exposed)
 
-    def held(self, array: Array, dtype: DataType) -> Held:
+    def held(self, array: Array | Arranged, dtype: DataType) -> Held:
+        if isinstance(array, Arranged):
+            return Held(self._key(array.matrices[0], dtype), partial(self._fetch_quantized, array))
         key = self._key(array, dtype)
         return Held(key, partial(self._fetch, key, array, dtype))
 
@@ -44,6 +46,12 @@ class Weights:
             storage = self._uploaded[key] = self._upload(array, dtype).storage
             storage.read_only = storage.is_constant = True
         return Body(TensorDescriptor(array.shape, dtype), storage)
+
+    def _fetch_quantized(self, given: Arranged) -> Body:
+        if (storage := self._uploaded.get(given)) is None:
+            body = upload_weights(self._engine, given.descriptor, given.codes, given.matrices)
+            storage = self._uploaded[given] = body.storage
+        return Body(given.descriptor, storage)
 
     def _key(self, array: Array, dtype: DataType) -> object:
         """Never equal for other contents, even if another array comes to lie at the same address."""

@@ -16,6 +16,7 @@ from acl.onnx._errors import ModelError, UnsupportedModelError
 from acl.onnx._model import supported_graph
 from acl.onnx._session import Session
 from acl.onnx._support import NEWEST_OPSET
+from acl.onnx._tensors import NIBBLE_TYPES, numpy_type, type_name
 
 __all__ = ["PreparedModel", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -23,15 +24,28 @@ Inputs = Array | Sequence[Any] | Mapping[str, Any]
 
 
 class PreparedModel(base.BackendRep):
-    def __init__(self, session: Session) -> None:
-        self.session = session
+    def __init__(self, session: Session, nibbles: Mapping[str, str] | None = None) -> None:
+        """`nibbles` has the types of the inputs and outputs of 4 bits, which a session has in 8."""
+        self.session, self._nibbles = session, nibbles or {}
         self._outputs = base.namedtupledict("Outputs", [each.name for each in session.get_outputs()])
 
     def run(self, inputs: Inputs, **kwargs: Any) -> tuple[Any, ...]:
         """The inputs are by name, or in the model's order. The result takes a position or a name."""
         if not isinstance(inputs, Mapping):
             inputs = _named([each.name for each in self.session.get_inputs()], inputs)
-        return self._outputs(*self.session.run(None, inputs))
+        feed = {
+            name: np.asarray(each).astype(NIBBLE_TYPES[self._nibbles[name]])
+            if name in self._nibbles
+            else each
+            for name, each in inputs.items()
+        }
+        results = zip(self.session.get_outputs(), self.session.run(None, feed), strict=True)
+        return self._outputs(
+            *(
+                y.astype(numpy_type(self._nibbles[x.name])) if x.name in self._nibbles else y
+                for x, y in results
+            )
+        )
 
 
 def supports_device(device: str) -> bool:
@@ -52,7 +66,11 @@ def prepare(model: onnx.ModelProto, device: str = "CPU", **options: Any) -> Prep
     """`options` are those of Session."""
     if not supports_device(device):
         raise InvalidArgumentError(f"device is {device!r}; expected 'CPU', and choose a GPU with context=")
-    return PreparedModel(Session(model, **options))
+    ends = (*model.graph.input, *model.graph.output) if isinstance(model, onnx.ModelProto) else ()
+    types = {each.name: type_name(each.type.tensor_type.elem_type) for each in ends}
+    return PreparedModel(
+        Session(model, **options), {name: x for name, x in types.items() if x in NIBBLE_TYPES}
+    )
 
 
 def run_model(model: onnx.ModelProto, inputs: Inputs, device: str = "CPU", **options: Any) -> tuple[Any, ...]:

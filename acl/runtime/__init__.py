@@ -8,7 +8,7 @@ from acl.runtime._builders import most_builders
 from acl.runtime._building import build_programs
 from acl.runtime._cache import MAX_BYTES, DiskCache, digest
 from acl.runtime._choice import open_engine
-from acl.runtime._codes import Grain
+from acl.runtime._codes import Arranged, Grain, arrange_codes
 from acl.runtime._compile import CompileContext, PathLike
 from acl.runtime._constants import Held, as_held, run_step
 from acl.runtime._context import ClContext, Context, CpuContext
@@ -16,7 +16,7 @@ from acl.runtime._devices import HOW_TO_GET_A_DRIVER, Device, DeviceLike, device
 from acl.runtime._engine import Engine, Settings
 from acl.runtime._host import address_of, allocate_bytes, as_array
 from acl.runtime._options import BuildOptions
-from acl.runtime._packing import Packer
+from acl.runtime._packing import Packer, upload_weights
 from acl.runtime._pinned import pinned_bytes
 from acl.runtime._plan import Binding, with_headroom
 from acl.runtime._planning import chooser_of

@@ -25,7 +25,7 @@ from acl.runtime._transfer import numbers
 _NIBBLES = {"int4": np.int8, "uint4": np.uint8}  # of ml_dtypes
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Arranged:
     """What `upload_weights` takes."""
 

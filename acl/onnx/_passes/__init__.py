@@ -8,12 +8,15 @@ from acl.onnx._passes._gelu import recognise_gelu
 from acl.onnx._passes._integers import recognise_dynamic_products, run_on_integers
 from acl.onnx._passes._layer_norm import recognise_layer_norm
 from acl.onnx._passes._layout import lay_out_weights
+from acl.onnx._passes._nibbles import widen_nibbles
 from acl.onnx._passes._projections import merge_projections
 from acl.onnx._passes._tables import tabulate
+from acl.onnx._passes._weights import keep_weights_quantized
 
 __all__ = [
     "fold_batch_norm",
     "fold_constants",
+    "keep_weights_quantized",
     "lay_out_weights",
     "merge_projections",
     "optimise",
@@ -23,6 +26,7 @@ __all__ = [
     "recognise_layer_norm",
     "run_on_integers",
     "tabulate",
+    "widen_nibbles",
 ]
 
 
@@ -31,6 +35,7 @@ def optimise(graph: ModelGraph) -> None:
     for rewrite in (
         run_on_integers,
         recognise_dynamic_products,
+        keep_weights_quantized,
         fold_batch_norm,
         recognise_gelu,
         recognise_layer_norm,
