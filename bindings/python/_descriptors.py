@@ -3,7 +3,14 @@
 import sys
 from collections.abc import Sequence
 
-from acl import ActivationKind, DataType, InvalidArgumentError, OutOfMemoryError, TensorDescriptor
+from acl import (
+    ActivationKind,
+    DataType,
+    InvalidArgumentError,
+    OutOfMemoryError,
+    QuantizedDescriptor,
+    TensorDescriptor,
+)
 from acl.core import MAX_DIMENSIONS, byte_range, require_fixed
 
 from ._dims import from_c, to_c
@@ -60,6 +67,8 @@ def read_placed_descriptor(name: str, desc: Pointer) -> tuple[TensorDescriptor, 
 
 def write_descriptor(desc: Pointer, descriptor: TensorDescriptor, boffset: int = 0) -> None:
     """The arrays come from malloc, and are the host's to free."""
+    if isinstance(descriptor, QuantizedDescriptor):
+        descriptor = TensorDescriptor(descriptor.shape, descriptor.dtype)
     code = type_code(descriptor.dtype)
     shape = _host_array("int32_t", [*map(to_c, descriptor.shape[::-1])])
     try:

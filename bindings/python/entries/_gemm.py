@@ -16,6 +16,15 @@ _CONSTANT_RHS = constant("AclGemmConstantRhs")
 
 @entry
 def AclGemm(op: Pointer, ctx: int, desc: Pointer) -> None:
+    _configure(op, ctx, desc, None)
+
+
+@entry
+def AclGemmWithWeights(op: Pointer, ctx: int, desc: Pointer, b: int) -> None:
+    _configure(op, ctx, desc, tensors[b].tensor.descriptor)
+
+
+def _configure(op: Pointer, ctx: int, desc: Pointer, weights: TensorDescriptor | None) -> None:
     context, desc = contexts[ctx], read_sized("desc", desc)
     check_flags("desc's flags", desc.flags, _CONSTANT_RHS)
     if (config := read_text(desc.config)) is not None:
@@ -24,7 +33,7 @@ def AclGemm(op: Pointer, ctx: int, desc: Pointer) -> None:
         Gemm,
         context,
         read_descriptor("a", desc.a),
-        read_descriptor("b", desc.b),
+        weights or read_descriptor("b", desc.b),
         _optional("c", desc.c),
         bias=_optional("bias", desc.bias),
         out=_optional("dst", desc.dst),

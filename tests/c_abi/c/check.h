@@ -3,6 +3,7 @@
 #define CHECK_H
 
 #include <aclcompute/AclModel.h>
+#include <aclcompute/AclQuantized.h>
 #include <aclcompute/AclSketch.h>
 #ifdef WITH_OPENCL
 #include <arm_compute/AclOpenClExt.h>

@@ -1,5 +1,6 @@
 /* The values and layouts that programs have been compiled against. No line here may ever change. */
 #include <aclcompute/AclModel.h>
+#include <aclcompute/AclQuantized.h>
 #include <aclcompute/AclSketch.h>
 
 #define IS(name, value) _Static_assert((name) == (value), #name)
@@ -162,6 +163,14 @@ FUNCTION(AclGetOutputDescriptor, AclOperator, int32_t, AclTensorDescriptor *);
 FUNCTION(AclGemm, AclOperator *, AclContext, const AclGemmDescriptor *);
 FUNCTION(AclPrepareGemm, AclOperator, AclQueue, AclTensor);
 FUNCTION(AclGetGemmInfo, AclOperator, AclGemmInfo *);
+
+FUNCTION(AclCreateTensorFromGguf, AclTensor *, AclContext, const AclTensorDescriptor *, const char *,
+         const void *, size_t);
+FUNCTION(AclCreateTensorFromCodes, AclTensor *, AclTensor, AclTensor, AclTensor, const char *);
+FUNCTION(AclQuantizeTensor, AclTensor *, AclTensor, const char *, const char *);
+FUNCTION(AclTransposeWeights, AclTensor *, AclTensor);
+FUNCTION(AclGemmWithWeights, AclOperator *, AclContext, const AclGemmDescriptor *, AclTensor);
+FUNCTION(AclSketchWeights, int32_t *, AclSketch, AclTensor);
 
 HANDLE(AclSketch);
 IS(AclSketchConstant, 1);
