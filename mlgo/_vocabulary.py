@@ -44,6 +44,7 @@ ASKED = {
     ),
     "copy-config": _MAPS,
     "elementwise-config": _MAPS,
+    "quantized-config": Asked(("rows", "columns", "depth"), {"bits": 4}, {"elements": ("columns", "depth")}),
 }
 
 # Each word maps to the version of the format that brought it in.

@@ -2,7 +2,14 @@
 
 from acl.benchmark._peers import Peer, PeerName, open_peers
 from acl.benchmark._run import OURS, OURS_CONSTANT, Measurement, Result, build_ahead, measure
-from acl.benchmark._shapes import BUILT_IN_LIST, BUILT_IN_SAMPLES, Shape, read_list, read_shapes
+from acl.benchmark._shapes import (
+    BUILT_IN_LIST,
+    BUILT_IN_SAMPLES,
+    Shape,
+    read_list,
+    read_quantized,
+    read_shapes,
+)
 from acl.benchmark._summary import Mean, means
 
 __all__ = [

@@ -17,7 +17,16 @@ from acl.fusion import constant, fuse
 from acl.kernels import KernelConfig
 from acl.operators import Gemm
 from acl.runtime import ClContext, build_programs, chooser_of
-from acl.samples import Expected, IntegerGemm, Sample, compiled_for, program_of, random_inputs, tolerance_of
+from acl.samples import (
+    Expected,
+    IntegerGemm,
+    Sample,
+    compiled_for,
+    program_of,
+    random_inputs,
+    tensor_of,
+    tolerance_of,
+)
 
 OURS = "acl"
 OURS_CONSTANT = "acl-constant"
@@ -112,12 +121,15 @@ def _measure_sample(
 ) -> Result:
     form, descriptors = sample.definition, sample.descriptors()
     # Device memory comes first: a sample that is too large fails there at once.
-    *tensors, out = map(context.create_tensor, descriptors)
+    given = descriptors[: -2 if form.format else -1]
+    *tensors, out = map(context.create_tensor, (*given, descriptors[-1]))
     inputs, out[...] = random_inputs(sample), np.nan
-    for at, (tensor, values) in enumerate(zip(tensors, inputs, strict=True)):
+    for at, (tensor, values) in enumerate(zip(tensors, inputs, strict=False)):
         tensor[...] = values
-        if at >= len(tensors) - form.weights:
+        if at >= len(inputs) - form.weights:
             constant(tensor)
+    if form.format:
+        tensors.append(tensor_of(context, descriptors[-2], inputs[-1]))
     call: Callable[[], object]
     if config is None:
         function = form.function

@@ -5,12 +5,13 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
+from itertools import product
 from typing import Any, ClassVar, TypeVar
 
 from acl.benchmark._csv import Row, read_rows, whole_number
-from acl.core import FLOATS, TIMED_NAMES, DataType, InvalidArgumentError
+from acl.core import FLOATS, STEP_COLUMNS, TIMED_NAMES, DataType, InvalidArgumentError, round_up
 from acl.graph import MAX_EXTENT
-from acl.samples import Sample
+from acl.samples import WEIGHT_TYPES, Sample
 
 BUILT_IN_LIST = files(__package__).joinpath("gemm-shapes.csv")
 BUILT_IN_SAMPLES = files(__package__).joinpath("kernel-shapes.csv")
@@ -102,6 +103,24 @@ def read_list(
             f"{path or 'the built-in list'}: there are no shapes of {', '.join(kinds or ())}, only of {has}"
         )
     return wanted
+
+
+def read_quantized(path: str | os.PathLike[str] | None, types: Collection[str]) -> list[Sample]:
+    """A file's products that state no type, or else the built-in layers, with weights of these types.
+
+    Each is taken with f32 and with f16 activations. Its k is rounded up to whole blocks.
+    """
+    layers: list[tuple[Any, ...]] = []
+    for row in read_list(path, (), None if path else ["quantized"]) if types else ():
+        if isinstance(row, Shape) and row.dtype is None:
+            layers.append((row, row.batch * row.m, row.n, round_up(row.k, STEP_COLUMNS)))
+        elif isinstance(row, Sample) and row.kind == "quantized":
+            layers.append((row, *row.sizes.values()))
+    return [
+        Sample("quantized", f"rows={m} columns={n} depth={k} bits={bits}", dtype, "", row.name, row.group)
+        for bits, dtype in product([WEIGHT_TYPES[each] for each in types], ("f32", "f16"))
+        for row, m, n, k in layers
+    ]
 
 
 def _read(file: str, data: bytes, dtypes: Sequence[DataType]) -> list[Shape | Sample]:

@@ -17,6 +17,7 @@ from acl.benchmark import (
     measure,
     open_peers,
     read_list,
+    read_quantized,
 )
 from acl.cli import _options
 from acl.cli._bench_report import print_report, report_json
@@ -79,8 +80,13 @@ def bench(
         raise typer.BadParameter("it cannot go with --peer", param_hint="--no-peers")
     check_outputs({"-o": output}, [shapes, str(BUILT_IN_LIST), str(BUILT_IN_SAMPLES), heuristics])
     asked = _options.timed_types(dtype)
-    kinds = _options.kinds(kind or ["gemm"])
-    jobs = _jobs(_select(read_list(shapes, asked, kinds), group or [], skip_group or []), asked)
+    quantized = read_quantized(shapes, _options.weight_types(dtype))
+    kinds = _options.kinds(kind or ["gemm"]) if asked else []
+    rows = [*(read_list(shapes, asked, kinds) if asked else ()), *quantized]
+    jobs, kinds = (
+        _jobs(_select(rows, group or [], skip_group or []), asked),
+        kinds + ["quantized"] * bool(quantized),
+    )
     forced = None if config is None else acl.configs.parse(config)
     for name in kinds:
         if forced and forced.family not in KINDS[name].families:

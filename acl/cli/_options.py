@@ -8,6 +8,7 @@ import typer
 import acl
 from acl.core import FLOATS, TIMED_NAMES, TREE_TYPES, timed_type
 from acl.kernels import KINDS
+from acl.samples import WEIGHT_TYPES
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Device = Annotated[
@@ -28,7 +29,10 @@ Config = Annotated[
 Types = Annotated[
     list[str] | None,
     typer.Option(
-        "--dtype", metavar="TYPE", help=f"{TIMED_NAMES}, for rows with no type. Default: f32. Repeatable."
+        "--dtype",
+        metavar="TYPE",
+        help=f"{TIMED_NAMES}, or for quantised weights q4_0 or q8_0. For rows with no type. "
+        "Default: f32. Repeatable.",
     ),
 ]
 Kinds = Annotated[
@@ -56,9 +60,15 @@ def timed_types(names: Sequence[str] | None) -> list[acl.DataType]:
     """What --dtype means to `acl bench` and `acl tune`."""
     known = {name: timed_type(dtype) for dtype, short in TREE_TYPES.items() for name in (short, dtype.value)}
     for name in names or ():
-        if name.lower() not in known:
-            raise typer.BadParameter(f"{name!r} is not {TIMED_NAMES}", param_hint="--dtype")
-    return [known[name.lower()] for name in names or ["f32"]]
+        if name.lower() not in (*known, *WEIGHT_TYPES):
+            expected = f"{TIMED_NAMES}, nor {' or '.join(WEIGHT_TYPES)}"
+            raise typer.BadParameter(f"{name!r} is not {expected}", param_hint="--dtype")
+    return [known[name.lower()] for name in names or ["f32"] if name.lower() in known]
+
+
+def weight_types(names: Sequence[str] | None) -> list[str]:
+    """Those of --dtype that stand for products with quantised weights."""
+    return [each for each in WEIGHT_TYPES if each in map(str.lower, names or ())]
 
 
 def open_context(

@@ -12,7 +12,7 @@ import typer
 
 import acl
 import mlgo
-from acl.benchmark import BUILT_IN_LIST, BUILT_IN_SAMPLES
+from acl.benchmark import BUILT_IN_LIST, BUILT_IN_SAMPLES, read_quantized
 from acl.cli import _model, _options
 from acl.cli._output import complain, print_json
 from acl.cli._signals import sigterm_as_ctrl_c
@@ -119,10 +119,11 @@ def tune(
 
     if not 0 <= budget < math.inf:
         raise typer.BadParameter("it must be a number of seconds, from 0 up", param_hint="--budget")
-    if budget and not (shapes or model or spread or kind):
+    weights = _options.weight_types(dtype)
+    if budget and not (shapes or model or spread or kind or weights):
         raise typer.BadParameter("give a list of shapes, --model, --spread or --kind", param_hint="--shapes")
     kinds = _options.kinds(kind)
-    if upstream and (base or set(kinds) - {"gemm"}):
+    if upstream and (base or weights or set(kinds) - {"gemm"}):
         raise typer.BadParameter(
             "it goes with neither --base nor other kinds than gemm", param_hint="--upstream"
         )
@@ -144,11 +145,15 @@ def tune(
     dtypes = [TREE_TYPES[each] for each in _options.timed_types(dtype)]
     constants = {Constant.NO: [False], Constant.YES: [True], Constant.BOTH: [False, True]}[const_rhs]
     earlier = None if base is None else mlgo.load(base)
-    problems = [each for path in shapes or [] for each in tuning.read_problems(path, dtypes, constants)]
+    problems = [
+        each for path in shapes or [] if dtypes for each in tuning.read_problems(path, dtypes, constants)
+    ]
     if model is not None:
         problems += _kernels_of(model, precision, keep_f32 or (), dim, shape, device)
-    if budget and kinds and not (shapes or model):
+    if budget and kinds and dtypes and not (shapes or model):
         problems = tuning.read_problems(None, dtypes, constants, kinds)
+    lists: list[str | None] = [*shapes] if shapes else [None] * bool(budget and not model)
+    problems += dict.fromkeys(each for path in lists for each in read_quantized(path, weights))
 
     def is_wanted(each: "Tunable") -> bool:
         return (not kinds or each.kind in kinds) and (max_gflop is None or each.flops <= 1e9 * max_gflop)

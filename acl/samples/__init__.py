@@ -15,10 +15,12 @@ from acl.samples._form import Form
 from acl.samples._integers import IntegerGemm
 from acl.samples._sample import Sample, small_samples
 from acl.samples._table import TABLE
+from acl.samples._weights import WEIGHT_TYPES, representable, tensor_of
 
 __all__ = [
     "PERIOD",
     "TABLE",
+    "WEIGHT_TYPES",
     "Expected",
     "Form",
     "IntegerGemm",
@@ -32,8 +34,10 @@ __all__ = [
     "program_of",
     "random_inputs",
     "random_values",
+    "representable",
     "small_samples",
     "spots",
     "takes",
+    "tensor_of",
     "tolerance_of",
 ]

@@ -9,6 +9,7 @@ import numpy as np
 from acl.core import CODES, FLOATS, Array, DataType
 from acl.samples._form import Grid
 from acl.samples._sample import Sample
+from acl.samples._weights import representable
 
 _TOLERANCES = {"f32": 1e-5, "f16": 2e-3, "bf16": 1.6e-2}
 _DEEPEST_WITHIN_TOLERANCE = 1024  # past this, the rounding of f32 sums grows with the root of their length
@@ -24,7 +25,8 @@ def random_values(shape: tuple[int, ...], dtype: DataType, seed: int) -> Array:
 
 
 def random_inputs(sample: Sample) -> list[Array]:
-    return [random_values(shape, sample.data_type, at) for at, shape in enumerate(sample.definition.shapes)]
+    inputs = [random_values(shape, sample.data_type, at) for at, shape in enumerate(sample.definition.shapes)]
+    return [*inputs[:-1], representable(inputs[-1])] if sample.definition.format else inputs
 
 
 def tolerance_of(sample: Sample) -> float:

@@ -20,13 +20,14 @@ from acl.core import (
     product_type,
     with_fixed,
 )
-from acl.graph import Graph, Node, input_node, labelled
+from acl.graph import Graph, Node, input_node, labelled, readable
 from acl.heuristics import Choice, Chooser
 from acl.kernels import FAMILIES, KernelConfig, search_space
 from acl.runtime import Context, Engine, Program, Work
 from acl.samples._checking import Expected, junk, random_inputs
 from acl.samples._form import Form
 from acl.samples._sample import Sample
+from acl.samples._weights import tensor_of
 
 _MOST_TRIES = 8
 
@@ -44,7 +45,7 @@ class _Definitions:
 def _graph(form: Form, inputs: Sequence[TensorDescriptor]) -> Graph:
     first_weight = len(inputs) - form.weights
     nodes = {f"x{at}": input_node(each, at >= first_weight) for at, each in enumerate(inputs)}
-    return Graph(nodes, {"y": form.function(_Definitions(), *nodes.values())})
+    return Graph(nodes, {"y": form.function(_Definitions(), *map(readable, nodes.values()))})
 
 
 def compiled_for(
@@ -94,7 +95,8 @@ def error_of(context: Context, sample: Sample, config: KernelConfig | None = Non
     """Of one run on random inputs; see `Expected.error`."""
     inputs, form = random_inputs(sample), sample.definition
     dtype = product_type(sample.data_type)
-    tensors = [context.tensor(each) for each in (*inputs, np.full(form.result, junk(dtype), dtype.numpy))]
+    arrays = *inputs, np.full(form.result, junk(dtype), dtype.numpy)
+    tensors = [tensor_of(context, *each) for each in zip(sample.descriptors(), arrays, strict=True)]
     program = program_of(context._engine, form, sample.descriptors()[:-1], config)
     program.run(context._engine.stream, [each._body for each in tensors])
     return Expected(sample, inputs).error(tensors[-1].numpy())

@@ -29,6 +29,7 @@ class Form:
     onnx: str = ""
     onnx_axes: tuple[int, ...] | None = None  # the order of the axes of x0 and y, if not ours
     weights: int = 0  # so many inputs at the end are constant
+    format: str = ""  # of the last input, if that is quantised
     operations: int = 0  # if they matter beside the memory traffic
     depth: int = 1  # the terms in the longest sum
     scale: float = 0  # a typical element of the result, if sums may cancel

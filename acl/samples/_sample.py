@@ -12,6 +12,7 @@ from acl.core import (
     TREE_TYPES,
     DataType,
     InvalidArgumentError,
+    QuantizedDescriptor,
     TensorDescriptor,
     instance,
     product_type,
@@ -84,6 +85,8 @@ class Sample:
     @property
     def nbytes(self) -> int:
         """Of the inputs and the result."""
+        if self.definition.format:
+            return sum(each.nbytes for each in self.descriptors())
         return (
             sum(map(math.prod, (*self.definition.shapes, self.definition.result))) * self.data_type.itemsize
         )
@@ -96,6 +99,8 @@ class Sample:
     def descriptors(self) -> list[TensorDescriptor]:
         """Those of the inputs, and then the result."""
         inputs = [TensorDescriptor(each, self.data_type) for each in self.definition.shapes]
+        if format := self.definition.format:
+            inputs[-1] = QuantizedDescriptor(inputs[-1].shape, format, self.data_type)
         return [*inputs, TensorDescriptor(self.definition.result, product_type(self.data_type))]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from acl.samples import _attention, _maps, _products, _reductions, _windows
+from acl.samples import _attention, _maps, _products, _reductions, _weights, _windows
 from acl.samples._form import Form
 
 
@@ -74,5 +74,9 @@ TABLE = {
     "elementwise": Entry(
         {"": _maps.add, "gelu": _maps.gelu, "gate": _maps.gate},
         [*_SMALL_MAPS, ("gelu", "rows=9 columns=48"), ("gate", "rows=3 columns=19")],
+    ),
+    "quantized": Entry(
+        {"": _weights.product},
+        [("", "rows=3 columns=83 depth=192"), ("", "rows=67 columns=40 depth=160 bits=8")],
     ),
 }

@@ -15,10 +15,20 @@ import pyopencl as cl
 
 from acl import configs
 from acl.codegen import read_template
-from acl.core import CODES, Array, DataType, TensorDescriptor, byte_range, ceil_div, element_strides, round_up
+from acl.core import (
+    CODES,
+    Array,
+    DataType,
+    QuantizedDescriptor,
+    TensorDescriptor,
+    byte_range,
+    ceil_div,
+    element_strides,
+    round_up,
+)
 from acl.operators import Gemm
 from acl.runtime import Body, ClTensor, Context, driver
-from acl.samples import PERIOD, IntegerGemm, Sample, random_values
+from acl.samples import PERIOD, IntegerGemm, Sample, random_values, representable, tensor_of
 from acl.tuning._problem import Problem
 
 TYPE_CODES = {
@@ -54,6 +64,7 @@ class BaseOperands(ABC, Generic[P, E]):
         self._kernel = own_kernel(context, self.kernel_name)
         self._group = min(64, context.compile_context.max_work_group_size(self._kernel))
         self._buffers: dict[tuple[int | None, DataType], ClTensor] = {}
+        self._weights: ClTensor | None = None  # the latest quantised ones
         self._expected: dict[P, E] = {}
 
     def select(self, problem: P) -> None:
@@ -82,9 +93,15 @@ class BaseOperands(ABC, Generic[P, E]):
     def discard(self) -> None:
         """Start again from new buffers, since a kernel that went wrong may have written anywhere."""
         self._buffers.clear()
+        self._weights = None
 
     def _view(self, place: int | None, descriptor: TensorDescriptor) -> ClTensor:
         dtype = descriptor.dtype
+        if place is not None and isinstance(descriptor, QuantizedDescriptor):
+            if self._weights is None or self._weights.descriptor != descriptor:
+                values = representable(random_values(descriptor.shape, dtype, place))
+                self._weights = tensor_of(self._context, descriptor, values)
+            return self._weights
         size = round_up(byte_range(descriptor)[1], 4) // dtype.itemsize
         if (place, dtype) not in self._buffers or self._buffers[place, dtype].size < size:
             self._buffers.pop((place, dtype), None)

@@ -1,7 +1,8 @@
 """Every family in the registry, against float64 NumPy and the ways in which kernels fail.
 
 A family is reached as a user reaches it: a heuristics file names its config, and a fused function runs.
-tests/gemm has more for products, so here they are slow tests.
+tests/gemm has more for products, so here they are slow tests. Quantised weights cannot be viewed or
+written as these tests need, so tests/quantized has the like for their families.
 """
 
 import dataclasses
@@ -106,6 +107,7 @@ PAIRS = [(kind.name, family) for kind in KINDS.values() for family in kind.famil
     params=[
         pytest.param((*pair, shape), id="-".join((*pair, shape)), marks=[slow] * is_slow)
         for pair in PAIRS
+        if pair[0] != "quantized"
         for shape in ("native", "small-gpu")
         for is_slow in [pair[0] == "gemm" or (shape == "native") == (FAMILIES[pair[1]].suits == "gpu")]
     ],

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from acl.core import STEP_COLUMNS, round_up
 from acl.kernels._family import Kind, by_name
+from acl.kernels.decoding import code_width
 from acl.kernels.gemm._problem import GemmProblem
 from acl.kernels.gemm.quantized._blocked import QuantizedCpuFamily, QuantizedTiledFamily
 from acl.kernels.gemm.quantized._family import weights_of
@@ -13,8 +15,9 @@ from acl.kernels.gemm.quantized.stream import QuantizedStreamFamily
 
 
 def _features(problem: GemmProblem) -> dict[str, Any]:
-    usual = problem.typical
-    return {"m": usual.m, "n": usual.n, "k": usual.k, "bits": weights_of(problem).format.bits}
+    usual, bits = problem.typical, code_width(weights_of(problem).format)
+    depth = round_up(usual.k, STEP_COLUMNS)
+    return {"rows": usual.batches * usual.m, "columns": usual.n, "depth": depth, "bits": bits}
 
 
 QUANTIZED = Kind(
