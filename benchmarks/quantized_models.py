@@ -1,4 +1,4 @@
-"""Times 8-bit models beside onnxruntime on the CPU, and says how closely the two agree.
+"""Times quantised models beside onnxruntime on the CPU, and says how closely the two agree.
 
 Run it as `python -m benchmarks.quantized_models`. MiniLM is the published file. The others are quantised
 here, by onnxruntime's own tool.
@@ -26,18 +26,20 @@ from examples import export_resnet
 NETWORKS = ("resnet18", "mobilenet-v2", "mobilenet-v3")
 # Signed activations are the tool's default. On x86, onnxruntime leaves many of their convolutions in floats.
 FORMS = {"qdq": ("QDQ", "QInt8"), "qdq_unsigned": ("QDQ", "QUInt8"), "qoperator": ("QOperator", "QUInt8")}
-MODELS = ("minilm", *(f"{network}-{form}" for network in NETWORKS for form in FORMS))
+MODELS = ("minilm", "minilm-4bit", *(f"{network}-{form}" for network in NETWORKS for form in FORMS))
 _SAMPLES = 8
 
 
 def model_file(name: str, folder: Path, pictures: Any = None) -> Path:
     """With a scale for each filter, and ranges from `pictures` or from random ones."""
-    if name == "minilm":
-        from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download
 
+    if name == "minilm":
         return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"))
     if (path := folder / f"{name}.onnx").exists():
         return path
+    if name == "minilm-4bit":
+        return in_4_bits(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
     network, _, form = name.rpartition("-")
     if network == "resnet18":
         model = export_resnet.export(export_resnet.download(network))
@@ -59,6 +61,21 @@ def model_file(name: str, folder: Path, pictures: Any = None) -> Path:
         )
     finally:
         logging.disable(logging.NOTSET)
+    return path
+
+
+def in_4_bits(source: str, path: Path) -> Path:
+    """Products and embeddings, in blocks of 32 with zero points."""
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    model = onnx.version_converter.convert_version(onnx.load(source), 21)  # the first with 4-bit types
+    logging.disable(logging.WARNING)
+    try:
+        tool = MatMulNBitsQuantizer(model, block_size=32, op_types_to_quantize=("MatMul", "Gather"))
+        tool.process()
+    finally:
+        logging.disable(logging.NOTSET)
+    onnx.save(tool.model.model, path)
     return path
 
 
@@ -94,7 +111,7 @@ def measure(name: str, options: argparse.Namespace, folder: Path) -> float:
         session = acl.onnx.Session(path, context=ctx)
         names, batch = (
             [each.name for each in session.get_inputs()],
-            models.inputs_for(name, _SAMPLES).values(),
+            models.inputs_for(name.partition("-")[0], _SAMPLES).values(),
         )
         feeds = [dict(zip(names, (each[at, None] for each in batch), strict=True)) for at in range(_SAMPLES)]
         feed, (optimised, plain, own) = feeds[0], distances(session, path, feeds)

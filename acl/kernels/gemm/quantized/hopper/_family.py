@@ -28,7 +28,14 @@ from acl.kernels.gemm.quantized._family import PanelFamily, pair_functions, pane
 _DEPTH = 64  # of a stage
 _SPARE_BYTES = 1280  # for alignment and barriers
 # The blocks worth having, with the share of the tensor cores' speed that each reaches.
-_BLOCKS = {(256, 128): 1.0, (128, 192): 0.93, (128, 128): 0.9, (64, 256): 0.6, (64, 128): 0.5}
+_BLOCKS = {
+    (256, 128): 1.0,
+    (192, 128): 0.97,
+    (128, 192): 0.82,
+    (128, 128): 0.8,
+    (64, 256): 0.7,
+    (64, 128): 0.62,
+}
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from acl.core import (
     ceil_div,
     is_multiple,
     present,
+    same,
 )
 from acl.kernels._family import fits, one_of
 from acl.kernels._rates import Rates
@@ -22,6 +23,8 @@ from acl.kernels.gemm._family import GemmConfig
 from acl.kernels.gemm._problem import GemmProblem
 from acl.kernels.gemm._writer import GemmWriter
 from acl.kernels.gemm.quantized._family import PanelFamily, most_rows, pair_functions, panel_tags
+
+_RESIDENT_WARPS = {8: 20, 16: 16}  # by block_m, which sets the registers
 
 
 @dataclass(frozen=True)
@@ -57,11 +60,13 @@ class QuantizedMmaFamily(PanelFamily[QuantizedMmaConfig]):
             yield "it needs a left matrix that is not transposed, and a k that 8 divides"
 
     def default(self, problem: GemmProblem, device: DeviceInfo) -> QuantizedMmaConfig:
-        rows = most_rows(problem)
-        few = ceil_div(present(problem.n), PANEL_ROWS) < 2 * device.compute_units
-        if rows <= 16:
-            return QuantizedMmaConfig(8 if rows <= 8 else 16, 1, 16 if few else 8, 4)
-        return QuantizedMmaConfig(32, 1, 8, 2)
+        """With as many warps as leave every work-group resident, since a second wave starts late."""
+        rows, sharing = most_rows(problem), ceil_div(present(problem.n), PANEL_ROWS * device.compute_units)
+        if rows > 16:
+            return QuantizedMmaConfig(32, 1, 8, 2)
+        block_m = 8 if rows <= 8 else 16
+        fitting = (each for each in (16, 8, 6, 5) if each * sharing <= _RESIDENT_WARPS[block_m])
+        return QuantizedMmaConfig(block_m, 1, next(fitting, 4), 4)
 
     def search_space(self, device: DeviceInfo) -> Iterator[QuantizedMmaConfig]:
         for values in product((8, 16, 32), (1, 2), (4, 8, 16), (2, 4)):
@@ -80,17 +85,18 @@ class QuantizedMmaFamily(PanelFamily[QuantizedMmaConfig]):
             builder.align("a")
         problem, columns = builder.problem, PANEL_ROWS * config.panels
         split = builder.split(1, STEP_COLUMNS, STEP_COLUMNS * config.warps)
+        one_layer = same(split.parts * problem.batches, 1) and most_rows(problem) <= config.block_m
+        layers = 1 if one_layer else split.parts * problem.batches * ceil_div(problem.m, config.block_m)
+        groups = layers * ceil_div(problem.n, columns)
         writer = GemmWriter(problem, split)
         tags: dict[str, str | int] = {
             **vars(config),
             **panel_tags(writer, 4, builder.device),
             "type": FLOATS[problem.dtype],
             "whole_steps": is_multiple(problem.k, STEP_COLUMNS),
+            "one_layer": one_layer,
             "pairs": pair_functions(problem),
             "left_row": writer.address(problem.a, "row", "0"),
             "epilogue": writer.epilogue(1),
         }
-        groups = (
-            split.parts * problem.batches * ceil_div(problem.m, config.block_m) * ceil_div(problem.n, columns)
-        )
         builder.launches.append(writer.launch(__package__, "quantized_mma", groups, 32 * config.warps, tags))

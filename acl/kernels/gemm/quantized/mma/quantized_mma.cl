@@ -10,6 +10,7 @@
 //
 // BLOCKS        in a step of 32 of k: 1 or 2
 // WHOLE_STEPS   32 divides k
+// ONE_LAYER     there is one block of rows, one batch and one part, so no division delays the first load
 // The left matrix has dense, aligned rows, and 8 divides k.
 // part_depth is a multiple of 32; k is shared among `parts` work-groups
 
@@ -19,6 +20,7 @@
 #define STAGES {{stages}}  // steps that a warp has in flight
 #define BLOCKS {{blocks}}
 #define WHOLE_STEPS {{whole_steps}}
+#define ONE_LAYER {{one_layer}}
 
 #define OCTETS (BLOCK_M / 8)
 #define PITCH (8 * PANELS + 1)  // in float4s; the spare one spreads rows over the banks
@@ -96,8 +98,10 @@ void quantized_mma(
 
     const uint item = get_local_id(0), warp = item / 32, quarter = item % 4, four = item % 32 / 4;
     const uint group = get_group_id(0), groups_m = (m - 1) / BLOCK_M + 1, groups_n = (n - 1) / (32 * PANELS) + 1;
-    const int first_row = group % groups_m * BLOCK_M, first_column = group / groups_m % groups_n * (32 * PANELS);
-    const int part = group / groups_m / groups_n % parts, batch = group / groups_m / groups_n / parts;
+    const uint layer = ONE_LAYER ? 0 : group / groups_m / groups_n;
+    const int first_row = ONE_LAYER ? 0 : group % groups_m * BLOCK_M;
+    const int first_column = (ONE_LAYER ? group : group / groups_m % groups_n) * (32 * PANELS);
+    const int part = layer % parts, batch = layer / parts;
     const uint first_step = part * (part_depth / 32), end = first_step + (min(part_depth, k - part * part_depth) + 31) / 32;
     {{batch_coordinates}}
 
