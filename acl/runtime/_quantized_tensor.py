@@ -1,6 +1,7 @@
 """QuantizedTensor."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NoReturn
 
 import numpy as np
@@ -104,11 +105,11 @@ class QuantizedTensor(ClTensor):
     def transpose(self, *axes: int | Sequence[int]) -> ClTensor:
         if tracing.get() is not None:
             return super().transpose(*axes)
-        old, body = self._descriptor, self._contents()
+        body = self._contents()
         order = integers("axes", axes[0] if len(axes) == 1 else axes) if axes else range(self.ndim)[::-1]
-        views.permute(old, order)  # for its checks
-        turned = QuantizedDescriptor(old.stored_shape, old._format, old.dtype, [old.axes[at] for at in order])
-        return QuantizedTensor(self.context, Body(turned, body.storage, body.offset))
+        return QuantizedTensor(
+            self.context, Body(_turned(self._descriptor, order), body.storage, body.offset)
+        )
 
     def _memory(self) -> NoReturn:
         self._contents()
@@ -116,3 +117,9 @@ class QuantizedTensor(ClTensor):
             "quantised weights have no elements in memory to view, share or write; use dequantize(), "
             "or take rows with acl.ops.gather"
         )
+
+
+@lru_cache(256)  # `x @ q.T` is written inside loops
+def _turned(old: QuantizedDescriptor, order: Sequence[int]) -> QuantizedDescriptor:
+    views.permute(old, order)  # for its checks
+    return QuantizedDescriptor(old.stored_shape, old._format, old.dtype, [old.axes[at] for at in order])

@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
+from quantized.weights import weights as quantized_weights
 from reference import assert_close, random, small_integers, wide
 from writer import sampling
 
@@ -215,6 +216,16 @@ def family(ctx, kind, name):
 def integers(ctx, name):
     for sample in small_samples("gemm", "qasymm8")[1:]:
         assert error_of(ctx, sample, acl.configs.parse(f"{name} []")) == 0, f"{name} on {sample}"
+
+
+def weights(ctx):
+    """Packing, gathering and both ways of multiplying, with a short last block and a short last panel."""
+    for name, k in ("int4-16", 40), ("q6_k", 256), ("iq4_nl", 32):
+        q, values = quantized_weights(ctx, name, (33, k))
+        np.testing.assert_array_equal(ops.gather(q, ctx.tensor(np.array([32]))).numpy(), values[32:])
+        for right, expected, rows in (q.T, values.T, 1), (q.T, values.T, 70), (q, values, 2):
+            x = random((rows, expected.shape[0]))
+            assert_close((ctx.tensor(x) @ right).numpy(), wide(x) @ expected)
 
 
 def samplers(ctx):

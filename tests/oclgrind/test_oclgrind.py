@@ -81,6 +81,12 @@ def test_products_of_integers_are_clean(tmp_path, family):
     assert simulate(tmp_path, GEMM.families[family].suits, "integers", family) == ""
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("geometry", ["cpu", "gpu"])
+def test_quantised_weights_are_clean(tmp_path, geometry):
+    assert simulate(tmp_path, geometry, "weights") == ""
+
+
 def test_the_writers_samplers_are_clean(tmp_path):
     assert simulate(tmp_path, "gpu", "samplers") == ""
 

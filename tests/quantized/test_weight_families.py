@@ -85,6 +85,17 @@ def test_batches(subject):
     assert_close(acl.gemm(x, q.T, config=subject.config).numpy(), wide(x.numpy()) @ values.T)
 
 
+@slow
+@pytest.mark.parametrize("name", ["q4_0", "q6_k", "iq4_nl", "int4-16"])
+@pytest.mark.parametrize("width", [4, 16])
+def test_cpus_with_other_vectors(fresh, width, name):
+    if not fresh.device.is_cpu:
+        pytest.skip("the device is no CPU")
+    fresh._engine.info = dataclasses.replace(fresh.device, vector_width=width)
+    for config in acl.configs.QuantizedCpuConfig(), acl.configs.QuantizedCpuFewConfig(m0=2):
+        Subject(fresh, config, ["float32"]).check(name, 3, 70, 256)
+
+
 def test_small_integers_are_exact(subject):
     rng, k = np.random.default_rng(0), subject.depth(72)
     codes, zero = rng.integers(0, 16, (33, k), np.uint8), rng.integers(0, 16, (33, -(-k // 32)), np.uint8)

@@ -79,6 +79,13 @@ def test_scales_along_any_axis(ctx, shape, axis, block):
         assert_close((ctx.tensor(x) @ turned).numpy(), wide(x) @ expected)
 
 
+def test_a_product_across_the_blocks(ctx):
+    q, values = weights(ctx, "uint4-32", (37, 70))
+    x = random((3, 37))
+    for config in "quantized-tiled []", None:
+        assert_close(acl.gemm(ctx.tensor(x), q, config=config).numpy(), wide(x) @ values)
+
+
 def test_gemm_with_an_epilogue(ctx):
     q, values = weights(ctx, "q4_0", (40, 64))
     x, c, bias = random((3, 64)), random((3, 40), seed=1), random(40, seed=2)
@@ -111,6 +118,17 @@ def test_a_fused_function_sees_the_weights_that_it_has_now(ctx):
         traces.append(feed_forward.compile(ctx.tensor(x), up))
     assert [each.name.split("_")[0] for each in traces[0].kernels] == ["quantized"] * 2
     assert traces[0]._program is traces[1]._program
+
+
+@slow
+@pytest.mark.parametrize("rows", [1, 11, 40, 300])
+def test_layers_of_mixed_formats_in_f16(ctx, rows):
+    """On an NVIDIA GPU, few rows of this run as one chain."""
+    shapes = {"q4_k": (512, 256), "q5_0": (512, 256), "q6_k": (256, 512)}
+    (gate, a), (up, b), (down, c) = (weights(ctx, *each) for each in shapes.items())
+    layer = acl.fuse(lambda x: x + (ops.tanh(x @ gate.T) * (x @ up.T)) @ down.T)
+    x = random((rows, 256), "float16") / np.float16(8)
+    assert_close(layer(ctx.tensor(x)).numpy(), x + (np.tanh(wide(x) @ a.T) * (wide(x) @ b.T)) @ c.T, 2e-3)
 
 
 @slow

@@ -12,11 +12,13 @@ from acl.kernels.decoding import Weights, decoder
 class WeightLoader(Weights):
     """`first` is the place of the matrix's element 0 among the decoded weights.
 
-    It `is_plain` if the matrix is stored rows, transposed, as in `x @ q.T`, and each 8 of k share a scale.
+    It `is_plain` if it is the stored rows, transposed, as in `x @ q.T`, in blocks that suit every family.
+    It `is_upright` if it is the stored rows as they are, as in `x @ q`.
     """
 
     first: int
     is_plain: bool
+    is_upright: bool
     device: DeviceInfo
 
     @classmethod
@@ -24,10 +26,15 @@ class WeightLoader(Weights):
         cls, descriptor: QuantizedDescriptor, matrix: Operand, first: int, k: int, device: DeviceInfo
     ) -> "WeightLoader":
         *batch, down, across = matrix.strides
-        columns, block = descriptor._columns, descriptor._format.block
-        is_rows = same((first, k, down), (0, columns, 1)) and same(across, columns) and not any(batch)
+        columns, block, is_one = (
+            descriptor._columns,
+            descriptor._format.block,
+            same(first, 0) and not any(batch),
+        )
         is_regular = block == STEP_COLUMNS // 2 or block % STEP_COLUMNS == 0
-        return cls(matrix.buffer, descriptor, first, is_rows and is_regular, device)
+        is_plain = is_one and is_regular and same((k, down, across), (columns, 1, columns))
+        is_upright = is_one and same((down, across), (columns, 1))
+        return cls(matrix.buffer, descriptor, first, is_plain, is_upright, device)
 
     def load(
         self, writer: TemplateWriter, matrix: Operand, batch: Sequence[str], width: int, along_k: bool
@@ -38,16 +45,24 @@ class WeightLoader(Weights):
             value = self.at(writer, "column", "depth", self.device, width)
             writer.line(f"const {floats} right = depth < k && column < n ? {value} : ({floats})0;")
             return
+        if self.is_upright and not along_k and self.format.block % width == 0:
+            # The compiler can tell that the lanes share their loads.
+            columns = (f"(column & ~{width - 1}u) + {lane}" for lane in range(width))
+            value = ",\n    ".join(self.at(writer, "depth", each, self.device) for each in columns)
+            writer.line(
+                f"const {floats} right = depth < k && column < n ? ({floats})(\n    {value}) : ({floats})0;"
+            )
+            return
         scalar = writer.variables.scalar
         steps = (scalar(f"b_step{axis}", "long", each) for axis, each in enumerate(matrix.strides))
         terms = [f"{at} * {step}" for at, step in zip((*batch, "down", "across"), steps, strict=True)]
-        columns = scalar("b_columns", "uint", self.columns)
+        length = scalar("b_columns", "uint", self.columns)
         writer.line(f"float lanes[{width}];")
         with writer.block(f"for (int lane = 0; lane < {width}; lane++)"):
             moved = ("depth + lane", "column") if along_k else ("depth", "column + lane")
             writer.line("const int down = {}, across = {};".format(*moved))
             writer.line(f"const ulong place = {' + '.join([scalar('b_first', 'long', self.first), *terms])};")
-            value = self.at(writer, f"place / {columns}", f"place % {columns}", self.device)
+            value = self.at(writer, f"place / {length}", f"place % {length}", self.device)
             writer.line(f"lanes[lane] = down < k && across < n ? {value} : 0;")
         writer.line(f"const {floats} right = vload{width}(0, lanes);")
 

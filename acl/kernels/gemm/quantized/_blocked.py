@@ -11,7 +11,7 @@ from acl.kernels.gemm._problem import GemmProblem
 from acl.kernels.gemm.cpu import CpuConfig, CpuFamily, register_tiles
 from acl.kernels.gemm.tiled import TiledConfig, TiledFamily
 
-_DECODING_ROWS = 8  # what it costs a CPU to decode a weight, counted in rows multiplied by it
+_DECODING_ROWS = 5  # what it costs a CPU to decode a weight, counted in rows multiplied by it
 
 
 @dataclass(frozen=True)
