@@ -77,6 +77,6 @@ TABLE = {
     ),
     "quantized": Entry(
         {"": _weights.product},
-        [("", "rows=3 columns=83 depth=192"), ("", "rows=67 columns=40 depth=160 bits=8")],
+        [("", "rows=3 columns=43 depth=128"), ("", "rows=35 columns=40 depth=96 bits=8")],
     ),
 }

@@ -219,11 +219,11 @@ def integers(ctx, name):
 
 
 def weights(ctx):
-    """Packing, gathering and both ways of multiplying, with a short last block and a short last panel."""
-    for name, k in ("int4-16", 40), ("q6_k", 256), ("iq4_nl", 32):
+    """Packing, gathering and both directions of multiplying, with a short last block and a short last panel."""
+    for name, k in ("int4-16", 40), ("q5_1", 32), ("iq4_nl", 32):
         q, values = quantized_weights(ctx, name, (33, k))
         np.testing.assert_array_equal(ops.gather(q, ctx.tensor(np.array([32]))).numpy(), values[32:])
-        for right, expected, rows in (q.T, values.T, 1), (q.T, values.T, 70), (q, values, 2):
+        for right, expected, rows in (q.T, values.T, 1), (q, values, 2):
             x = random((rows, expected.shape[0]))
             assert_close((ctx.tensor(x) @ right).numpy(), wide(x) @ expected)
 

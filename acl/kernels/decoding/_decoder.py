@@ -37,7 +37,7 @@ def decoder(
         address = f"(field + ({block}row) * {field.dtype.itemsize})"
         aligned, other = f"*({space} const {word} *){address}", f"vload16(0, ({space} const uint *){address})"
         members.append(f"{word} {name};")
-        loads += [f"fields.{name} = {aligned if size <= 32 else other};"]
+        loads += [f"fields->{name} = {aligned if size <= 32 else other};"]
         loads += [f"field += {field_bytes(field, 'columns')};"]
         held = f"fields.{name}"
         if device.sm_version and size >= 4:  # or the compiler moves that back to the load

@@ -8,6 +8,8 @@
 // So a CPU loads a vector of rows, the lanes of a warp load 16 bytes each, and one mask gives a pair of
 // neighbouring columns in the halves of a word. With 8 bits, the planes hold whole bytes instead: the low one
 // those of the even nibbles, and the high one those of the odd.
+//
+// No function returns a struct, which Oclgrind could not run.
 
 typedef struct { {{words}} low, high; } {{_}}codes;
 typedef struct { {{field_members}} } {{_}}fields;
@@ -20,30 +22,28 @@ INLINE {{words}} {{_}}load_words({{space}} const uchar *plane, const uint row, c
 }
 
 // The codes of 8 columns. `row` counts within the panel.
-INLINE {{_}}codes {{_}}load_codes({{space}} const uchar *panel, const uint row, const uint step, const uint quarter)
+INLINE void {{_}}load_codes({{_}}codes *codes, {{space}} const uchar *panel, const uint row, const uint step,
+                            const uint quarter)
 {
     {{space}} const uchar *low = panel + (size_t)step * (128 * {{bits}});
-    {{_}}codes codes;
-    codes.low = {{_}}load_words(low, row, quarter, 4);
-    codes.high = {{bits}} > 4 ? {{_}}load_words(low + 512, row, quarter * ({{bits}} - 4) / 4, {{bits}} - 4) : codes.low;
-    return codes;
+    codes->low = {{_}}load_words(low, row, quarter, 4);
+    codes->high = {{bits}} > 4 ? {{_}}load_words(low + 512, row, quarter * ({{bits}} - 4) / 4, {{bits}} - 4) : codes->low;
 }
 
 {{look_up}}
 
 // Puts each code together. Plain 4-bit codes stay as they are; all others become bytes, as in 8 bits.
-INLINE {{_}}codes {{_}}joined({{_}}codes codes, const uint quarter)
+INLINE void {{_}}join({{_}}codes *codes, const uint quarter)
 {
 #if {{has_table}}
-    codes.high = {{_}}look_up(codes.low >> 4 & 0x0f0f0f0fu);
-    codes.low = {{_}}look_up(codes.low & 0x0f0f0f0fu);
+    codes->high = {{_}}look_up(codes->low >> 4 & 0x0f0f0f0fu);
+    codes->low = {{_}}look_up(codes->low & 0x0f0f0f0fu);
 #elif {{bits}} > 4 && {{bits}} < 8
-    const {{words}} top = codes.high >> quarter * ({{bits}} - 4) % 4;
+    const {{words}} top = codes->high >> quarter * ({{bits}} - 4) % 4;
     const uint mask = ((1u << ({{bits}} - 4)) - 1) * 0x10101010u;
-    codes.high = (codes.low >> 4 & 0x0f0f0f0fu) | (top & mask);
-    codes.low = (codes.low & 0x0f0f0f0fu) | (top << 4 & mask);
+    codes->high = (codes->low >> 4 & 0x0f0f0f0fu) | (top & mask);
+    codes->low = (codes->low & 0x0f0f0f0fu) | (top << 4 & mask);
 #endif
-    return codes;
 }
 
 // The word of joined codes that has columns 2 * pair and 2 * pair + 1, and the place of the first in it.
@@ -59,22 +59,34 @@ INLINE uint {{_}}shift(const uint pair)
 }
 
 // Loading is apart from the arithmetic, so that a kernel can have many loads in flight.
-INLINE {{_}}fields {{_}}load_fields({{space}} const uchar *panel, const uint row, const uint column, const uint columns)
+INLINE void {{_}}load_fields({{_}}fields *fields, {{space}} const uchar *panel, const uint row, const uint column,
+                             const uint columns)
 {
     {{space}} const uchar *field = panel + (size_t)((columns + 31) / 32) * (128 * {{bits}});
-    {{_}}fields fields;
     {{load_fields}}
-    return fields;
 }
 
-INLINE {{_}}map {{_}}map_of(const {{_}}fields fields)
+INLINE void {{_}}read_fields({{_}}map *map, const {{_}}fields fields)
 {
     {{widen_fields}}
-    {{_}}map map;
-    map.scale = {{scale}};
-    map.zero = {{zero}};
-    map.minimum = {{minimum}};
-    return map;
+    map->scale = {{scale}};
+    map->zero = {{zero}};
+    map->minimum = {{minimum}};
+}
+
+INLINE void {{_}}load_map({{_}}map *map, {{space}} const uchar *panel, const uint row, const uint column,
+                          const uint columns)
+{
+    {{_}}fields fields;
+    {{_}}load_fields(&fields, panel, row, column, columns);
+    {{_}}read_fields(map, fields);
+}
+
+INLINE void {{_}}load_joined({{_}}codes *codes, {{space}} const uchar *panel, const uint row, const uint step,
+                             const uint quarter)
+{
+    {{_}}load_codes(codes, panel, row, step, quarter);
+    {{_}}join(codes, quarter);
 }
 
 // code - zero, for column i of the 8. Under the right exponent, the code's bits are a float already.
@@ -95,7 +107,9 @@ INLINE {{floats}} {{_}}at({{space}} const uchar *bytes, const long panel_bytes, 
                           const uint columns)
 {
     {{space}} const uchar *panel = bytes + row / 32 * panel_bytes;
-    const {{_}}codes codes = {{_}}load_codes(panel, row % 32, column / 32, column % 32 / 8);
-    const {{_}}map map = {{_}}map_of({{_}}load_fields(panel, row % 32, column, columns));
-    return {{_}}weight({{_}}joined(codes, column % 32 / 8), column % 8, map);
+    {{_}}codes codes;
+    {{_}}map map;
+    {{_}}load_joined(&codes, panel, row % 32, column / 32, column % 32 / 8);
+    {{_}}load_map(&map, panel, row % 32, column, columns);
+    return {{_}}weight(codes, column % 8, map);
 }

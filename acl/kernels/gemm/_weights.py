@@ -77,9 +77,10 @@ class WeightLoader(Weights):
             with writer.block("for (int quarter = 0; quarter < 4; quarter++)"):
                 writer.line("const uint row = (uint)column % 32, step = (uint)depth / 32;")
                 at = "min(step * 32 + quarter / 2 * 16, k - 1u)" if self.format.block == 16 else "step * 32"
-                writer.line(f"const right_map map = right_map_of(right_load_fields(panel, row, {at}, k));")
-                codes = "right_load_codes(panel, row, step, quarter)"
-                writer.line(f"const right_codes codes = right_joined({codes}, quarter);")
+                writer.line("right_map map;")
+                writer.line("right_codes codes;")
+                writer.line(f"right_load_map(&map, panel, row, {at}, k);")
+                writer.line("right_load_joined(&codes, panel, row, step, quarter);")
                 writer.line("#pragma unroll")
                 writer.line(
                     f"for (int i = 0; i < 8; i++, target += {pitch}) *target = right_weight(codes, i, map);"

@@ -51,7 +51,8 @@ class QuantizedCpuFamily(CpuFamily):
         yield from super().objections(config, dtype, device)
 
     def default(self, problem: GemmProblem, device: DeviceInfo) -> CpuConfig:
-        return self.fitted(QuantizedCpuConfig(*register_tiles(device)[0], 512, 128, 256), device)
+        config = self.fitted(QuantizedCpuConfig(*register_tiles(device)[0], 512, 128, 256), device)
+        return QuantizedCpuConfig() if any(self.objections(config, problem.dtype, device)) else config
 
     def search_space(self, device: DeviceInfo) -> Iterator[CpuConfig]:
         blocks = product((256, 512, 1024), (64, 128, 256), (128, 256, 512, 1024))

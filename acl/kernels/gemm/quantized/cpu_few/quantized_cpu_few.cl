@@ -97,8 +97,7 @@ __attribute__((noinline)) void run_task(
                 for (uint quarter = block * 2; quarter < block * 2 + 4 / BLOCKS; quarter++, left += 8 * M0) {
                     right_codes codes[VECTORS];
                     #pragma unroll
-                    for (int v = 0; v < VECTORS; v++)
-                        codes[v] = right_joined(right_load_codes(panel, first + v * WIDTH, step, quarter), quarter);
+                    for (int v = 0; v < VECTORS; v++) right_load_joined(codes + v, panel, first + v * WIDTH, step, quarter);
                     #pragma unroll
                     for (int d = 0; d < 8; d++) {
                         #pragma unroll
@@ -112,7 +111,8 @@ __attribute__((noinline)) void run_task(
                 const uint depth = block ? min(step * 32 + 16, k - 1u) : step * 32;
                 #pragma unroll
                 for (int v = 0; v < VECTORS; v++) {
-                    const right_map map = right_map_of(right_load_fields(panel, first + v * WIDTH, depth, k));
+                    right_map map;
+                    right_load_map(&map, panel, first + v * WIDTH, depth, k);
                     #pragma unroll
                     for (int i = 0; i < M0; i++) {
                         floats *total = totals + i * VECTORS + v;

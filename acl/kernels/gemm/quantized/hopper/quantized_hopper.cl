@@ -58,7 +58,8 @@ INLINE void await_multiplies(float *sums)
 INLINE uint2 decode(local const uchar *piece, const uint row, const uint step, const uint quarter, const right_map map)
 {
     const uint pair = get_local_id(0) % 4;
-    const right_codes codes = right_joined(right_load_codes(piece, row, step, quarter), quarter);
+    right_codes codes;
+    right_load_joined(&codes, piece, row, step, quarter);
     const uint2 word = right_word(codes, pair) >> right_shift(pair);
     return (uint2)(weight_pair(word.x, map.scale.x, map.zero.x, map.minimum.x),
                    weight_pair(word.y, map.scale.y, map.zero.y, map.minimum.y));
@@ -144,7 +145,8 @@ void quantized_hopper(
                     uint4 tall[2];
                     #pragma unroll
                     for (int i = 0; i < 2; i++) {
-                        const right_map map = right_map_of(right_load_fields(piece, two, 32 * step + 16 * i, 64));
+                        right_map map;
+                        right_load_map(&map, piece, two, 32 * step + 16 * i, 64);
                         tall[i] = (uint4)(decode(piece, two, step, 2 * i, map), decode(piece, two, step, 2 * i + 1, map));
                     }
                     begin_multiplies();

@@ -46,10 +46,10 @@ INLINE void load_step(right_codes *codes, right_fields fields[PANELS][BLOCKS], u
     const uint quarter = get_local_id(0) % 4, row = get_local_id(0) % 32 / 4 * 4;
     #pragma unroll
     for (int p = 0; p < PANELS; p++) {
-        codes[p] = right_load_codes(panels[p], row, step, quarter);
+        right_load_codes(codes + p, panels[p], row, step, quarter);
         #pragma unroll
         for (int b = 0; b < BLOCKS; b++)
-            fields[p][b] = right_load_fields(panels[p], row, b ? min(step * 32 + 16, k - 1) : step * 32, k);
+            right_load_fields(fields[p] + b, panels[p], row, b ? min(step * 32 + 16, k - 1) : step * 32, k);
     }
     #pragma unroll
     for (int i = 0; i < OCTETS; i++)
@@ -57,11 +57,14 @@ INLINE void load_step(right_codes *codes, right_fields fields[PANELS][BLOCKS], u
 }
 
 // Adds a step of one panel. Of each 8 rows of the result, a lane has 2, by 4 columns.
-INLINE void multiply_step(float4 sums[OCTETS][2], const right_codes codes, const right_fields *fields,
+INLINE void multiply_step(float4 sums[OCTETS][2], right_codes codes, const right_fields *fields,
                           const uint4 *left, const uint quarter)
 {
-    const float4 zero = right_map_of(fields[0]).zero, late_zero = right_map_of(fields[BLOCKS - 1]).zero;
-    const float4 own = quarter < 2 ? zero : late_zero;
+    right_map maps[BLOCKS];
+    #pragma unroll
+    for (int block = 0; block < BLOCKS; block++) right_read_fields(maps + block, fields[block]);
+    right_join(&codes, quarter);
+    const float4 own = quarter < 2 ? maps[0].zero : maps[BLOCKS - 1].zero;
     uint4 pairs[4];
     #pragma unroll
     for (int i = 0; i < 4; i++) {
@@ -71,7 +74,7 @@ INLINE void multiply_step(float4 sums[OCTETS][2], const right_codes codes, const
     }
     #pragma unroll
     for (int block = 0; block < BLOCKS; block++) {
-        const right_map map = right_map_of(fields[block]);
+        const right_map map = maps[block];
         #pragma unroll
         for (int i = 0; i < OCTETS; i++) {
             const uint4 wide = BLOCKS == 1 || quarter / 2 == block ? left[i] : (uint4)0;
@@ -137,8 +140,7 @@ void quantized_mma(
             const uint step = lead + s * WARPS, next = step + STAGES * WARPS;
             if (step >= end) break;
             #pragma unroll
-            for (int p = 0; p < PANELS; p++)
-                multiply_step(sums[p], right_joined(codes[s][p], quarter), fields[s][p], left[s], quarter);
+            for (int p = 0; p < PANELS; p++) multiply_step(sums[p], codes[s][p], fields[s][p], left[s], quarter);
             if (next < end) load_step(codes[s], fields[s], left[s], panels, rows, next, k);
         }
     }

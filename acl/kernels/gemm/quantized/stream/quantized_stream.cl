@@ -14,8 +14,8 @@
 INLINE void load_step(right_codes *codes, right_fields *fields, global const uchar *panel, const uint step, const uint k)
 {
     const uint quarter = get_local_id(0) % 4, row = get_local_id(0) % 32 / 4 * 4;
-    *codes = right_load_codes(panel, row, step, quarter);
-    *fields = right_load_fields(panel, row, min(step * 32 + quarter * 8, k - 1), k);
+    right_load_codes(codes, panel, row, step, quarter);
+    right_load_fields(fields, panel, row, min(step * 32 + quarter * 8, k - 1), k);
 }
 
 kernel __attribute__((reqd_work_group_size(32 * SLICES, 1, 1)))
@@ -49,8 +49,10 @@ void quantized_stream(
         for (int s = 0; s < STAGES; s++) {
             const uint step = lead + s * SLICES, next = step + STAGES * SLICES;
             if (step >= end) break;
-            const right_codes codes = right_joined(loaded[s], quarter);
-            const right_map map = right_map_of(fields[s]);
+            right_codes codes = loaded[s];
+            right_map map;
+            right_join(&codes, quarter);
+            right_read_fields(&map, fields[s]);
             #pragma unroll
             for (int i = 0; i < M0; i++) {
                 float4 sum = 0;
