@@ -107,5 +107,5 @@ def require_plain(descriptor: TensorDescriptor) -> None:
     require_fixed(descriptor)
     if isinstance(descriptor, QuantizedDescriptor):
         raise ArgumentTypeError(
-            f"{descriptor} is quantised; acl.quantize or QuantizedTensor makes such tensors"
+            f"{descriptor} has no elements in memory; dequantize() gives a tensor that has"
         )

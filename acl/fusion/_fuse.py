@@ -28,7 +28,7 @@ from acl.fusion._surroundings import Wrapper
 from acl.fusion._traces import Traces
 from acl.fusion._workload import TensorInfo
 from acl.operators import Operator, filled
-from acl.runtime import Body, ClTensor, Context, Engine, Program, Stream, Variant, plan_ahead
+from acl.runtime import Body, ClTensor, Context, Engine, Program, QuantizedTensor, Stream, Variant, plan_ahead
 
 MAX_SIGNATURES = 128
 _MOST_DECLARED = 16
@@ -233,6 +233,8 @@ def fuse(function: Callable[..., Any]) -> FusedFunction:
 
 def constant(tensor: ClTensor) -> ClTensor:
     """Make a tensor and all its views read-only for good, so that fused work on it is done once."""
+    if isinstance(tensor, QuantizedTensor):  # which is that already
+        return tensor
     storage = instance("tensor", tensor, ClTensor, "ctx.tensor() makes one from an array")._memory().storage
     if storage.maps and not storage.read_only:
         raise InvalidStateError("the tensor is mapped for writing; unmap it first")

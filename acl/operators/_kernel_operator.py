@@ -15,6 +15,7 @@ from acl.core import (
     instance,
     integer,
     integers,
+    require_plain,
 )
 from acl.operators._operator import Operator, filled, open_context
 from acl.runtime import (
@@ -108,6 +109,8 @@ def _generate(
     device: DeviceInfo,
 ) -> Recipe:
     descriptors = [layouts[each.variable].descriptor for each in kernel.tensors]
+    for each in descriptors:
+        require_plain(each)
     kernel._check(descriptors)
     sizes = integers("global_size", global_size(*descriptors) if callable(global_size) else global_size)
     launch = kernel._launch(descriptors, sizes, group or min(_WORK_GROUP_SIZE, device.max_work_group_size))

@@ -89,7 +89,8 @@ def arrange_codes(
     if block is None and scale.size != 1 and scale.ndim < max(codes.ndim, 2):
         axis = 0 if axis is None else axis
     elif block is None and scale.size != 1:
-        block = 32
+        is_whole = axis is None and scale.shape == (*codes.shape[:-1], 1)
+        block = max(codes.shape[-1], 1) if is_whole else 32
     elif block is None:
         axis, scale = None, scale.reshape(())
     grain = Grain.of(codes.shape, axis, block)

@@ -9,17 +9,16 @@ from itertools import pairwise
 from acl.codegen import Operand
 from acl.compiler import ArgumentLimitError, fitted, require_fit
 from acl.core import (
-    ArgumentTypeError,
     DeviceInfo,
     InvalidArgumentError,
     Layout,
-    QuantizedDescriptor,
     Recent,
     Recipe,
     Sizes,
     TensorDescriptor,
     UnsupportedConfigError,
     may_overlap_itself,
+    require_plain,
 )
 from acl.kernels import copy
 from acl.runtime import _process
@@ -144,11 +143,6 @@ class RecipeRunner(Runner):
 
     def _job(self, layouts: Sequence[Layout], stream: Stream) -> Job:
         engine, named = self.engine, dict(zip(self.names, layouts, strict=True))
-        for name, layout in named.items():
-            if isinstance(layout.descriptor, QuantizedDescriptor):
-                raise ArgumentTypeError(
-                    f"{name} is quantised, so has no elements in memory; use dequantize()"
-                )
         for name in self.names[self._inputs :]:
             require_distinct_elements(name, named[name].descriptor)
 
@@ -284,6 +278,7 @@ def copier(engine: Engine) -> Runner:
     """Copies and casts between tensors of one shape."""
 
     def generate(layouts: Mapping[str, Layout], device: DeviceInfo) -> Recipe:
+        require_plain(layouts["source"].descriptor)
         source, destination = (Operand.of(name, layout) for name, layout in layouts.items())
         shape = layouts["destination"].descriptor.shape
         return Recipe(() if 0 in shape else (copy(shape, source, destination, device),))

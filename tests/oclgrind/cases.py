@@ -219,7 +219,7 @@ def integers(ctx, name):
 
 
 def weights(ctx):
-    """Packing, gathering and both directions of multiplying, with a short last block and a short last panel."""
+    """Packing, gathering and both directions of multiplying, with a short last block and panel."""
     for name, k in ("int4-16", 40), ("q5_1", 32), ("iq4_nl", 32):
         q, values = quantized_weights(ctx, name, (33, k))
         np.testing.assert_array_equal(ops.gather(q, ctx.tensor(np.array([32]))).numpy(), values[32:])

@@ -1,5 +1,7 @@
 """Making quantised weights, and using them through every face."""
 
+import gc
+
 import gguf
 import ml_dtypes
 import numpy as np
@@ -37,6 +39,7 @@ def test_nothing_is_expanded_or_kept_twice(fresh, tmp_path, monkeypatch):
     tied = acl.fuse(lambda ids: ops.gather(q, ids) @ q.T)
     for ids in [-1], [1999, 0, 5] * 5:
         assert_close(tied(fresh.tensor(np.array(ids))).numpy(), wide(values[ids]) @ values.T)
+        gc.collect()
         assert fresh.memory_used < 1.1 * raw.size
 
 
@@ -117,6 +120,7 @@ def test_a_fused_function_sees_the_weights_that_it_has_now(ctx):
         assert_close(feed_forward(ctx.tensor(x), up).numpy(), x + np.maximum(wide(x) @ a.T, 0) @ b.T)
         traces.append(feed_forward.compile(ctx.tensor(x), up))
     assert [each.name.split("_")[0] for each in traces[0].kernels] == ["quantized"] * 2
+    assert [each.config.family[:9] for each in traces[0].explain().kernels] == ["quantized"] * 2
     assert traces[0]._program is traces[1]._program
 
 
@@ -248,6 +252,7 @@ def test_bad_input_names_its_cause(ctx, make, cause):
 def test_weights_are_never_written_or_taken_for_elements(ctx):
     q, values = weights(ctx, "q4_0", (32, 32))
     plain = ctx.tensor(values)
+    assert acl.constant(q) is q
     for misuse in (
         q.map,
         lambda: q[0],

@@ -34,9 +34,10 @@ def AclCreateTensorFromGguf(
 def AclCreateTensorFromCodes(
     tensor: Pointer, codes: int, scale: int, zero_point: int, attributes: Pointer
 ) -> None:
-    given = [tensors[each].tensor for each in (codes, scale, *[zero_point] * bool(zero_point))]
+    source, factor = tensors[codes].tensor, tensors[scale].tensor
+    zero = tensors[zero_point].tensor if zero_point else None
     options = _options(attributes, "bits", "block", "axis", "dtype")
-    _create(tensor, lambda: QuantizedTensor.from_codes(given[0].context, *given, **options))
+    _create(tensor, lambda: QuantizedTensor.from_codes(source.context, source, factor, zero, **options))
 
 
 @entry
