@@ -10,6 +10,15 @@ INLINE uint opaque(uint word)
     asm("" : "+r"(word));
     return word;
 }"""
+_LOAD_ONCE = """\
+// Past L1, which is left to what is read again.
+INLINE uint4 load_once(global const uint *p)
+{
+    uint a, b, c, d;
+    asm("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+        : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : "l"(p));
+    return (uint4)(a, b, c, d);
+}"""
 
 
 def code_width(format: Format) -> int:
@@ -24,7 +33,13 @@ def field_bytes(field: Field, columns: str) -> str:
 
 
 def decoder(
-    writer: TemplateWriter, prefix: str, format: Format, rows: int, device: DeviceInfo, space: str = "global"
+    writer: TemplateWriter,
+    prefix: str,
+    format: Format,
+    rows: int,
+    device: DeviceInfo,
+    space: str = "global",
+    reads_once: bool = False,
 ) -> str:
     """Give the kernel the functions of decode.cl, for vectors of `rows`, with names that begin `prefix`."""
     lanes = str(rows) if rows > 1 else ""
@@ -47,6 +62,9 @@ def decoder(
         widened.append(f"const {bits} {name}_bits = as_{bits}({held});")
         widened.append(f"const float{lanes} {name} = {_widened(f'{name}_bits', field.dtype, lanes)};")
     vector = f"*({space} const uint{lanes if rows < 16 else 8} *)"
+    load = f"{vector}p" if rows < 16 else f"(uint16)({vector}p, {vector}(p + 8 * words))"
+    if reads_once and device.sm_version >= 80 and (rows, space) == (4, "global"):
+        load = f"{writer.helper('load_once', _LOAD_ONCE)}(p)"
     words = (int.from_bytes(bytes(format.table[at : at + 4]), "little") for at in range(0, 16, 4))
     tags: dict[str, str | int] = {
         "_": prefix,
@@ -54,7 +72,7 @@ def decoder(
         "rows": rows,
         "floats": f"float{lanes}",
         "words": f"uint{lanes}",
-        "load_words": f"{vector}p" if rows < 16 else f"(uint16)({vector}p, {vector}(p + 8 * words))",
+        "load_words": load,
         "bits": format.bits,
         "width": code_width(format),
         "field_members": " ".join(members),

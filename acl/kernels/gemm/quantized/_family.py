@@ -36,7 +36,7 @@ def panel_tags(
     """Gives the kernel the functions of decode.cl, as `right_*`, and these facts about them."""
     weights = weights_of(writer.problem)
     format = weights.format
-    decoder(writer, "right_", format, rows, device, space)
+    decoder(writer, "right_", format, rows, device, space, reads_once=True)
     return {
         "first_panel": weights.start(writer),
         "panel_bytes": weights.panel_bytes(writer),

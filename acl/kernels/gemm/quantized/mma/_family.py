@@ -66,7 +66,7 @@ class QuantizedMmaFamily(PanelFamily[QuantizedMmaConfig]):
             return QuantizedMmaConfig(32, 1, 8, 2)
         block_m = 8 if rows <= 8 else 16
         fitting = (each for each in (16, 8, 6, 5) if each * sharing <= _RESIDENT_WARPS[block_m])
-        return QuantizedMmaConfig(block_m, 1, next(fitting, 4), 4)
+        return QuantizedMmaConfig(block_m, 1, next(fitting, block_m // 2), 4)
 
     def search_space(self, device: DeviceInfo) -> Iterator[QuantizedMmaConfig]:
         for values in product((8, 16, 32), (1, 2), (4, 8, 16), (2, 4)):
