@@ -38,7 +38,8 @@ def numpy_type(name: str) -> np.dtype[Any]:
     if name in NIBBLE_TYPES:
         import ml_dtypes  # here, since few models need it
 
-        return np.dtype(ml_dtypes.int4 if name == "int4" else ml_dtypes.uint4)
+        nibble: type[np.generic] = getattr(ml_dtypes, name)
+        return np.dtype(nibble)
     return DataType(name).numpy if name in DEVICE_TYPES else np.dtype(name)
 
 
