@@ -67,6 +67,7 @@ def test_matmul_n_bits_in_f16_and_with_weights_that_are_inputs(ctx):
     check(ctx, source, feed | fed(source, "b", "z"), ["com.microsoft.MatMulNBits"])
 
 
+@slow
 def test_weights_stay_small_and_serve_every_plan(fresh):
     source = n_bits(2048, 1024, 4, 32, "packed")
     session = acl.onnx.Session(source, context=fresh)
@@ -136,6 +137,7 @@ def test_gather_block_quantized(ctx, dtype, bits, has_zero, axis):
         check(ctx, source, feed | fed(source, "s"), ["com.microsoft.GatherBlockQuantized"])
 
 
+@slow
 def test_activations_saturate_in_4_bits(ctx):
     text = "(float[9] x) => (float[9] y) { q = QuantizeLinear(x, s, z)  y = DequantizeLinear(q, s, z) }"
     source = model(text, 21, s=0.5, z=np.array(-2, INT4))

@@ -54,7 +54,8 @@ def test_edges_and_short_last_blocks(subject):
         subject.check("uint4-32", m, n, k)
 
 
-@pytest.mark.parametrize("name", [pytest.param(x, marks=[slow] * (x != "q6_k")) for x in FORMATS])
+@slow
+@pytest.mark.parametrize("name", FORMATS)
 def test_formats(subject, name):
     subject.check(name, 5, 97, 768)
 

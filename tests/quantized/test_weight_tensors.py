@@ -82,6 +82,7 @@ def test_scales_along_any_axis(ctx, shape, axis, block):
         assert_close((ctx.tensor(x) @ turned).numpy(), wide(x) @ expected)
 
 
+@slow
 def test_a_product_across_the_blocks(ctx):
     q, values = weights(ctx, "uint4-32", (37, 70))
     x = random((3, 37))
