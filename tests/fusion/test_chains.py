@@ -1,4 +1,4 @@
-"""Several kernels in one launch. That is the default only on NVIDIA, so on PoCL these tests ask for it."""
+"""Several kernels in one launch. A CPU gets that only for many layers, so these tests lower that bar."""
 
 from functools import partial
 
@@ -12,7 +12,6 @@ from acl.compiler import DeviceFacts, Options, _chains, compile_graph
 from acl.core import POCL, Layout
 from acl.graph import Graph
 from acl.heuristics import Chooser
-from acl.kernels import can_be_stage
 from acl.kernels.chain import _chain
 
 H100 = acl.DeviceInfo(
@@ -31,13 +30,9 @@ H100 = acl.DeviceInfo(
 @pytest.fixture
 def chaining(monkeypatch):
     with acl.create_context() as context:
-        if context.device.platform == POCL:
-            monkeypatch.setattr(
-                _chains,
-                "_fit",
-                lambda run, device: all(x.work_group_size == 1 and can_be_stage(x) for x in run),
-            )
-        elif context.device.sm_version < 70:
+        monkeypatch.setattr(_chains, "_LEAST_REPEATS_ON_CPU", 1)
+        device = context.device
+        if device.sm_version < 70 and (device.platform != POCL or device.vector_width < 8):
             pytest.skip("work-groups cannot wait for each other on this device")
         yield context
 
@@ -84,7 +79,7 @@ def test_a_stage_reports_its_fault(chaining):
 
 @pytest.mark.parametrize(
     ("right", "wrong"),
-    [("local uint drawn;", "local unknown drawn;"), ("uniform(drawn);", "uniform(drawn / 2 * 2);")],
+    [("{{fields}}", "unknown field;"), ("{{calls}}", "if (ticket % 2) { {{calls}} }")],
     ids=["does not build", "gives a wrong answer"],
 )
 def test_plain_launches_serve_if_chains_do_not_work(chaining, monkeypatch, right, wrong):

@@ -40,7 +40,7 @@ def chain_of(launches: Sequence[Launch], scratch: Collection[str], device: Devic
         if launch.program not in stages:
             stages[launch.program] = len(stages), as_stage(launch, len(stages))
         stage, start = stages[launch.program][0], f"given.ends[{place - 1}]" if place else "0"
-        passed = [f"ticket - {start}", f"given.ends[{place}] - {start}", f"&storage.of_{stage}"]
+        passed = [f"ticket - {start}", f"given.ends[{place}] - {start}", f"&storage->of_{stage}"]
         calls.append(f"{'} else ' * bool(place)}if (ticket < given.ends[{place}]) {{")
         if launch.work_group_size < size:
             calls.append(f"    if (get_local_id(0) >= {launch.work_group_size}) return;")
@@ -66,16 +66,16 @@ def chain_of(launches: Sequence[Launch], scratch: Collection[str], device: Devic
         "stages": "\n\n".join(source for _, source in stages.values()),
         "count": len(launches),
         "inline": INLINE,
-        "ptx": device.sm_version >= 70,
+        "names": ", ".join(buffers.values()),
         "work_group_size": size,
         "fields": "\n".join(fields),
         "buffers": "\n".join(f"global void *{name}," for name in buffers.values()),
         "members": "\n".join(f"storage_{stage} of_{stage};" for stage in range(len(stages))),
         "calls": "\n".join([*calls, "}"]),
     }
-    source = fill_template(read_template(__package__, "chain.cl"), tags)
+    source = fill_template(read_template(__package__, "chain_cpu.cl" if device.is_cpu else "chain.cl"), tags)
     arguments = Pointer(_COUNTERS), *buffers, Joined.REST, *numbers
-    return Launch("chain", source, ends[-1], size, arguments)
+    return Launch("chain", source, device.compute_units if device.is_cpu else ends[-1], size, arguments)
 
 
 def _parted(arguments: tuple[Argument, ...]) -> tuple[Sequence[Argument], Sequence[Argument]]:

@@ -1,4 +1,4 @@
-// Several small kernels, the stages, in one launch. Each waits for all of those before it.
+// Several small kernels, the stages, in one launch on NVIDIA. Each waits for all of those before it.
 //
 //      tickets:  [ stage 0 | stage 1 | stage 2 ]      a work-group for each
 //                          ends[0]   ends[1]   ends[2]
@@ -7,7 +7,7 @@
 // work-groups hold those. So the launch cannot hang, however few of them the device runs at a time.
 //
 // `counters` has the tickets drawn and the tickets done. Both start at 0, and wrap to 0 at the last.
-// A stage may have smaller work-groups than the chain only on NVIDIA, whose barriers do not wait for warps that have left.
+// A stage may have smaller work-groups than the chain, because barriers do not wait for warps that have left.
 
 {{stages}}
 
@@ -15,7 +15,6 @@
 #define DONE 32  // in a cache line of its own
 #define INLINE {{inline}}
 
-#if {{ptx}}
 INLINE uint draw(global uint *counter, const uint all)
 {
     uint before;
@@ -45,22 +44,6 @@ INLINE uint uniform(uint value)
     asm volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(value));
     return value;
 }
-#else
-INLINE uint draw(global uint *counter, const uint all)
-{
-    const uint before = __atomic_fetch_add(counter, 1, __ATOMIC_ACQ_REL);
-    if (before == all - 1) *counter = 0;
-    return before;
-}
-
-INLINE void await(global const uint *counter, const uint soon, const uint wanted)
-{
-    while (__atomic_load_n(counter, __ATOMIC_ACQUIRE) < wanted) {}
-}
-
-#define publish draw
-#define uniform
-#endif
 
 typedef struct {
     {{fields}}
@@ -76,7 +59,7 @@ void chain(
 {
     local union {
         {{members}}
-    } storage __attribute__((aligned(128)));
+    } storage[1] __attribute__((aligned(128)));
     local uint drawn;
     const uint all = given.ends[STAGES - 1], last_start = given.ends[STAGES - 2];
 
