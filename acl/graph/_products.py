@@ -14,8 +14,8 @@ from acl.core import (
     broadcast_shapes,
     element_strides,
 )
-from acl.graph._build import permuted, reshaped
-from acl.graph._nodes import Node, Product
+from acl.graph._build import F32, permuted, reshaped
+from acl.graph._nodes import Elementwise, Input, Node, Product, Viewed, unviewed
 from acl.graph._weights import weights_behind
 
 # Kernels count rows, columns and batches in `int`, with room to round up to a tile.
@@ -92,8 +92,23 @@ def product(a: Node, b: Node) -> Node:
     b = reshaped(b, (shape.k, 1)) if shape.right_is_vector else b
     if left and not right:
         return reshaped(_swapped(product(_swapped(b), _swapped(a))), shape.result)
+    b = _before_widening(b)
     inputs = a, weights_behind(b) or b
     return reshaped(Product((*shape.batch, shape.m, shape.n), a.dtype, inputs), shape.result)
+
+
+def _before_widening(node: Node) -> Node:
+    """Kernels widen a 16-bit input as they read it, to save a copy in each run. Constants are copied."""
+    cast, views = unviewed(node)
+    if node.dtype is not F32 or type(cast) is not Elementwise or cast.formula != "cast":
+        return node
+    narrow = cast.inputs[0]
+    is_input = isinstance(unviewed(narrow)[0], Input) and not narrow.is_constant
+    if not narrow.is_half or not (is_input or weights_behind(narrow)):
+        return node
+    for view in views:
+        narrow = Viewed(view.shape, narrow.dtype, (narrow,), view=view)
+    return narrow
 
 
 def _swapped(node: Node) -> Node:

@@ -65,3 +65,10 @@ def test_there_is_one_kernel(ctx, name, dtype):
 def test_an_input_used_twice_is_loaded_once(either, function):
     (step,) = steps_of(either, function, (64, 96))
     assert len(re.findall(r"\bload_\w+\(", body_of(step.recipe.launches[0].source))) == 1
+
+
+@pytest.mark.parametrize("rows", [1, 40])
+def test_a_product_widens_16_bit_weights_as_it_reads_them(ctx, rows):
+    x, w = random((rows, 70), "float32"), random((50, 70), "float16")
+    compiled = check(ctx, lambda o, x, w: x @ w.astype("float32").T, x, w)
+    assert len(compiled.explain().kernels) == 1

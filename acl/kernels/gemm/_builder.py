@@ -8,6 +8,7 @@ from typing import Literal
 from acl.codegen import LONGEST_RUN, Operand, Sampler, TemplateWriter
 from acl.core import (
     FULL_ALIGNMENT,
+    DataType,
     DeviceInfo,
     Launch,
     Recipe,
@@ -58,7 +59,7 @@ class GemmBuilder:
             self.launches.append(launch)
             self._scratch[name] = size
 
-    def align(self, side: Literal["a", "b"]) -> None:
+    def align(self, side: Literal["a", "b"], dtype: DataType | None = None) -> None:
         """Replace an input by a copy whose rows (columns, if transposed) are dense and fully aligned."""
         problem = self.problem
         if side == "a" and problem.window is not None:
@@ -66,7 +67,8 @@ class GemmBuilder:
             return
         source = problem.a if side == "a" else problem.b
         rows, columns = (problem.m, problem.k) if side == "a" else (problem.k, problem.n)
-        step = FULL_ALIGNMENT // source.dtype.itemsize
+        dtype = dtype or source.dtype
+        step = FULL_ALIGNMENT // dtype.itemsize
         if is_transposed(source):
             pitch = round_up(rows, step)
             strides, size = (1, pitch), columns * pitch
@@ -74,9 +76,9 @@ class GemmBuilder:
             pitch = round_up(columns, step)
             strides, size = (pitch, 1), rows * pitch
         batch, batch_strides = packed_batch(problem.batch, source.strides, size)
-        packed = Operand(PACKED[side], source.dtype, (*batch_strides, *strides))
+        packed = Operand(PACKED[side], dtype, (*batch_strides, *strides))
         launch = copy((*batch, rows, columns), source, packed, self.device)
-        self.pack(side, launch, math.prod(batch) * size * source.dtype.itemsize)
+        self.pack(side, launch, math.prod(batch) * size * dtype.itemsize)
         self.problem = replace(problem, a=packed) if side == "a" else replace(problem, b=packed)
 
     def _unfold(self, window: WindowLoader) -> None:

@@ -37,6 +37,7 @@ C = TypeVar("C", bound=GemmConfig)
 class GemmFamily(Family[GemmProblem, C]):
     packs_right: ClassVar[bool] = False  # has a layout of its own for a constant right matrix
     takes_prologue: ClassVar[bool] = False
+    widens_right: ClassVar[bool] = False  # reads a right matrix of 16-bit floats for a left one of f32
     word: ClassVar[DataType | None] = None  # the elements as which it takes codes; see `join_codes`
 
     @abstractmethod
@@ -67,6 +68,8 @@ class GemmFamily(Family[GemmProblem, C]):
         builder = GemmBuilder(problem, device)
         if problem.dtype in CODES and self.word:
             join_codes(builder, self.word, self.packs_right)
+        elif problem.b.dtype.itemsize < problem.dtype.itemsize and not (self.widens_right or problem.weights):
+            builder.align("b", problem.dtype)
         elif problem.constant_rhs and not self.packs_right:
             builder.align("b")
         self.build(builder, config)

@@ -52,6 +52,7 @@ class CpuConfig(GemmConfig):
 
 class CpuFamily(GemmFamily[CpuConfig]):
     config_type = CpuConfig
+    widens_right = True
     suits = "cpu"
     packs_right = True
 
@@ -149,7 +150,7 @@ class CpuFamily(GemmFamily[CpuConfig]):
         if problem.window is None and problem.a.strides[-1] == 1:
             tags["fetch_left"] = f"fetch({writer.address(problem.a, 'row', 'depth')}, depths * {size});"
         if not problem.constant_rhs and not problem.weights and 1 in problem.b.strides[-2:]:
-            count = "step_depth" if transposed else "panel_count * N0"
+            count, size = "step_depth" if transposed else "panel_count * N0", problem.b.dtype.itemsize
             tags["fetch_right"] = f"fetch({writer.address(problem.b, 'depth', 'column')}, {count} * {size});"
         tasks = split.parts * problem.batches * ceil_div(problem.m, rows) * ceil_div(problem.n, columns)
         builder.launches.append(writer.launch(__package__, "gemm_cpu", tasks, 1, tags))

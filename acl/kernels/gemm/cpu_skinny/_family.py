@@ -44,6 +44,7 @@ class CpuSkinnyConfig(GemmConfig):
 
 class CpuSkinnyFamily(GemmFamily[CpuSkinnyConfig]):
     config_type = CpuSkinnyConfig
+    widens_right = True
     suits = "cpu"
 
     def objections(self, config: CpuSkinnyConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:

@@ -41,6 +41,7 @@ class SkinnyConfig(GemmConfig):
 
 class SkinnyFamily(GemmFamily[SkinnyConfig]):
     config_type = SkinnyConfig
+    widens_right = True
 
     def objections(self, config: SkinnyConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
         sizes, items = (1, 2, 4, 8, 16), range(1, 1025)

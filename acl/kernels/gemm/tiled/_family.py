@@ -37,6 +37,7 @@ class TiledConfig(GemmConfig):
 
 class TiledFamily(GemmFamily[TiledConfig]):
     config_type = TiledConfig
+    widens_right = True
     takes_codes, word = True, DataType.INT32
 
     def objections(self, config: TiledConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
