@@ -1,6 +1,6 @@
 """ClTensor."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -152,6 +152,12 @@ class ClTensor(TensorSyntax, ITensor):
         if (trace := tracing.get()) is not None:
             trace.note_host_read(self._memory())
         return _transfer.read(self._engine, self._memory())
+
+    def numpy_later(self) -> Callable[[], Array]:
+        """Queue the copy that `numpy` makes. The result waits for it and gives it, but not for later work."""
+        if tracing.get() is not None:
+            refuse_in_trace("numpy_later")
+        return _transfer.read_later(self._engine, self._memory())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:

@@ -1,5 +1,7 @@
 """Moving a tensor's contents to and from the host, and mapping them."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,10 +16,14 @@ from acl.core import (
     saturated,
 )
 from acl.runtime import _process
+from acl.runtime._api import driver
 from acl.runtime._engine import Engine
 from acl.runtime._host import address_of, allocate_bytes, as_array, bytes_at, host_memory
+from acl.runtime._pinned import pinned_bytes
 from acl.runtime._runner import copier, require_distinct_elements
 from acl.runtime._storage import Body, Storage
+
+_LANDING_BYTES = 4096
 
 
 def numbers(data: Any, dtype: DataType | None = None) -> Array:
@@ -61,6 +67,44 @@ def _read(engine: Engine, body: Body) -> Array:
     with engine.lock:
         storage.download(engine.stream, span, body.start)
     return np.require(as_array(span, descriptor, body.offset - body.start), requirements="C")
+
+
+class _Landings(list[Array]):
+    """Spare pinned memory for small reads. A driver waits for a read into any other kind."""
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__()
+
+
+def read_later(engine: Engine, body: Body) -> Callable[[], Array]:
+    _process.refuse_after_fork()
+    storage, size, landings = body.storage, body.end - body.start, engine.service(_Landings)
+    if storage.mirror is not None or not size:
+        return read(engine, body).copy
+    with engine.lock:
+        stream, is_small = storage.usage.writer or engine.stream, size <= _LANDING_BYTES
+        span = landings.pop() if is_small and landings else pinned_bytes(engine, max(size, _LANDING_BYTES))
+        reading, check = stream.begin_reading(), storage.check
+        event: Any = storage.download(stream, span[:size], body.start, wait=False)
+        stream.flush()
+    layout, start = body.descriptor, body.offset - body.start
+
+    @cache
+    def arrived() -> Array:
+        with driver("copy from the device"):
+            event.wait()
+        stream.end_reading(reading)
+        array = as_array(span, layout, start).copy()
+        landings.extend([span] * is_small)
+        return array
+
+    def result() -> Array:
+        array = arrived()
+        if check is not None:
+            check.verify()
+        return array
+
+    return result
 
 
 def write(engine: Engine, body: Body, array: Array) -> None:

@@ -173,3 +173,17 @@ def test_a_long_series_remembers_its_first_fault_and_little_else(each):
     assert live_checks() - before < _status.WORDS
     with out_of_range():
         h.numpy()
+
+
+@pytest.mark.parametrize("discrete", [False, True])
+def test_a_read_that_is_queued_has_the_contents_and_the_fault_of_its_moment(ctx, create_discrete, discrete):
+    ctx = create_discrete() if discrete else ctx
+    table, ids = ctx.tensor(np.arange(2000, dtype=np.float32).reshape(2, 1000)), ctx.tensor(np.int32([1, 0]))
+    rows = ops.gather(table, ids)
+    whole, part = rows.numpy_later(), rows[0, 3:9:2].numpy_later()
+    ids[...] = 2
+    spoilt = ops.gather(table, ids, out=rows).numpy_later()
+    assert np.array_equal(whole(), table.numpy()[::-1])
+    assert part().tolist() == [1003, 1005, 1007]
+    with pytest.raises(IndexError):
+        spoilt()
