@@ -49,7 +49,7 @@ from acl.runtime import (
 )
 
 if TYPE_CHECKING:
-    from acl import fusion, onnx, ops, tuning, writer
+    from acl import fusion, llm, onnx, ops, tuning, writer
     from acl._quantize import quantize
     from acl.fusion import ClWorkloadRuntime, GpuWorkloadContext, GpuWorkloadSketch, constant, fuse
     from acl.operators import KernelOperator
@@ -107,6 +107,7 @@ __all__ = [
     "fuse",
     "fusion",
     "gemm",
+    "llm",
     "onnx",
     "ops",
     "quantize",
@@ -117,7 +118,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """The parts that are imported when they are first used."""
-    if name in ("fusion", "onnx", "ops", "tuning", "writer"):
+    if name in ("fusion", "llm", "onnx", "ops", "tuning", "writer"):
         return import_module(f"acl.{name}")
     if name == "KernelOperator":
         return import_module("acl.operators._kernel_operator").KernelOperator
