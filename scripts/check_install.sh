@@ -34,7 +34,7 @@ lowest)
     "$python" "$root/scripts/lower_bounds.py" "$root/pyproject.toml" >constraints.txt
     build_sdist
     "$python" -m pip wheel -q --no-deps --no-cache-dir ./*.tar.gz
-    package="$(echo ./*.whl)[chart,dask,examples,onnx]"
+    package="$(echo ./*.whl)[chart,dask,examples,llm,onnx]"
     ;;
 wheel)
     build_sdist

@@ -10,7 +10,7 @@ from distributed import LocalCluster
 from tokenizers import Padding, Tokenizer, Truncation  # noqa: F401 (the examples need these names)
 
 COMMANDS = ["", "devices", "gemm", "run", "bench", "tune", "config", "cache", "cache info", "cache clear"]
-COMMANDS += ["mlgo", "mlgo check", "mlgo query", "mlgo show"]
+COMMANDS += ["mlgo", "mlgo check", "mlgo query", "mlgo show", "generate", "chat"]
 
 
 def acl(line: str, status: int = 0) -> str:
@@ -40,6 +40,17 @@ def check_products() -> None:
     assert "NumPy" in acl("bench --shapes shapes.csv --peer numpy --seconds 0.01")
 
 
+def check_language_models() -> None:
+    sys.path += [str(root := Path(__file__).parents[1]), str(root / "tests")]
+    from llm.tiny import write_folder
+
+    from benchmarks.gguf_files import as_type, converted, save
+
+    save(converted(write_folder(Path("tiny")), Path("tiny.gguf"), as_type("BF16")))
+    first, second = (acl(f"generate {each} hello --max-tokens 8") for each in ("tiny", "tiny.gguf"))
+    assert first == second != "\n"
+
+
 def check_tuning() -> None:
     with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
         acl(
@@ -52,4 +63,5 @@ def check_tuning() -> None:
 if __name__ == "__main__":
     check_usage()
     check_products()
+    check_language_models()
     check_tuning()

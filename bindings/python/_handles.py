@@ -2,27 +2,33 @@
 
 import itertools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, Protocol, TypeVar
 
 from acl import ClQueue, InvalidArgumentError, IOperator, TensorPack
-from acl.core import Child, Closeable
+from acl.core import Child
 from acl.runtime import Context
 
 from ._ffi import Pointer, Texts, required
 from ._tensor import Tensor
 
 if TYPE_CHECKING:
+    from acl.llm import Model
     from acl.onnx import Session
 
     from ._sketch import Sketch
 
-T = TypeVar("T", bound=Closeable)
+
+class _Closes(Protocol):
+    def close(self) -> None: ...
+
+
+T = TypeVar("T", bound=_Closes)
 
 # Above every address that a process can have, and aligned as a pointer would be.
 _FIRST, _STEP = 0x00AC << 48, 16
 _serials = itertools.count(_FIRST, _STEP)
 
-_tables: list["Table[Closeable]"] = []
+_tables: list["Table[_Closes]"] = []
 
 
 class Table(dict[int, T], Generic[T]):
@@ -71,10 +77,12 @@ packs: Table[TensorPack] = Table("AclTensorPack")
 operators: Table[IOperator] = Table("AclOperator")
 sketches: Table["Sketch"] = Table("AclSketch")
 models: Table["Session"] = Table("AclModel")
+language_models: Table["Model"] = Table("AclLanguageModel")
 
 
 def live_contexts() -> set[Context]:
     """Those with a handle, and those that were destroyed but have a child with one."""
     children: list[Child[Any]] = [each.tensor for each in list(tensors.values())]
     children += [*queues.values(), *packs.values(), *operators.values(), *models.values()]
-    return {*contexts.values(), *filter(None, (child._context for child in children))}
+    owners = [*(child._context for child in children), *(x.context for x in list(language_models.values()))]
+    return {*contexts.values(), *filter(None, owners)}

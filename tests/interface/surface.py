@@ -16,7 +16,17 @@ from bindings.builder._headers import Headers
 from bindings.builder._library import INCLUDE, SHIM
 
 MODULES = [
-    *("acl", "acl.cli", "acl.configs", "acl.fusion", "acl.onnx", "acl.onnx.backend", "acl.ops", "acl.tuning"),
+    *(
+        "acl",
+        "acl.cli",
+        "acl.configs",
+        "acl.fusion",
+        "acl.llm",
+        "acl.onnx",
+        "acl.onnx.backend",
+        "acl.ops",
+        "acl.tuning",
+    ),
     *("acl.writer", "mlgo", "mlgo.fit"),
 ]
 PRIVATE_C_TYPES = {"AclEntries", "_cl_mem"}

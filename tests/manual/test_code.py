@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 from c_abi.toolchain import config, tool
+from llm.tiny import write_folder
 from manual.test_names import PAGES, ROOT
 
 import mlgo
@@ -29,6 +30,7 @@ def folder(tmp_path, monkeypatch):
         np.save(name, np.eye(8, dtype=np.float32))
     np.save("picture", np.ones((1, 3, 224, 224), np.float32))
     np.savez("tokens", x=np.eye(8, dtype=np.float32))
+    write_folder(Path("smollm2"))
     Path("mine.csv").write_text("m,n,k\n8,16,24\n")
     trees = [mlgo.Tree("gemm-config", target, "f32", [LEAF]) for target in ("cpu", "gpu", "g77")]
     trees.append(mlgo.Tree("copy-config", "cpu", "f32", [mlgo.Leaf(0, mlgo.Choice("map"))]))

@@ -1,4 +1,5 @@
 /* The values and layouts that programs have been compiled against. No line here may ever change. */
+#include <aclcompute/AclLanguageModel.h>
 #include <aclcompute/AclModel.h>
 #include <aclcompute/AclQuantized.h>
 #include <aclcompute/AclSketch.h>
@@ -203,3 +204,23 @@ FUNCTION(AclGetModelInfo, AclModel, AclModelInfo *);
 FUNCTION(AclGetModelSlotInfo, AclModel, int32_t, AclModelSlotInfo *);
 FUNCTION(AclGetModelSlot, AclModel, const char *, int32_t *);
 FUNCTION(AclCompileModel, AclOperator *, AclModel, const char *const *, Descriptor, size_t);
+
+HANDLE(AclLanguageModel);
+FIELD(AclLanguageModelOptions, struct_size, size_t, 0);
+FIELD(AclLanguageModelOptions, quantize, const char *, 8);
+FIELD(AclLanguageModelOptions, precision, AclDataType, 16);
+FIELD(AclLanguageModelOptions, context_length, int32_t, 20);
+FIELD(AclGenerateOptions, struct_size, size_t, 0);
+FIELD(AclGenerateOptions, seed, uint64_t, 8);
+FIELD(AclGenerateOptions, max_tokens, int32_t, 16);
+FIELD(AclGenerateOptions, top_k, int32_t, 20);
+FIELD(AclGenerateOptions, temperature, float, 24);
+FIELD(AclGenerateOptions, top_p, float, 28);
+FIELD(AclGenerateOptions, min_p, float, 32);
+FIELD(AclGenerateOptions, repetition_penalty, float, 36);
+typedef bool (*Callback)(void *, const char *, size_t);
+FUNCTION(AclLoadLanguageModel, AclLanguageModel *, AclContext, const char *, const AclLanguageModelOptions *);
+FUNCTION(AclDestroyLanguageModel, AclLanguageModel);
+FUNCTION(AclGenerate, AclLanguageModel, const char *, const AclGenerateOptions *, Callback, void *);
+FUNCTION(AclChat, AclLanguageModel, const char *const *, const char *const *, size_t, const AclGenerateOptions *,
+         Callback, void *);
