@@ -32,6 +32,7 @@ from acl.graph import (
     Product,
     Reduce,
     Resample,
+    Routine,
     Scalar,
     Scatter,
     Slide,
@@ -258,7 +259,7 @@ class _Grouper:
 
     def _routes(self, host: Group, node: Node, path: Path) -> list[tuple[Node, Path]]:
         """Make the node part of its host, and say by which path each of its inputs is then wanted."""
-        if isinstance(node, Product | Attention):
+        if isinstance(node, Product | Attention | Routine):
             host.product = node if isinstance(node, Product) else None
             for source in node.inputs:
                 self._demand_memory(source)
@@ -309,7 +310,7 @@ class _Grouper:
 
     def _can_drive(self, host: Group, node: Node, path: Path) -> bool:
         """Whether the host can have the loops that the node needs."""
-        if isinstance(node, Attention) or (
+        if isinstance(node, Attention | Routine) or (
             isinstance(host.root, Scatter) and isinstance(node, Product | Reduce)
         ):
             return False

@@ -24,7 +24,7 @@ from acl.core import (
     renamed,
     typical,
 )
-from acl.graph import Group, Node
+from acl.graph import Group, Node, Routine
 from acl.heuristics import Choice, Chooser
 from acl.kernels import (
     FAMILIES,
@@ -40,6 +40,7 @@ from acl.kernels import (
     pitch_alignment,
     problem_of,
     prologue_of,
+    routine_recipes,
 )
 
 _TAKE_PROLOGUES = [each for each in GEMM.families.values() if cast(GemmFamily[Any], each).takes_prologue]
@@ -157,6 +158,9 @@ class Lowering:
         return []
 
     def _steps(self, number: int, group: Group, tensors: Tensors) -> Iterator[Step]:
+        if isinstance(group.root, Routine):
+            recipes = fitted(self._target.device, partial(self._routine, group.root, tensors))
+            return self._finish(number, group, tensors, None, recipes)
         kind, problem = problem_of(group, tensors, self._target.device)
         if kind is GEMM:
             choice, recipes = self._product(group, problem, tensors)
@@ -164,12 +168,18 @@ class Lowering:
             choice, recipes = self._choose(kind, problem, partial(generate, problem))
         return self._finish(number, group, tensors, choice, recipes)
 
+    def _routine(self, node: Routine, tensors: Tensors, device: DeviceInfo) -> Recipes:
+        recipes = routine_recipes(node, tensors, device)
+        for launch in recipes.run.launches:
+            require_fit(launch, device, self._target.unbuildable)
+        return recipes
+
     def _finish(
         self,
         number: int,
         group: Group,
         tensors: Tensors,
-        choice: Choice,
+        choice: Choice | None,
         recipes: Recipes,
         prologue: Group | None = None,
     ) -> Iterator[Step]:

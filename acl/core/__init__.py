@@ -13,7 +13,7 @@ from acl.core._descriptor import (
     require_fixed,
 )
 from acl.core._device import POCL, DeviceInfo, has_tensor_cores, lineage, nvidia_driver_version
-from acl.core._dim import Assumptions, Dim, Sizes, bounds, current, substituted, symbols_in
+from acl.core._dim import Assumptions, Dim, Sizes, bounds, current, substituted, symbol_of, symbols_in
 from acl.core._dtypes import (
     CODES,
     FLOATS,

@@ -45,6 +45,7 @@ from acl.graph._nodes import (
     Reduce,
     Require,
     Resample,
+    Routine,
     Scalar,
     Scatter,
     Slide,

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from acl.core import FLOATS, Assumptions, DataType, QuantizedDescriptor, TensorDescriptor, is_fixed
 from acl.graph._rule import Rule
@@ -177,6 +177,17 @@ class Attention(Node):
     rule: Rule
     fill: float  # the score of a key that a bool mask hides
     is_checked: bool
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Routine(Node):
+    """Work with loops of its own, such as a sort. It reads its inputs from memory, and nothing is fused in.
+
+    `name` is one of those in acl/kernels/routines, which says what the inputs and `settings` are.
+    """
+
+    name: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

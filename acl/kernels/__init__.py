@@ -58,4 +58,5 @@ from acl.kernels.gemm import (
     pitch_alignment,
 )
 from acl.kernels.reduce import RowsConfig, prologue_of
+from acl.kernels.routines import routine_recipes
 from acl.kernels.window import WindowConfig

@@ -10,6 +10,7 @@ _FORMULAS = {
     **dict.fromkeys(("exp", "gelu", "LOGISTIC"), 16),
     **dict.fromkeys(("log", "log1p", "expm1", "tanh", "erf", "TANH", "ELU", "quotient"), 32),
     **dict.fromkeys(("sin", "cos", "pow", "power", "fmod", "SOFT_RELU"), 64),
+    **dict.fromkeys(("tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"), 64),
 }
 TAP_OPERATIONS = 4  # two loads, a test and the arithmetic, where neighbours share nothing
 

@@ -5,7 +5,19 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from acl.core import same
-from acl.graph import Attention, Chain, Group, Memory, Node, Reshape, Scatter, Viewed, join, memory_of
+from acl.graph import (
+    Attention,
+    Chain,
+    Group,
+    Memory,
+    Node,
+    Reshape,
+    Routine,
+    Scatter,
+    Viewed,
+    join,
+    memory_of,
+)
 from acl.kernels.fused import GroupProblem, Tensors
 from acl.kernels.reduce._layout import rows_of
 
@@ -21,7 +33,7 @@ def prologue_of(first: Group, then: Group, tensors: Tensors, m: int, k: int) -> 
     if (
         first.product
         or first.has_window
-        or isinstance(first.root, Attention | Scatter)
+        or isinstance(first.root, Attention | Routine | Scatter)
         or not first.root.shape
     ):
         return None

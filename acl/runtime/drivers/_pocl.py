@@ -36,6 +36,8 @@ _FUNCTIONS = (
     ("get_(global|local)_(id|size)|get_group_id|get_num_groups", ("int",), ("size_t @(uint)",)),
     ("barrier", ("int",), ("void @(cl_mem_fence_flags)",)),
     ("atomic_cmpxchg", ("uint",), ("uint @(volatile global uint *, uint, uint)",)),
+    ("atomic_max", ("int",), ("int @(volatile global int *, int)",)),
+    ("tan|sinh|cosh|a(sin|cos|tan)h?", _FLOATS, ("{T} @({T})",)),
     ("exp|exp2|expm1|log|log1p|sqrt|rsqrt|erf|tanh|sin|cos|fabs|floor|ceil|rint", _FLOATS, ("{T} @({T})",)),
     ("pow|fmod", _FLOATS, ("{T} @({T}, {T})",)),
     ("fmin|fmax", _FLOATS, ("{T} @({T}, {T})", "{T} @({T}, {S})")),
