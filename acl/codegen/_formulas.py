@@ -27,12 +27,15 @@ _ANY = {
     "greater": _truth("{0} > {1}"),
     "greater_equal": _truth("{0} >= {1}"),
     "where": "convert_{T}({2}) != ({T})0 ? {0} : {1}",
+    "reinterpret": "as_{T}({0})",
     "sign": "{0} > ({T})0 ? ({T})1 : {0} < ({T})0 ? ({T})-1 : {0}",
     "relu": "{0} < ({T})0 ? ({T})0 : {0}",
 }
 _FLOAT = {
     **{name: name + "({0})" for name in ("exp", "log", "log1p", "expm1", "rsqrt", "erf", "tanh")},
     **{name: name + "({0})" for name in ("sin", "cos", "floor", "ceil")},
+    **{name: name + "({0})" for name in ("tan", "asin", "acos", "atan")},
+    **{name: name + "({0})" for name in ("sinh", "cosh", "asinh", "acosh", "atanh")},
     "round": "rint({0})",
     "round_away": "round({0})",
     # As an int, for sizes up to 2^22: adding 1.5 * 2^23 leaves it, rounded, in the low bits.
@@ -81,6 +84,9 @@ _INTEGER = {
     "xor": "{0} ^ {1}",
     "invert": "~{0}",
     "centred": "convert_{T}({0}) - {1}",  # a code less its zero point, which is a float like the result
+    # The count is from 0 up, and less than the type's bits.
+    "left_shift": "{wrap}{0} << {1}",
+    "right_shift": "{0} >> {1}",
     "logical_not": "{0} ^ ({T})1",
     "unchecked_quotient": "{0} / {1}",
     "unchecked_fmod": "{0} % {1}",

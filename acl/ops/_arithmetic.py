@@ -60,6 +60,15 @@ rsqrt = _function("rsqrt", "1 / sqrt(x).")
 erf = _function("erf", "The error function.")
 sin = _function("sin", "The sine of radians.", periodic=True)
 cos = _function("cos", "The cosine of radians.", periodic=True)
+tan = _function("tan", "The tangent of radians.", periodic=True)
+asin = _function("asin", "The inverse sine, in radians.")
+acos = _function("acos", "The inverse cosine, in radians.")
+atan = _function("atan", "The inverse tangent, in radians.")
+sinh = _function("sinh", "The hyperbolic sine.")
+cosh = _function("cosh", "The hyperbolic cosine.")
+asinh = _function("asinh", "The inverse hyperbolic sine.")
+acosh = _function("acosh", "The inverse hyperbolic cosine.")
+atanh = _function("atanh", "The inverse hyperbolic tangent.")
 tanh = _function("tanh", "The hyperbolic tangent.")
 floor = _function("floor", "Rounds down.", True)
 ceil = _function("ceil", "Rounds up.", True)
@@ -239,3 +248,38 @@ def bitwise_xor(x: Value, y: Value) -> Tensor:
 def invert(x: Tensor) -> Tensor:
     """~x."""
     return logical_not.define(x) if _bits_type(x) is BOOL else apply("invert", x)
+
+
+def _shifted(name: str, x: Value, count: Value) -> Node:
+    if (dtype := _bits_type(x, count)) is BOOL:
+        raise ArgumentTypeError("it has no meaning for bool; cast first")
+    bits, is_signed = 8 * dtype.itemsize, limits(dtype)[0] < 0
+    if not isinstance(count, Node) and 0 <= number_of(count) < bits:
+        return apply(name, x, count, dtype=dtype)
+    count = converted(count, dtype)
+    fits = apply("and", compare("less_equal", 0, count), compare("less", count, bits))
+    beyond = apply(name, x, bits - 1, dtype=dtype) if is_signed and name == "right_shift" else 0
+    return select(fits, apply(name, x, select(fits, count, 0), dtype=dtype), beyond)
+
+
+@Operation
+def left_shift(x: Value, count: Value) -> Tensor:
+    """x << count. A count that is negative, or as large as the type's bits, gives 0."""
+    return _shifted("left_shift", x, count)
+
+
+@Operation
+def right_shift(x: Value, count: Value) -> Tensor:
+    """x >> count. A count that is negative, or as large as the type's bits, leaves only the sign."""
+    return _shifted("right_shift", x, count)
+
+
+@Operation
+def bitcast(x: Tensor, dtype: DataTypeLike) -> Tensor:
+    """The same bits as another type of their size. It takes integers and float32."""
+    target, source = data_type(dtype), tensor("x", x).dtype
+    if target is source:
+        return x
+    if target.itemsize != source.itemsize or {source, target} & {BOOL, DataType.FLOAT16, DataType.BFLOAT16}:
+        raise ArgumentTypeError(f"it takes integers and float32 of one size, not {source} and {target}")
+    return formula("reinterpret", target, x)
