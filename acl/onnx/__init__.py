@@ -3,9 +3,10 @@
 from importlib import import_module
 from typing import Any
 
+from acl.onnx._comparison import compare_with_onnxruntime
 from acl.onnx._compiled import ModelOperator
 from acl.onnx._errors import ModelError, UnsupportedModelError
-from acl.onnx._graph import ValueInfo
+from acl.onnx._graph import ModelMetadata, ValueInfo
 from acl.onnx._profile import KernelTime, Profile
 from acl.onnx._reader import files_of
 from acl.onnx._session import Session
@@ -13,6 +14,7 @@ from acl.onnx._session import Session
 __all__ = [
     "KernelTime",
     "ModelError",
+    "ModelMetadata",
     "ModelOperator",
     "Profile",
     "Session",

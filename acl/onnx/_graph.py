@@ -8,6 +8,11 @@ from typing import Any
 
 from acl.core import Array
 
+# A loop's body lies in the one list of nodes, between these two. The first takes the count, the condition
+# and the first values, and gives the body's inputs. The second takes the counter and its outputs.
+LOOP_START, LOOP_END = "acl.LoopStart", "acl.LoopEnd"
+DRAWS = "acl.draws"  # a value that no node gives: a number that is new at each launch, for random numbers
+
 _ONNX_NAMES = {"float32": "float", "float64": "double"}
 
 
@@ -28,6 +33,19 @@ class ValueInfo:
         if self.shape is None:
             return f"{self.dtype} of any shape"
         return f"{self.dtype} ({', '.join('?' if each is None else str(each) for each in self.shape)})"
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    """What a model says of itself, under onnxruntime's names."""
+
+    producer_name: str = ""
+    graph_name: str = ""
+    domain: str = ""
+    description: str = ""
+    graph_description: str = ""
+    version: int = 0
+    custom_metadata_map: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +86,7 @@ class ModelGraph:
     opset: int
     unreadable: dict[str, str] = field(default_factory=dict)  # the types of constants that NumPy lacks
     overridable: list[ValueInfo] = field(default_factory=list)  # inputs whose defaults are in `constants`
+    metadata: ModelMetadata = field(default_factory=ModelMetadata)
 
     def __post_init__(self) -> None:
         self._taken = {*self.constants, *self.producers(), *(each.name for each in self.inputs)}
@@ -83,6 +102,7 @@ class ModelGraph:
             self.opset,
             {name: dtype for name, dtype in self.unreadable.items() if name not in names},
             [each for each in self.overridable if each.name not in names],
+            self.metadata,
         )
 
     @property

@@ -42,6 +42,11 @@ def _mean(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
     return (np.sum(x, axes, np.float64, keepdims=keepdims) / count).astype(x.dtype)
 
 
+def _true_places(mask: Array) -> Array:
+    places = np.flatnonzero(mask)
+    return np.concatenate([[places.size], places, np.full(mask.size - places.size, -1)]).astype(np.int32)
+
+
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in _NAMESAKES},
     "cast": _cast,
@@ -50,6 +55,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "mean": _mean,
     "index": lambda x, key: x[key],
     "gather": np.take,
+    "true_places": _true_places,
 }
 
 
@@ -98,7 +104,7 @@ def _bytes_needed(name: str, arguments: Sequence[Any], arrays: Sequence[Array]) 
         return math.prod(extent or 1 for each in arrays for extent in each.shape) * itemsize
     if name == "concat":
         return sum(each.size for each in arrays) * itemsize
-    if name in ("sum", "prod", "mean"):
+    if name in ("sum", "prod", "mean", "true_places"):
         return 8 * math.prod(extent or 1 for extent in first.shape)
     if name == "cast":
         target = numpy_type(arguments[1])

@@ -1,49 +1,16 @@
 """Lowers nodes to Values, and decides which of those are stored as f16."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from acl.core import AclError, InvalidArgumentError
-from acl.onnx._allowance import allowance
-from acl.onnx._graph import ModelNode, release_inputs
+from acl.onnx._graph import ModelNode
 from acl.onnx._operators import OPERATORS, Site
 from acl.onnx._value import Value
 
 _MOST_KNOWN = 1 << 16  # elements in a list of extents, axes or the like
-
-
-@allowance()
-def lower_graph(
-    nodes: Iterable[ModelNode],
-    values: dict[str, Value],
-    uses: Counter[str],
-    types: Mapping[str, str],
-    opset: int,
-    halved: Collection[ModelNode],
-) -> dict[str, AclError]:
-    """Add to `values`, and return why each of the others failed. That is no fault in a branch not taken.
-
-    A value is dropped after the last of its `uses`.
-    """
-    failures: dict[str, AclError] = {}
-    for node in nodes:
-        names = node.inputs
-        if node.kind == "If" and (condition := values.get(names[0])) is not None and condition.is_known:
-            names = names[0], *[names[1 if condition.array.any() else 2]] * 2
-        error = next((failures[name] for name in names if name in failures), None)
-        if error is None:
-            try:
-                inputs = [values[name] if name else None for name in names]
-                values |= lower_node(node, inputs, types, opset, node in halved)
-            except AclError as raised:
-                error = type(raised)(str(raised))  # without its traceback, which would hold the sketch
-        if error is not None:
-            failures |= dict.fromkeys(filter(None, node.outputs), error)
-        release_inputs(node, uses, values)
-    return failures
 
 
 def lower_node(
@@ -66,7 +33,10 @@ def _lower(
     wide = definition.wide or (node.kind == "Mul" and node.inputs[0] == node.inputs[1])
     arguments: list[Any] = list(inputs)
     keywords = dict(node.attributes)
+    is_double = any(types.get(name) == "float64" for name in (*node.inputs, *node.outputs))
     for place, (name, each) in enumerate(zip(node.inputs, inputs, strict=True)):
+        if is_double and each is not None and each.has_dims:  # only the host has that type
+            arguments[place] = each.known(each.array)
         is_kept = not half and types.get(name) == "float32"
         if each is not None and each.dtype == "float16" and (is_kept or (wide and place == 0)):
             arguments[place] = each.stored_as("float32")

@@ -9,7 +9,8 @@ from acl.onnx._graph import ModelGraph, ValueInfo
 from acl.onnx._passes import fold_constants, optimise, widen_nibbles
 from acl.onnx._precision import halved_nodes
 from acl.onnx._reader import ModelLike, label_of, read_model
-from acl.onnx._support import NEWEST_OPSET, planned_inputs, require_opset, require_support, value_types
+from acl.onnx._rewrites import apply_rewrites
+from acl.onnx._support import NEWEST_OPSET, is_setting, require_opset, require_support, value_types
 from acl.onnx._tensors import numpy_type
 
 _MOST_EXTENT = 1 << 40
@@ -29,6 +30,8 @@ def _fold_and_check(graph: ModelGraph, label: str) -> None:
         widen_nibbles(graph)
         fold_constants(graph)
         require_support(graph, label)
+        if apply_rewrites(graph):
+            fold_constants(graph)
     except (InvalidArgumentError, TypeError) as error:
         raise ModelError(f"cannot load {label}: {error}") from error
 
@@ -52,7 +55,7 @@ class Model:
         halved = halved_nodes(original, graph, self._keep_f32)
         self.halved = halved if half else set()
         self.types = value_types(graph)
-        self.planned = planned_inputs(graph)
+        self.settings = [each.name for each in graph.inputs if is_setting(each)]
         self.inputs = {each.name: each for each in graph.inputs}
         self.outputs = {
             each.name: ValueInfo(each.name, self.types[each.name], each.shape) for each in graph.outputs

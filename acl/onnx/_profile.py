@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from ctypes import byref, c_void_p
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -75,6 +75,15 @@ def profile(program: Program, shapes: Shapes, inputs: Sequence[Body]) -> Profile
             if not launch.on_rebind
         ]
     return Profile(engine.info.name, tuple(kernels))
+
+
+def joined(parts: Sequence[Profile]) -> Profile:
+    """The stages of a run one after another, without the host's time between them."""
+    kernels, start = list[KernelTime](), 0.0
+    for part in parts:
+        kernels += [replace(each, start=start + each.start) for each in part.kernels]
+        start += part.seconds
+    return Profile(parts[0].device, tuple(kernels))
 
 
 def _time_launches(binding: Binding, stream: Stream) -> list[tuple[float, float]]:

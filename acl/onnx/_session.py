@@ -1,7 +1,9 @@
 """Session."""
 
+import itertools
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -18,16 +20,20 @@ from acl.core import (
     integer,
 )
 from acl.onnx._compiled import ModelOperator
-from acl.onnx._graph import ValueInfo
+from acl.onnx._cutting import Form
+from acl.onnx._graph import ModelMetadata, ValueInfo
 from acl.onnx._model import Model, as_dims
-from acl.onnx._plan import model_program
-from acl.onnx._profile import Profile, profile
+from acl.onnx._plan import Planning, sequel_of, whole_program
+from acl.onnx._profile import Profile, joined, profile
 from acl.onnx._reader import ModelLike
+from acl.onnx._run import Launcher, Run, shape_of
+from acl.onnx._stage import Stage
 from acl.onnx._staging import Staging
-from acl.onnx._support import MOST_PLANNED_ELEMENTS
+from acl.onnx._value import Value
 from acl.onnx._weights import Weights
 from acl.operators import open_context
 from acl.runtime import (
+    MAX_PLANS,
     Body,
     ClQueue,
     ClTensor,
@@ -44,6 +50,7 @@ from acl.runtime import (
 
 Feed = Mapping[str, Any]
 
+PROVIDER_NAME = "AclOpenCLExecutionProvider"
 _SHAPES_REMEMBERED = 64
 
 
@@ -73,8 +80,9 @@ class Session(Child[Context]):
         self._model = Model.load(model, precision == "f16", keep_f32)
         context = context or create_context()
         self._weights = Weights(context._engine)
-        self._programs: Recent[object, Program] = Recent(self._max_plans)
-        self._latest: Recent[object, tuple[Program, Shapes]] = Recent(_SHAPES_REMEMBERED)
+        self._stages: Recent[object, Stage] = Recent(self._max_plans)  # the first of each kind of run
+        self._latest: Recent[object, tuple[Stage, Program, Shapes]] = Recent(_SHAPES_REMEMBERED)
+        self._draws = itertools.count()
         self._staging, self._planning = Staging(context._engine), threading.Lock()
         super().__init__(context)
 
@@ -85,7 +93,7 @@ class Session(Child[Context]):
     @property
     def plan_count(self) -> int:
         """The plans that are kept now."""
-        return sum(len(each.variants) for each in self._programs.values())
+        return sum(each.plan_count for first in self._stages.values() for each in first.with_sequels())
 
     @property
     def memory_shared(self) -> int:
@@ -105,10 +113,28 @@ class Session(Child[Context]):
         model = self._open_model()
         return [model.outputs[name] for name in model.output_names]
 
-    def run(self, output_names: Sequence[str] | None, input_feed: Feed) -> list[Array]:
-        """The named outputs, or all, as new arrays. Each input is an array or a tensor of the context."""
+    def get_modelmeta(self) -> ModelMetadata:
+        metadata = self._open_model().graph.metadata
+        return replace(metadata, custom_metadata_map=dict(metadata.custom_metadata_map))
+
+    def get_providers(self) -> list[str]:
+        """For code that asks onnxruntime's sessions where they run."""
+        return [PROVIDER_NAME]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {PROVIDER_NAME: {"device": self.context.device.name, "precision": self._precision}}
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Feed, run_options: Any = None
+    ) -> list[Array]:
+        """The named outputs, or all, as new arrays. Each input is an array or a tensor of the context.
+
+        Another thread can end the loops of a run by setting `terminate` on its `run_options`.
+        """
         feed = self._checked(input_feed, stream_of(None, self.context))
-        return self._staging.run(*self._plan(self._outputs(output_names), feed))
+        return self._staging.run(
+            *self._plan(self._outputs(output_names), feed, self._staging.run, run_options)
+        )
 
     def run_on_device(
         self,
@@ -118,11 +144,14 @@ class Session(Child[Context]):
         out: Sequence[ClTensor] | None = None,
         queue: ClQueue | None = None,
     ) -> list[ClTensor]:
-        """Like `run`, but only enqueues the work, and gives tensors: those of `out`, or new ones."""
+        """Like `run`, but only enqueues the work, and gives tensors: those of `out`, or new ones.
+
+        It does wait for any values that decide shapes or branches.
+        """
         context = self.context
         stream = stream_of(queue, context)
         feed = self._checked(input_feed, stream)
-        program, shapes, inputs = self._plan(self._outputs(output_names), feed)
+        program, shapes, inputs = self._plan(self._outputs(output_names), feed, self._staging.run)
         if out is None:
             bodies = [context._open_engine().body(each) for each in shapes.outputs]
         elif isinstance(out, list | tuple) and len(out) == len(shapes.outputs):
@@ -142,22 +171,29 @@ class Session(Child[Context]):
         model, context = self._open_model(), open_context(self.context)
         if not isinstance(shapes, Mapping | None):
             raise ArgumentTypeError(f"shapes must be a dict by name, not {type(shapes).__name__}")
-        if (model := model.taking(shapes or ())).planned:
+        model = model.taking(shapes or ())
+        for name in model.settings:
             raise UnsupportedConfigError(
-                f"the input {min(model.planned)!r} decides a shape, so the model cannot be compiled ahead"
+                f"the input {name!r} is float64, so the model cannot be compiled ahead"
             )
         known = {**model.fixed_shapes(), **(shapes or {})}
         model.require_inputs(known)
         inputs = {name: TensorDescriptor(known[name], each.dtype) for name, each in model.inputs.items()}
         model.require_shapes({name: each.shape for name, each in inputs.items()})
-        program = model_program(context, model, self._weights, inputs, {}, model.output_names)
+        program = whole_program(Planning(context, model, self._weights, MAX_PLANS), inputs)
         return ModelOperator(context, program, list(inputs), model.output_names)
 
     def profile(self, input_feed: Feed, output_names: Sequence[str] | None = None) -> Profile:
         """Run the model a few times, and give the device's own record of one run."""
         feed = self._checked(input_feed, stream_of(None, self.context))
-        program, shapes, inputs = self._plan(self._outputs(output_names), feed)
-        return profile(program, shapes, self._on_device(shapes, inputs))
+        parts = []
+
+        def launch(program: Program, shapes: Shapes, inputs: Sequence[Array | Body], kept: int) -> list[Any]:
+            parts.append(profile(program, shapes, self._on_device(shapes, inputs)))
+            return self._staging.run(program, shapes, inputs, kept)
+
+        program, shapes, inputs = self._plan(self._outputs(output_names), feed, launch)
+        return joined([*parts, profile(program, shapes, self._on_device(shapes, inputs))])
 
     def _open_model(self) -> Model:
         self.context  # noqa: B018 (raises if closed)
@@ -188,8 +224,6 @@ class Session(Child[Context]):
             descriptor = body.descriptor
             if descriptor.dtype != expected.dtype:
                 raise ArgumentTypeError(f"{what} is {descriptor.dtype}; expected {expected}")
-            if name in model.planned:
-                return transfer.read(engine, body)
             if descriptor == (dense := TensorDescriptor(descriptor.shape, descriptor.dtype)):
                 return body
             engine.service(copier).run(stream, (body, copy := engine.body(dense)))
@@ -220,62 +254,56 @@ class Session(Child[Context]):
         )
 
     def _plan(
-        self, outputs: tuple[str, ...], feed: dict[str, Array | Body]
+        self, outputs: tuple[str, ...], feed: dict[str, Array | Body], launch: Launcher, options: Any = None
     ) -> tuple[Program, Shapes, list[Array | Body]]:
-        """The program that serves the feed, and its inputs."""
+        """Run all but the last stage. Gives the program of that one, and its inputs."""
         model, names = self._model.taking(feed), tuple(feed)
-        known = {name: np.array(feed[name]) for name in model.planned}
-        shapes = [each.descriptor.shape if isinstance(each, Body) else each.shape for each in feed.values()]
-        kind = outputs, names, *[(each.shape, each.tobytes()) for each in known.values()]
+        settings = {name: np.array(feed[name]) for name in model.settings}
+        shapes = [*map(shape_of, feed.values())]
+        kind = outputs, names, *[each.tobytes() for each in settings.values()]
         if (found := self._latest.get(key := (kind, *shapes))) is None:
             with self._planning:
-                found = self._find(model, kind, outputs, known, dict(zip(names, shapes, strict=True)))
+                found = self._find(model, kind, outputs, settings, dict(zip(names, shapes, strict=True)))
                 self._latest.put(key, found)
-        return *found, [each for name, each in feed.items() if name not in known] if known else list(
-            feed.values()
-        )
+        stage, program, sized = found
+        if stage.tensors == names and sequel_of(sized) is None:
+            return program, sized, list(feed.values())
+        return Run(self.context._engine, launch, self._draws, options).up_to_last(stage, feed, {})
 
     def _find(
         self,
         model: Model,
         kind: object,
-        outputs: Sequence[str],
-        known: Mapping[str, Array],
+        outputs: tuple[str, ...],
+        settings: Mapping[str, Array],
         shapes: dict[str, tuple[int, ...]],
-    ) -> tuple[Program, Shapes]:
+    ) -> tuple[Stage, Program, Shapes]:
         model.require_shapes(shapes)
-        given = {name: shape for name, shape in shapes.items() if name not in known}
+        given = {name: shape for name, shape in shapes.items() if name not in settings}
         general = model.general_shapes(given)
-        if (program := self._programs.get(key := (kind, *general.values()))) is None:
+        if (stage := self._stages.get(key := (kind, *general.values()))) is None:
             model.require_outputs(outputs)
-            for name, array in known.items():
-                if array.size > MOST_PLANNED_ELEMENTS:
-                    raise InvalidArgumentError(
-                        f"the input {name!r} decides a shape, so is limited to "
-                        f"{MOST_PLANNED_ELEMENTS} elements"
-                    )
-            inputs = {
+            forms: dict[str, Form] = {
                 name: TensorDescriptor(as_dims(shape), model.inputs[name].dtype)
                 for name, shape in general.items()
             }
-            program = model_program(
-                self.context, model, self._weights, inputs, known, outputs, self._max_plans
-            )
-        before = program.variants.values()
+            forms |= {name: Value(array, None) for name, array in settings.items()}
+            planning = Planning(self.context, model, self._weights, self._max_plans)
+            stage = Stage(planning, model.graph.needed_for(outputs)[0], forms, outputs)
+        before = stage.variants
         try:
-            found = program.shapes_of(tuple(given.values()))
-            variant = program.variants.get({}, found.sizes) or program.plan(found.sizes)
+            program, found = stage.plan(tuple(given.get(name, ()) for name in stage.tensors))
         except InvalidArgumentError as error:
             if (disagreement := model.disagreement(shapes)) is None:
                 raise
             raise InvalidArgumentError(f"{disagreement}; {error}") from None
-        if variant not in before:
-            self._programs.put(key, program)
+        self._stages.put(key, stage)
+        if stage.variants != before:
             self._latest = Recent(_SHAPES_REMEMBERED)  # which would keep dropped plans alive
-            for other, each in self._programs.items():
-                if self.plan_count > self._max_plans and each is not program:
-                    self._programs.drop(other)
-        return program, found
+            for other, each in self._stages.items():
+                if sum(x.plan_count for x in self._stages.values()) > self._max_plans and each is not stage:
+                    self._stages.drop(other)
+        return stage, program, found
 
     def _on_device(self, shapes: Shapes, inputs: Sequence[Array | Body]) -> list[Body]:
         engine, bodies = self.context._engine, []
@@ -286,5 +314,5 @@ class Session(Child[Context]):
         return bodies
 
     def _release(self) -> None:
-        self._programs = self._latest = Recent(0)  # type: ignore[assignment]
+        self._stages = self._latest = Recent(0)  # type: ignore[assignment]
         self._model = self._weights = self._staging = None  # type: ignore[assignment]

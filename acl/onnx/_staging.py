@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from acl.runtime import (
 _SMALL_BYTES, _ALIGNMENT = 1 << 16, 256
 _MOST_PINNED_BYTES = 1 << 20  # past this, an H100's driver downloads just as fast into ordinary memory
 _WORTH_SHARING = 1 << 17  # a copy of so many bytes takes as long as making a buffer over them
-_MOST_IN_ARENA, _LAYOUTS = 8 << 20, 16
+_MOST_IN_ARENA, _LAYOUTS = 8 << 20, 256
 
 
 class _Arena:
@@ -59,11 +60,14 @@ class Staging:
         self._layouts: Recent[object, tuple[_Packed, _Packed]] = Recent(_LAYOUTS)
         self._is_clear = False  # the status word is 0, and no run is in flight
 
-    def run(self, program: Program, shapes: Shapes, inputs: Sequence[Array | Body]) -> list[Array]:
+    def run(
+        self, program: Program, shapes: Shapes, inputs: Sequence[Array | Body], kept: int = 0
+    ) -> list[Any]:
+        """The outputs as arrays, except that the last `kept` stay on the device."""
         engine, stream = self._engine, self._engine.stream
         with self._lock:
-            given, made = self._layouts.get(key := (program.serial, shapes.sizes)) or self._lay_out(
-                key, shapes
+            given, made = self._layouts.get(key := (program.serial, shapes.sizes, kept)) or self._lay_out(
+                key, shapes.inputs, shapes.outputs[: len(shapes.outputs) - kept], bool(shapes.sizes)
             )
             sent, gathered = self._arenas
             if not self._is_clear:
@@ -88,16 +92,17 @@ class Staging:
                     engine.pool.check(layout.nbytes)
                 results.append(result := np.empty(layout.shape, layout.dtype.numpy))
                 outputs.append(body or self._sharing(result, layout) or engine.body(layout))
+            staying = [*map(engine.body, shapes.outputs[len(outputs) :])] if kept else []
             gathered.storage.check = None
             with sent.storage.uploading(stream, given.used if sent.storage.host is None else given.used[:0]):
-                faults = program.run(stream, bodies + outputs, gathered.storage).faults
+                faults = program.run(stream, bodies + outputs + staying, gathered.storage).faults
                 self._fetch(made, outputs, results)
-            for body in outputs:
+            for body in outputs + staying:
                 body.storage.verify()  # that no input was spoilt
             if code := int.from_bytes(made.used[:4], "little"):
                 Failure(faults[code - 1]).report()
             self._is_clear = True
-            return results
+            return results + staying
 
     def _sharing(self, array: Array, layout: TensorDescriptor) -> Body | None:
         engine, alignment = self._engine, max(self._engine.shared_alignment, FULL_ALIGNMENT)
@@ -123,10 +128,16 @@ class Staging:
             if view is not None:
                 result[...] = view
 
-    def _lay_out(self, key: object, shapes: Shapes) -> tuple[_Packed, _Packed]:
+    def _lay_out(
+        self,
+        key: object,
+        inputs: Sequence[TensorDescriptor],
+        outputs: Sequence[TensorDescriptor],
+        may_grow: bool,
+    ) -> tuple[_Packed, _Packed]:
         is_shared = self._arenas[0].storage.host is not None
         sides = zip(
-            (shapes.inputs, shapes.outputs),
+            (inputs, outputs),
             (_WORTH_SHARING,) * 2 if is_shared else (_SMALL_BYTES, _MOST_PINNED_BYTES),
             strict=True,
         )
@@ -136,7 +147,7 @@ class Staging:
             for size in [byte_range(each)[1] for each in tensors]:
                 fits = not size or (size <= most and end < _MOST_IN_ARENA)
                 offsets.append(end if fits else None)
-                end += _slot(size, is_shared and bool(shapes.sizes)) * fits
+                end += _slot(size, is_shared and may_grow) * fits
             if end > self._arenas[side].host.size:
                 self._arenas[side] = _Arena(self._engine, with_headroom(self._engine, end))
                 self._layouts, self._is_clear = Recent(_LAYOUTS), False

@@ -1,22 +1,55 @@
 """What a graph needs that acl lacks, and what can be said of its values without knowing shapes."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from acl.core import MAX_DIMENSIONS
 from acl.onnx._errors import UnsupportedModelError
-from acl.onnx._graph import ModelGraph, ModelNode
+from acl.onnx._graph import DRAWS, LOOP_START, ModelGraph, ModelNode, ValueInfo
 from acl.onnx._operators import OPERATORS, READ_ONLY_SHAPES
 from acl.onnx._tensors import DEVICE_TYPES, HOST_TYPES
 
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
-MOST_PLANNED_ELEMENTS = 64  # in an input that decides a shape
+MOST_IN_A_SETTING = 64
+_ON_HOST = {
+    *(
+        "Shape",
+        "Size",
+        "Cast",
+        "CastLike",
+        "Identity",
+        "Reshape",
+        "Squeeze",
+        "Unsqueeze",
+        "Concat",
+        "Gather",
+        "Slice",
+    ),
+    *(
+        "Add",
+        "Sub",
+        "Mul",
+        "Div",
+        "Mod",
+        "Neg",
+        "Abs",
+        "Sqrt",
+        "Floor",
+        "Ceil",
+        "Round",
+        "Min",
+        "Max",
+        "Clip",
+        "Pow",
+    ),
+    *("Reciprocal", "Exp", "Log", "Equal", "Less", "Greater", "Where", "Range", "ReduceProd"),
+}
+_ALIKE = {"Add", "Sub", "Mul", "Div", "Min", "Max", "Sum", "Concat", "MatMul", "Equal", "Less", "Greater"}
 
 
 def value_types(graph: ModelGraph) -> dict[str, str]:
     """The element type of each value, except those that come from unsupported nodes."""
-    types = {each.name: each.dtype for each in graph.inputs} | graph.unreadable
+    types = {each.name: each.dtype for each in graph.inputs} | graph.unreadable | {DRAWS: "uint64"}
     types |= {name: array.dtype.name for name, array in graph.constants.items()}
     for node in graph.nodes:
         if (definition := OPERATORS.get(node.kind)) is not None:
@@ -24,16 +57,20 @@ def value_types(graph: ModelGraph) -> dict[str, str]:
     return types
 
 
-def planned_inputs(graph: ModelGraph) -> set[str]:
-    """The model's inputs whose contents, and not just their shapes, decide some shape."""
-    needed = [
-        name
-        for node in graph.nodes
-        if node.kind in OPERATORS
-        for place, name in enumerate(node.inputs)
-        if place in OPERATORS[node.kind].known
-    ]
-    return graph.needed_for(needed, READ_ONLY_SHAPES)[1] & {each.name for each in graph.inputs}
+def is_setting(value: ValueInfo) -> bool:
+    """Whether it is a float64 input that is short enough to stay on the host, as a constant would."""
+    extents = [None] if value.shape is None else value.shape
+    is_short = all(isinstance(extent, int) and extent <= MOST_IN_A_SETTING for extent in extents)
+    return value.dtype == "float64" and len(extents) <= 1 and is_short
+
+
+def _host_values(graph: ModelGraph) -> set[str]:
+    """Those that follow from constants, settings and shapes alone."""
+    found = {"", *graph.constants, *(each.name for each in graph.inputs if is_setting(each))}
+    for node in graph.nodes:
+        if node.kind in READ_ONLY_SHAPES or (node.kind != LOOP_START and found.issuperset(node.inputs)):
+            found.update(node.outputs if node.kind in _ON_HOST else ())
+    return found
 
 
 def node_problems(node: ModelNode, graph: ModelGraph, used: Mapping[str, int]) -> Iterator[str]:
@@ -74,25 +111,17 @@ def require_opset(graph: ModelGraph, label: str) -> None:
 def require_support(graph: ModelGraph, label: str) -> None:
     """Raise one error that lists every problem, each with the nodes that have it."""
     types, used = value_types(graph), graph.use_counts()
-    places: defaultdict[str, list[str]] = defaultdict(list)
+    places: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    on_host = _host_values(graph)
     for node in graph.nodes:
-        problems = list(node_problems(node, graph, used)) or _type_problems(node, types)
-        for problem in problems:
-            places[problem].append(node.name or next(iter(node.outputs), ""))
-    found = [
-        f"{problem}, in {names[0]!r}" + f" and {len(names) - 1} more" * (len(names) > 1)
-        for problem, names in places.items()
-    ]
-    planned = planned_inputs(graph)
+        for problem in list(node_problems(node, graph, used)) or _type_problems(node, types, on_host):
+            places[problem][repr(node.label)] = None
+    found = [f"{problem}, in {', '.join(names)}" for problem, names in places.items()]
     for each in graph.inputs:
-        shape = each.shape or []
-        size = math.prod(extent for extent in shape if isinstance(extent, int))
-        if each.dtype not in DEVICE_TYPES:
+        if each.dtype not in DEVICE_TYPES and not is_setting(each):
             found.append(f"the type {each.dtype}, of the input {each.name!r}")
-        elif len(shape) > MAX_DIMENSIONS:
-            found.append(f"{len(shape)} dimensions (supported: {MAX_DIMENSIONS}), of the input {each.name!r}")
-        elif each.name in planned and (len(shape) > 1 or size > MOST_PLANNED_ELEMENTS):
-            found.append(f"a shape that depends on the data in the input {each.name!r}")
+        elif (rank := len(each.shape or ())) > MAX_DIMENSIONS:
+            found.append(f"{rank} dimensions (supported: {MAX_DIMENSIONS}), of the input {each.name!r}")
     for each in graph.outputs:
         if (dtype := types.get(each.name, "bool")) not in DEVICE_TYPES:
             found.append(f"the type {dtype}, of the output {each.name!r}")
@@ -101,13 +130,19 @@ def require_support(graph: ModelGraph, label: str) -> None:
         raise UnsupportedModelError(f"{label} needs what acl does not support:{lines}", found)
 
 
-def _type_problems(node: ModelNode, types: Mapping[str, str]) -> list[str]:
+def _type_problems(node: ModelNode, types: Mapping[str, str], on_host: Collection[str]) -> list[str]:
     definition = OPERATORS[node.kind]
-    refused = {
-        types[name]
-        for place, name in enumerate(node.inputs)
-        if name in types and types[name] not in (HOST_TYPES if place in definition.known else DEVICE_TYPES)
-    }
-    refused |= {types[name] for name in node.inputs[:1] if name in types} - set(definition.types)
-    refused |= {types[name] for name in node.outputs if name in types} - DEVICE_TYPES
-    return [f"{node.kind} of {dtype}" for dtype in sorted(refused)]
+    is_folded = all(name in on_host for name in node.outputs)
+    refused = set()
+    for place, name in enumerate(node.inputs):
+        stays = name in on_host and (is_folded or place in definition.known or node.kind == "CastLike")
+        if name in types and not (stays and types[name] == "float64"):
+            refused |= {types[name]} - set(DEVICE_TYPES if place else definition.types)
+    refused |= {types[name] for name in node.outputs if name in types} - (
+        HOST_TYPES if is_folded else DEVICE_TYPES
+    )
+    problems = [f"{node.kind} of {dtype}" for dtype in sorted(refused)]
+    alike = node.inputs[1:] if node.kind in ("Where", "If") else node.inputs if node.kind in _ALIKE else ()
+    if len(mixed := sorted({types[name] for name in alike if name in types})) > 1:
+        problems.append(f"{node.kind} of both {' and '.join(mixed)}")
+    return problems

@@ -20,13 +20,13 @@ def adding():
 
 
 def test_everything_unsupported_is_listed_at_once(load):
-    text = """(float[1,1,4,4] x, double[2] d)
-        => (float[?] a, float[?] b, float[?] c, float[?] e, double[2] f) {
+    text = """(float[1,1,4,4] x, double[2,2] d)
+        => (float[?] a, float[?] b, float[?] c, float[?] e, double[2,2] f) {
         a = Det(x) b = Det(x) c = Resize<antialias=1>(x, , s) e = Relu<slope=2>(x) f = Neg(d) }"""
     with pytest.raises(UnsupportedModelError) as caught:
         load(model(text, 18, s=[1.0, 1, 2, 2]))
     assert caught.value.problems == (
-        "the operator Det, in 'a' and 1 more",
+        "the operator Det, in 'a', 'b'",
         "Resize with antialias=1 (supported: 0), in 'c'",
         "Relu with the attribute slope, in 'e'",
         "Neg of float64, in 'f'",
@@ -36,12 +36,24 @@ def test_everything_unsupported_is_listed_at_once(load):
     assert all(problem in str(caught.value) for problem in caught.value.problems)
 
 
-def test_a_shape_that_depends_on_data_is_refused(load):
-    text = (
-        "(int64[2,2] x) => (float[?,?] y) { s = ReduceMax<axes=[0], keepdims=0>(x) y = ConstantOfShape(s) }"
-    )
-    with pytest.raises(UnsupportedModelError, match="depends on the data in the input 'x'"):
+def test_every_malformed_node_is_named(load):
+    text = "(float[4] x) => (float[4] y) { a = Neg(u) b = Abs(a) b = Neg(x) c = If(x) y = Add(b, v) }"
+    with pytest.raises(ModelError, match=r"'a' reads 'u'.*'b', which already.*'c' needs.*'y' reads 'v'"):
         load(model(text))
+    text = "() => (float[] y, float[] z) { y = Gather(x, i) z = Reshape(x, i) }"
+    with pytest.raises(ModelError, match=r"Gather node 'y'.*Reshape node 'z'"):
+        load(model(text, x=noise(3), i=[5]))
+
+
+def test_every_node_that_the_shapes_do_not_suit_is_named(load):
+    text = "(float[n] x) => (float[] y, float[] z) { y = Add(x, w) z = Mul(x, w) }"
+    with pytest.raises(acl.InvalidArgumentError, match=r"Add node 'y'.*Mul node 'z'"):
+        load(model(text, w=noise(3))).run(None, {"x": noise(4)})
+
+
+def test_operands_of_two_types_are_refused(load):
+    with pytest.raises(UnsupportedModelError, match="Add of both float32 and int64, in 'y'"):
+        load(model("(float[4] x, int64[4] i) => (float[4] y) { y = Add(x, i) }"))
 
 
 def test_the_names_of_internal_operators_are_not_open_to_models(load):

@@ -2,20 +2,30 @@
 
 from acl.onnx._operators import (
     _attention,
+    _control,
+    _counted,
     _elementwise,
     _images,
     _indexing,
+    _microsoft,
+    _microsoft_attention,
     _normalization,
+    _pools,
     _powers,
     _products,
     _quantized,
+    _random,
+    _recurrent,
     _reductions,
     _resize,
+    _sampling,
+    _scatters,
     _shapes,
+    _signals,
     _weights,
 )
 from acl.onnx._operators._attention import is_moderate
-from acl.onnx._operators._registry import OPERATORS, Definition, Site, ints
+from acl.onnx._operators._registry import OPERATORS, Definition, Rewriter, Site, ints
 from acl.onnx._operators._shapes import READ_ONLY_SHAPES
 from acl.onnx._operators._weights import matrices_of
 

@@ -114,7 +114,7 @@ def _is_by_head(bias: Value | None) -> bool:
     return bias is None or math.prod(bias.shape[:-3]) == 1
 
 
-def _by_head(x: Value, heads: int) -> Value:
+def by_head(x: Value, heads: int) -> Value:
     """As (batch, heads, tokens, size)."""
     if x.ndim == 4:
         return x
@@ -123,7 +123,7 @@ def _by_head(x: Value, heads: int) -> Value:
     return x.reshape((*x.shape[:2], heads, x.shape[2] // heads)).transpose((0, 2, 1, 3))
 
 
-def _like(given: Value, y: Value) -> Value:
+def by_token(given: Value, y: Value) -> Value:
     batch, heads, tokens, size = y.shape
     return y if given.ndim == 4 else y.transpose((0, 2, 1, 3)).reshape((batch, tokens, heads * size))
 
@@ -137,7 +137,8 @@ def _capped(node: ModelNode, graph: ModelGraph) -> str | None:
     FLOAT,
     outputs=3,
     check=_capped,
-    note=f"Heads of up to {MAX_HEAD_SIZE}; no `softcap` or `nonpad_kv_seqlen`",
+    has_function=True,
+    note=f"Heads up to {MAX_HEAD_SIZE}. `softcap`, `nonpad_kv_seqlen` or a fourth output stores the scores",
 )
 def attention(
     query: Value,
@@ -159,7 +160,7 @@ def attention(
     softcap: float = 0.0,
     softmax_precision: Literal[1, 10, 16] = 1,
 ) -> list[Value]:
-    q, k, v = _by_head(query, q_num_heads), _by_head(key, kv_num_heads), _by_head(value, kv_num_heads)
+    q, k, v = by_head(query, q_num_heads), by_head(key, kv_num_heads), by_head(value, kv_num_heads)
     offset = 0 if past_key is None else past_key.shape[2]
     k, v = (x if past is None else concat([past, x], 2) for past, x in ((past_key, k), (past_value, v)))
     queries, keys = q.shape[2], k.shape[2]
@@ -180,7 +181,7 @@ def attention(
     tensors = [None if x is None else x.tensor for x in (*operands, mask)]
     length = keys if causal and offset else None
     y = attention_by_rule(*tensors, length, causal=causal, scale=scale, rule=Rule.ZERO_IF_MASKED)
-    return [_like(query, Value(y, q.builder)), k, v]
+    return [by_token(query, Value(y, q.builder)), k, v]
 
 
 @operator("RotaryEmbedding", FLOAT)
@@ -195,7 +196,7 @@ def rotate(
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
 ) -> Value:
-    x = _by_head(given, num_heads)
+    x = by_head(given, num_heads)
     half = (rotary_embedding_dim or x.shape[3]) // 2
     tables = (table if places is None else apply("gather", table, places, 0) for table in (cosines, sines))
     cosine, sine = (table.reshape((table.shape[0], 1, table.shape[1], half, 1)) for table in tables)
@@ -203,4 +204,4 @@ def rotate(
     pairs = turned if interleaved else turned.swap_last()
     pairs = pairs * cosine + pairs.cut(4, slice(None, None, -1)) * (sine * x.known([-1, 1], np.float32))
     turned = (pairs if interleaved else pairs.swap_last()).reshape((*x.shape[:3], 2 * half))
-    return _like(given, concat([turned.stored_as(x.dtype), x.cut(3, slice(2 * half, None))], 3))
+    return by_token(given, concat([turned.stored_as(x.dtype), x.cut(3, slice(2 * half, None))], 3))

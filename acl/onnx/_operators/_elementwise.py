@@ -41,7 +41,9 @@ for _kind in (
     "Tanh",
 ):
     _unary(_kind, _kind.lower(), FLOAT)
-for _kind in ("Exp", "Expm1", "Reciprocal"):
+for _kind in ("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh"):
+    _unary(_kind, _kind.lower(), FLOAT)
+for _kind in ("Cosh", "Exp", "Expm1", "Reciprocal", "Sinh", "Tan"):
     _unary(_kind, _kind.lower(), FLOAT, wide=True)
 for _kind, _name in {"Abs": "abs", "Neg": "negative", "Relu": "relu", "Sign": "sign"}.items():
     _unary(_kind, _name, NUMBER)
@@ -75,6 +77,29 @@ def divide(x: Value, y: Value, /) -> Value:
 @operator("Mod", NUMBER)
 def modulo(x: Value, y: Value, /, *, fmod: Flag = 0) -> Value:
     return each("fmod" if fmod else "remainder", x, y)
+
+
+@operator("BitShift", INTEGER)
+def shift(x: Value, count: Value, /, *, direction: Literal["LEFT", "RIGHT"]) -> Value:
+    return each(f"{direction.lower()}_shift", x, count)
+
+
+_PLAIN_BITS = INTEGER | {"float32"}
+
+
+def _other_bits(node: ModelNode, graph: ModelGraph) -> str | None:
+    return None if (name := type_name(node.attributes["to"])) in _PLAIN_BITS else f"to={name}"
+
+
+@operator(
+    "BitCast",
+    _PLAIN_BITS,
+    result=lambda node: type_name(node.attributes.get("to")),
+    wide=True,
+    check=_other_bits,
+)
+def bit_cast(x: Value, /, *, site: Site, to: int) -> Value:
+    return each("bitcast", x, site.dtype)
 
 
 @operator("Where", BOOL, result=1, note="Chooses between values of any type")
@@ -118,9 +143,9 @@ def _training(node: ModelNode, graph: ModelGraph) -> str | None:
     return None if off else "training mode"
 
 
-@operator("Dropout", FLOAT, check=_training, note="Inference only")
-def dropout(x: Value, /, ratio: object = None, training_mode: object = None, *, seed: int = 0) -> Value:
-    return x
+@operator("Dropout", FLOAT, result=(0, "bool"), outputs=2, check=_training, note="Inference only")
+def dropout(x: Value, /, ratio: object = None, training_mode: object = None, *, seed: int = 0) -> list[Value]:
+    return [x, x.known(True).broadcast_to(x.shape)]
 
 
 @operator("Gelu", FLOAT)

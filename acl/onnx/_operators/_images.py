@@ -1,83 +1,23 @@
-"""Convolution and pooling. They work in NHWC, and take a signal as an image of one row."""
+"""Convolutions. They work in NHWC. A signal is an image of one row, and a volume a batch of images."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+import math
+from typing import Any
 
 from acl.core import (
     FULL_ALIGNMENT,
     DataType,
-    InvalidArgumentError,
-    UnsupportedConfigError,
     ceil_div,
     greater,
     is_multiple,
 )
-from acl.onnx._graph import ModelGraph, ModelNode
-from acl.onnx._operators._registry import FLOAT, NUMBER, Flag, Ints, Site, operator
-from acl.onnx._value import TO_NHWC, Value, apply, from_nhwc, pad, positions, reduce, to_nhwc
-
-AutoPad: TypeAlias = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
+from acl.onnx._operators._registry import FLOAT, Ints, Site, operator
+from acl.onnx._operators._windows import AutoPad, Window, planar, shared, taken, unplanar
+from acl.onnx._value import TO_NHWC, Value, apply, each, from_nhwc, pad, positions, to_nhwc
 
 _FEW_CHANNELS = 4  # as in a network's first layer
 
 
-def _volume(node: ModelNode, graph: ModelGraph) -> str | None:
-    shapes = {each.name: each.shape for each in graph.inputs}
-    ranks = [
-        graph.constants[name].ndim if name in graph.constants else len(shapes.get(name) or ())
-        for name in node.inputs[:2]
-    ]
-    taps = node.attributes.get("kernel_shape") or ()
-    return "more than 2 spatial dimensions" if len(taps) > 2 or max(ranks) > 4 else None
-
-
-_PLANAR: dict[str, Any] = {"check": _volume, "note": "1 or 2 spatial dimensions"}
-
-
-@dataclass(frozen=True)
-class _Window:
-    """Each field is for (y, x)."""
-
-    taps: Ints
-    strides: Ints
-    dilations: Ints
-    pads: tuple[tuple[int, int], ...]
-
-    @classmethod
-    def of(cls, x: Value, taps: Ints, strides: Ints, dilations: Ints, pads: Ints, auto_pad: str) -> "_Window":
-        rank = x.ndim - 2
-        if rank not in (1, 2):
-            raise UnsupportedConfigError("only 1 or 2 spatial dimensions are supported")
-        strides, dilations, pads = strides or (1,) * rank, dilations or (1,) * rank, pads or (0, 0) * rank
-        if not len(taps) == len(strides) == len(dilations) == len(pads) / 2 == rank or min(strides) < 1:
-            raise InvalidArgumentError(f"the attributes do not describe a window over {rank} dimensions")
-        pairs = list(zip(pads[:rank], pads[rank:], strict=True))
-        if auto_pad != "NOTSET":
-            sizes = zip(x.shape[2:], taps, strides, dilations, strict=True)
-            totals = [max(0, (t - 1) * d - (extent - 1) % s) for extent, t, s, d in sizes]
-            pairs = [_shared(total * (auto_pad != "VALID"), auto_pad) for total in totals]
-        return cls((1, *taps)[-2:], (1, *strides)[-2:], (1, *dilations)[-2:], ((0, 0), *pairs)[-2:])
-
-    @property
-    def keywords(self) -> dict[str, Any]:
-        return {"stride": self.strides, "dilation": self.dilations, "padding": self.pads}
-
-
-def _shared(total: int, auto_pad: str) -> tuple[int, int]:
-    less = total // 2
-    return (less, total - less) if auto_pad == "SAME_UPPER" else (total - less, less)
-
-
-def _planar(x: Value) -> Value:
-    return x.reshape((*x.shape[:2], 1, x.shape[2])) if x.ndim == 3 else x
-
-
-def _result(images: Value, like: Value) -> Value:
-    y = from_nhwc(images)
-    return y.reshape((*y.shape[:2], y.shape[3])) if like.ndim == 3 else y
-
-
-def _unfold_rows(images: Value, weight: Value, window: _Window) -> tuple[Value, Value, _Window]:
+def _unfold_rows(images: Value, weight: Value, window: Window) -> tuple[Value, Value, Window]:
     """The same convolution, with the pixels of each row of the window side by side as channels."""
     padded = pad(images, [(0, 0), (0, 0), window.pads[1], (0, 0)])
     width, apart = window.taps[1], window.dilations[1]
@@ -87,12 +27,12 @@ def _unfold_rows(images: Value, weight: Value, window: _Window) -> tuple[Value, 
     places = positions(images, (count, 1), 0) * window.strides[1] + positions(images, (width,), 0) * apart
     rows = apply("gather", padded, places.stored_as("int32"), 2)
     (taps, _), (stride, _), (dilation, _) = window.taps, window.strides, window.dilations
-    column = _Window((taps, 1), (stride, 1), (dilation, 1), (window.pads[0], (0, 0)))
+    column = Window((taps, 1), (stride, 1), (dilation, 1), (window.pads[0], (0, 0)))
     depth = width * images.shape[3]
     return rows.reshape((*rows.shape[:3], depth)), weight.reshape((*weight.shape[:2], 1, depth)), column
 
 
-def _convolve(images: Value, weight: Value, bias: Value | None, window: _Window, groups: int) -> Value:
+def _convolve(images: Value, weight: Value, bias: Value | None, window: Window, groups: int) -> Value:
     """`weight` is (filters, y, x, channels / groups)."""
     filters, depth, dtype = weight.shape[0], weight.shape[3], images.dtype
     bias = None if bias is None else bias.operand("float32")
@@ -115,7 +55,7 @@ def _convolve(images: Value, weight: Value, bias: Value | None, window: _Window,
     return apply("conv2d", images, weight, bias, groups=groups, **window.keywords)
 
 
-@operator("Conv", FLOAT, **_PLANAR)
+@operator("Conv", FLOAT)
 def convolution(
     x: Value,
     weight: Value,
@@ -130,14 +70,32 @@ def convolution(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Value:
-    window = _Window.of(x, weight.shape[2:], strides, dilations, pads, auto_pad)
+    window = Window.of(x, weight.shape[2:], strides, dilations, pads, auto_pad)
+    if x.ndim > 4:
+        count = window.count(0, x.shape[2])
+        weight = weight.reshape((weight.shape[0], weight.shape[1] * window.taps[0], *weight.shape[3:]))
+        y = convolution(
+            _slices(x, window.places(x, 0, count)), weight, bias, site=site, group=group, **window.inner
+        )
+        return _volume(y, x.shape[0], count)
     if x.ndim == 4 and x.nhwc is None and group == 1 and _is_cut_into_patches(x, weight, window):
         return from_nhwc(_convolve_patches(x.operand(site.product_type(weight)), weight, bias))
-    images = to_nhwc(_planar(x), site.product_type(weight))
-    return _result(_convolve(images, _planar(weight).transpose(TO_NHWC), bias, window, group), x)
+    images = to_nhwc(planar(x), site.product_type(weight))
+    return unplanar(_convolve(images, planar(weight).transpose(TO_NHWC), bias, window, group), x)
 
 
-def _is_cut_into_patches(x: Value, weight: Value, window: _Window) -> bool:
+def _slices(x: Value, places: Value) -> Value:
+    """A volume as a batch, with an item for each row of `places`. The slices named there are channels."""
+    (batch, channels, depth, *rest), (count, taps) = x.shape, places.shape
+    slices = taken(x.reshape((batch, channels, depth, math.prod(rest))), 2, places, 0)
+    return slices.transpose((0, 2, 1, 3, 4)).reshape((batch * count, channels * taps, *rest))
+
+
+def _volume(y: Value, batch: int, count: int) -> Value:
+    return y.reshape((batch, count, *y.shape[1:])).transpose((0, 2, 1, *range(3, y.ndim + 1)))
+
+
+def _is_cut_into_patches(x: Value, weight: Value, window: Window) -> bool:
     return (
         window.taps == window.strides != (1, 1)
         and (window.dilations, window.pads) == ((1, 1), ((0, 0), (0, 0)))
@@ -152,11 +110,11 @@ def _convolve_patches(x: Value, weight: Value, bias: Value | None) -> Value:
     patches = x.reshape((count, channels, height // down, down, width // across, across))
     depth = channels * down * across
     patches = patches.transpose((0, 2, 4, 1, 3, 5)).reshape((count, height // down, width // across, depth))
-    plain = _Window((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
+    plain = Window((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
     return _convolve(patches, weight.reshape((filters, 1, 1, depth)), bias, plain, 1)
 
 
-@operator("ConvTranspose", FLOAT, **_PLANAR)
+@operator("ConvTranspose", FLOAT)
 def transposed_convolution(
     x: Value,
     weight: Value,
@@ -177,23 +135,37 @@ def transposed_convolution(
 
     Where it can, it leaves those zeros out: each of the pixels that one step adds gets filters of its own.
     """
-    window = _Window.of(x, weight.shape[2:], strides, dilations, pads, "NOTSET")
-    images = to_nhwc(_planar(x), site.product_type(weight))
-    kept = []  # of the whole result; they may reach past its end
-    for axis, extent in enumerate(images.shape[1:3]):
+    window = Window.of(x, weight.shape[2:], strides, dilations, pads, "NOTSET")
+    kept, rank = [], len(window.taps)  # the parts of the whole result; they may reach past its end
+    for axis, extent in enumerate(planar(x).shape[2:]):
         stride, reach = window.strides[axis], (window.taps[axis] - 1) * window.dilations[axis]
-        whole = (extent - 1) * stride + reach + 1 + (0, 0, *output_padding)[axis - 2]
+        whole = (extent - 1) * stride + reach + 1 + (*[0] * rank, *output_padding)[axis - rank]
         before, after = window.pads[axis]
         if output_shape or auto_pad.startswith("SAME"):
-            wanted = (1, *output_shape[2 - x.ndim :])[axis - 2] if output_shape else extent * stride
-            before, after = _shared(whole - wanted, auto_pad) if whole > wanted else (0, whole - wanted)
+            wanted = (1, *output_shape[2 - x.ndim :])[axis - rank] if output_shape else extent * stride
+            before, after = shared(whole - wanted, auto_pad) if whole > wanted else (0, whole - wanted)
         kept.append((before, whole - after))
+    if x.ndim > 4:
+        (start, end), stride, taps = kept[0], window.strides[0], window.taps[0]
+        spread = positions(x, (end - start, 1), 0) + start - positions(x, (taps,), 0) * window.dilations[0]
+        is_met = each("equal", each("remainder", spread, stride), 0)
+        slices = _slices(x, each("where", is_met, each("floor_divide", spread, stride), -1))
+        weight = weight.transpose((0, 2, 1, *range(3, x.ndim)))
+        weight = weight.reshape((weight.shape[0] * taps, *weight.shape[2:]))
+        options: dict[str, Any] = {
+            "auto_pad": auto_pad,
+            "output_padding": output_padding[1:],
+            "output_shape": output_shape[3 - x.ndim :],
+        }
+        y = transposed_convolution(slices, weight, bias, site=site, group=group, **window.inner | options)
+        return _volume(y, x.shape[0], end - start)
 
-    weight = _planar(weight).operand(images.dtype)
+    images = to_nhwc(planar(x), site.product_type(weight))
+    weight = planar(weight).operand(images.dtype)
     is_even = not any(taps % stride for taps, stride in zip(window.taps, window.strides, strict=True))
     if is_even and group == 1 and window.dilations == (1, 1) and all(0 <= start < end for start, end in kept):
-        return _result(_convolve_by_phase(images, weight, bias, window, kept), x)
-    return _result(_convolve_spread(images, weight, bias, window, kept, group), x)
+        return unplanar(_convolve_by_phase(images, weight, bias, window, kept), x)
+    return unplanar(_convolve_spread(images, weight, bias, window, kept, group), x)
 
 
 def _mirrored(weight: Value, *axes: int) -> Value:
@@ -203,7 +175,7 @@ def _mirrored(weight: Value, *axes: int) -> Value:
 
 
 def _convolve_by_phase(
-    images: Value, weight: Value, bias: Value | None, window: _Window, kept: list[tuple[int, int]]
+    images: Value, weight: Value, bias: Value | None, window: Window, kept: list[tuple[int, int]]
 ) -> Value:
     """`weight` is (channels, filters, y, x), and the strides divide its last two extents."""
     (channels, filters, *_), (down, across) = weight.shape, window.strides
@@ -215,7 +187,7 @@ def _convolve_by_phase(
         for count, (_, end), stride, extent in zip(taps, kept, window.strides, images.shape[1:3], strict=True)
     )
     bias = None if bias is None else bias.broadcast_to((down * across, filters)).reshape((weight.shape[0],))
-    phases = _convolve(images, weight, bias, _Window(taps, (1, 1), (1, 1), margins), 1)
+    phases = _convolve(images, weight, bias, Window(taps, (1, 1), (1, 1), margins), 1)
     count, height, width, _ = phases.shape
     phases = phases.reshape((count, height, width, down, across * filters)).transpose((0, 1, 3, 2, 4))
     result = phases.reshape((count, height * down, width * across, filters))
@@ -223,7 +195,7 @@ def _convolve_by_phase(
 
 
 def _convolve_spread(
-    images: Value, weight: Value, bias: Value | None, window: _Window, kept: list[tuple[int, int]], group: int
+    images: Value, weight: Value, bias: Value | None, window: Window, kept: list[tuple[int, int]], group: int
 ) -> Value:
     (count, height, width, channels), (down, across) = images.shape, window.strides
     gaps = [(0, 0), (0, 0), (0, down - 1), (0, 0), (0, across - 1), (0, 0)]
@@ -241,54 +213,5 @@ def _convolve_spread(
     weight = _mirrored(weight, 2, 3).reshape((group, channels // group, filters, *window.taps))
     weight = weight.transpose((0, 2, 3, 4, 1)).reshape((group * filters, *window.taps, channels // group))
     return _convolve(
-        images, weight, bias, _Window(window.taps, (1, 1), window.dilations, tuple(margins)), group
+        images, weight, bias, Window(window.taps, (1, 1), window.dilations, tuple(margins)), group
     )
-
-
-def _pool(name: str, x: Value, window: _Window, **options: bool) -> Value:
-    return _result(apply(name, to_nhwc(_planar(x), x.dtype), window.taps, **window.keywords, **options), x)
-
-
-@operator("MaxPool", NUMBER, **_PLANAR)
-def max_pool(
-    x: Value,
-    /,
-    *,
-    kernel_shape: Ints,
-    auto_pad: AutoPad = "NOTSET",
-    ceil_mode: Flag = 0,
-    dilations: Ints = (),
-    pads: Ints = (),
-    storage_order: Flag = 0,
-    strides: Ints = (),
-) -> Value:
-    window = _Window.of(x, kernel_shape, strides, dilations, pads, auto_pad)
-    return _pool("max_pool2d", x, window, ceil_mode=bool(ceil_mode) and auto_pad == "NOTSET")
-
-
-@operator("AveragePool", FLOAT, **_PLANAR)
-def average_pool(
-    x: Value,
-    /,
-    *,
-    kernel_shape: Ints,
-    auto_pad: AutoPad = "NOTSET",
-    ceil_mode: Flag = 0,
-    count_include_pad: Flag = 0,
-    dilations: Ints = (),
-    pads: Ints = (),
-    strides: Ints = (),
-) -> Value:
-    window = _Window.of(x, kernel_shape, strides, dilations, pads, auto_pad)
-    rounds_up = bool(ceil_mode) and auto_pad == "NOTSET"
-    return _pool("avg_pool2d", x, window, ceil_mode=rounds_up, count_include_pad=bool(count_include_pad))
-
-
-@operator("GlobalAveragePool", FLOAT)
-def global_average_pool(x: Value, /) -> Value:
-    return reduce("mean", x, range(2, x.ndim))
-
-
-@operator("GlobalMaxPool", FLOAT)
-def global_max_pool(x: Value, /) -> Value:
-    return reduce("max", x, range(2, x.ndim))

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from acl.core import InvalidArgumentError, bounds, lesser, typical
-from acl.onnx._operators._registry import NUMBER, Extents, Flag, Known, Site, axis_of, operator
+from acl.core import InvalidArgumentError
+from acl.onnx._operators._registry import NUMBER, Extents, Flag, Known, Site, axis_of, ints, operator
+from acl.onnx._tensors import type_name
 from acl.onnx._value import Value, apply, each, pad, positions
 
 
@@ -60,18 +61,49 @@ def triangle(x: Value, k: Extents | None = None, /, *, upper: Flag = 1) -> Value
     return each("where", kept, x, x.known(np.zeros((), bool)).stored_as(x.dtype))
 
 
-@operator("CumSum", NUMBER, wide=True)
-def running_sum(x: Value, axis: Known, /, *, exclusive: Flag = 0, reverse: Flag = 0) -> Value:
-    """Each step adds the sums from twice as far back as the step before."""
-    along = axis_of(int(axis.item()), x.ndim)
-    extent = x.shape[along]
+@operator(
+    "EyeLike", result=lambda node: type_name(node.attributes["dtype"]) if "dtype" in node.attributes else 0
+)
+def eye(x: Value, /, *, dtype: int = 0, k: int = 0) -> Value:
+    rows, columns = x.shape
+    return each("equal", positions(x, (rows, columns), 1) - positions(x, (rows, columns), 0), k)
 
-    def shifted(y: Value, distance: int) -> Value:
-        distance = lesser(distance, extent)
-        kept = y.cut(along, slice(distance, None) if reverse else slice(0, extent - distance))
-        width = (0, distance) if reverse else (distance, 0)
-        return pad(kept, [width if other == along else (0, 0) for other in range(x.ndim)])
 
-    for step in range(max(0, bounds(extent)[1] - 1).bit_length() if typical(extent) else 0):
-        x += shifted(x, 1 << step)
-    return shifted(x, 1) if exclusive and extent else x
+@operator("OneHot", NUMBER, result=2)
+def one_hot(indices: Value, depth: Extents, values: Value, /, *, axis: int = -1) -> Value:
+    axis, rank = axis_of(axis, indices.ndim + 1), indices.ndim
+    hot = apply("one_hot", indices.stored_as("int64") if indices.is_float else indices, *ints(depth))
+    off, on = (apply("index", values.reshape((2,)), place) for place in (0, 1))
+    return each("where", hot.transpose([*range(axis), rank, *range(axis, rank)]), on, off)
+
+
+@operator("TopK", NUMBER, result=(0, "int64"), outputs=2)
+def top(x: Value, /, k: Extents, *, axis: int = -1, largest: Flag = 1, sorted: Flag = 1) -> list[Value]:
+    (count,) = ints(k)
+    places = apply("argsort", x, axis, descending=bool(largest), k=count)
+    return [apply("take_along_axis", x, places, axis), places]
+
+
+@operator("ReverseSequence")
+def reverse_sequence(x: Value, lengths: Value, /, *, batch_axis: Flag = 1, time_axis: Flag = 0) -> Value:
+    if batch_axis == time_axis or lengths.shape != (x.shape[batch_axis],):
+        raise InvalidArgumentError("expected two different axes, and a length for each of the batch")
+    times = positions(x, x.shape, time_axis)
+    lengths = lengths.reshape([x.shape[axis] if axis == batch_axis else 1 for axis in range(x.ndim)])
+    places = each("where", each("less", times, lengths), lengths - times - 1, times)
+    return apply("take_along_axis", x, places.broadcast_to(x.shape), time_axis)
+
+
+def _accumulation(kind: str, nothing: int) -> None:
+    @operator(kind, NUMBER, wide=True)
+    def lower(x: Value, axis: Known, /, *, exclusive: Flag = 0, reverse: Flag = 0) -> Value:
+        along = axis_of(int(axis.item()), x.ndim)
+        x = x.cut(along, slice(None, None, -1)) if reverse else x
+        if exclusive and x.size:
+            x = pad(x.cut(along, slice(-1)), [(int(other == along), 0) for other in range(x.ndim)], nothing)
+        x = apply(kind.lower(), x, along)
+        return x.cut(along, slice(None, None, -1)) if reverse else x
+
+
+_accumulation("CumSum", 0)
+_accumulation("CumProd", 1)

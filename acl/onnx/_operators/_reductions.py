@@ -6,7 +6,19 @@ from functools import partial
 
 import numpy as np
 
-from acl.onnx._operators._registry import ANY, FLOAT, NUMBER, Flag, Known, axis_of, axis_set, ints, operator
+from acl.onnx._operators._registry import (
+    ANY,
+    FLOAT,
+    NUMBER,
+    OPERATORS,
+    Flag,
+    Known,
+    Site,
+    axis_of,
+    axis_set,
+    ints,
+    operator,
+)
 from acl.onnx._value import Value, each, positions, reduce
 
 Reducer = Callable[[Value, Sequence[int]], Value]
@@ -70,3 +82,11 @@ def _arg_extreme(kind: str, name: str) -> None:
 
 _arg_extreme("ArgMax", "max")
 _arg_extreme("ArgMin", "min")
+
+
+@operator("Hardmax", FLOAT)
+def hardmax(x: Value, /, *, site: Site, axis: int | None = None) -> Value:
+    shape, along = x.shape, axis_of((1 if site.opset < 13 else -1) if axis is None else axis, x.ndim)
+    x = x.reshape((*shape[:along], math.prod(shape[along:]))) if site.opset < 13 else x
+    first = OPERATORS["ArgMax"].lower(x, axis=along)
+    return each("equal", positions(x, x.shape, along), first).reshape(shape)

@@ -30,6 +30,7 @@ NUMBER = ANY - BOOL
 INTEGER = NUMBER - FLOAT
 
 F = TypeVar("F", bound=Callable[..., Value | Sequence[Value]])
+R = TypeVar("R", bound=Callable[..., str | Sequence[str]])
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,16 @@ class Site:
 
 @dataclass(frozen=True)
 class Definition:
-    lower: Callable[..., Value | Sequence[Value]]
+    lower: Callable[..., Any]
     types: Collection[str]  # of the first input
-    result: TypeRule | tuple[TypeRule, ...] = 0  # for all outputs, or for each; the last serves the rest
+    # For all outputs, or for each; the last serves the rest.
+    result: TypeRule | tuple[TypeRule, ...] | Callable[[ModelNode], tuple[TypeRule, ...]] = 0
     outputs: int | None = 1  # the most that may be used
     wide: bool = False  # its result may pass f16's range when its inputs do not
     check: Callable[[ModelNode, ModelGraph], str | None] | None = None  # names what is unsupported
     note: str = ""
+    has_function: bool = False  # what it does not take is left to the body that ONNX defines it by
+    is_rewrite: bool = False  # it is replaced by other nodes at load, and so is given names; see `Rewriter`
 
     @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
@@ -81,7 +85,8 @@ class Definition:
 
     def result_types(self, node: ModelNode, types: Mapping[str, str]) -> dict[str, str]:
         """Of the node's outputs, as far as `types` has those of its inputs."""
-        rules, found = self.result if isinstance(self.result, tuple) else (self.result,), {}
+        given = self.result(node) if callable(self.result) else self.result
+        rules, found = given if isinstance(given, tuple) else (given,), {}
         for place, name in enumerate(node.outputs[: self.outputs]):
             rule = rules[min(place, len(rules) - 1)]
             rule = rule(node) if callable(rule) else rule
@@ -105,6 +110,30 @@ def operator(kind: str, types: Collection[str] = ANY, **traits: Any) -> Callable
     def register(lower: F) -> F:
         OPERATORS[kind] = Definition(lower, types, **traits)
         return lower
+
+    return register
+
+
+class Rewriter:
+    """The `site` of an operator that stands for other nodes. Its inputs and results are names."""
+
+    def __init__(self, graph: ModelGraph, node: ModelNode) -> None:
+        self.graph, self.node, self.nodes = graph, node, list[ModelNode]()
+
+    def add(self, kind: str, *inputs: str | None, **attributes: Any) -> str:
+        return self.several(1, kind, *inputs, **attributes)[0]
+
+    def several(self, count: int, kind: str, *inputs: str | None, **attributes: Any) -> tuple[str, ...]:
+        outputs = tuple(self.graph.new_name() for _ in range(count))
+        names = tuple(each or "" for each in inputs)
+        self.nodes.append(ModelNode(kind, names, outputs, attributes, self.node.label))
+        return outputs
+
+
+def rewrite(kind: str, types: Collection[str] = ANY, **traits: Any) -> Callable[[R], R]:
+    def register(function: R) -> R:
+        OPERATORS[kind] = Definition(function, types, is_rewrite=True, **traits)
+        return function
 
     return register
 

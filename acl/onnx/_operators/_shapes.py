@@ -22,7 +22,7 @@ from acl.onnx._operators._registry import (
     ints,
     operator,
 )
-from acl.onnx._value import Value, concat, pad, positions
+from acl.onnx._value import Value, concat, each, pad, positions
 
 READ_ONLY_SHAPES = ("Shape", "Size")
 
@@ -145,7 +145,7 @@ def padded(
     x: Value,
     /,
     pads: Extents,
-    value: Known | None = None,
+    value: Value | float | None = None,
     axes: Known | None = None,
     *,
     mode: Literal["constant", "edge", "reflect", "wrap"] = "constant",
@@ -159,7 +159,15 @@ def padded(
             x = x.cut(axis, slice(max(0, -before), max(0, x.shape[axis] + min(0, after))))
         first = min(max(0, before), extent)
         widths[axis] = first, extent - first - x.shape[axis]
-    fill = x.known(value.reshape(()) if value is not None and value.size else 0)
+    fill = (
+        value
+        if isinstance(value, Value) and value.size
+        else x.known(value if isinstance(value, float) else 0)
+    )
+    if mode == "constant" and (not fill.is_known or fill.has_dims):
+        is_inside = pad(x.known(True).broadcast_to(x.shape), widths, False)
+        return each("where", is_inside, pad(x, widths), fill.reshape(()))
+    fill = fill if mode == "constant" else x.known(0)
     return pad(
         x if fill.fits_half or x.dtype != "float16" else x.stored_as("float32"),
         widths,
@@ -185,9 +193,3 @@ def space_to_depth(x: Value, /, *, blocksize: int, mode: Literal["DCR", "CRD"] =
     blocks = x.reshape((images, channels, height // side, side, width // side, side))
     blocks = blocks.transpose((0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4))
     return blocks.reshape((images, channels * side**2, height // side, width // side))
-
-
-@operator("If", ["bool"], result=1, note="The condition depends only on shapes, constants or small inputs")
-def choose(condition: Known, then_result: Value, else_result: Value, /) -> Value:
-    """The reader puts both branches before this node, and `lower_graph` forgives the one not taken."""
-    return then_result if condition.item() else else_result

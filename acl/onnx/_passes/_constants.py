@@ -1,9 +1,9 @@
 """Folds the nodes whose inputs are all constant. What depends on shapes too is folded for each plan."""
 
-from contextlib import suppress
-
-from acl.onnx._graph import ModelGraph, release_inputs
+from acl.core import InvalidArgumentError
+from acl.onnx._graph import LOOP_START, ModelGraph, release_inputs
 from acl.onnx._lowering import lower_node
+from acl.onnx._operators import OPERATORS
 from acl.onnx._support import node_problems, value_types
 from acl.onnx._tensors import HOST_TYPES
 from acl.onnx._value import NeedsDeviceError, Value
@@ -12,18 +12,26 @@ from acl.onnx._value import NeedsDeviceError, Value
 def fold_constants(graph: ModelGraph) -> None:
     graph.prune()
     types, used, constants = value_types(graph), graph.use_counts(), graph.constants
-    folded = set()
+    folded, faults = set(), []
     for node in graph.nodes:
         if (
             all(name in constants for name in node.inputs if name)
             and not any(node_problems(node, graph, used))
+            and not (OPERATORS[node.kind].is_rewrite or node.kind == LOOP_START)
             and all(types.get(name) in HOST_TYPES for name in node.outputs if name)
         ):
             inputs = [Value(constants[name], None) if name else None for name in node.inputs]
-            with suppress(NeedsDeviceError):  # the device then does it, once
+            try:
                 results = lower_node(node, inputs, types, graph.opset)
-                constants |= {name: value.array for name, value in results.items()}
-                release_inputs(node, used, constants)
-                folded.add(node)
+            except NeedsDeviceError:  # the device then does it, once
+                continue
+            except InvalidArgumentError as error:
+                faults.append(str(error))
+                continue
+            constants |= {name: value.array for name, value in results.items()}
+            release_inputs(node, used, constants)
+            folded.add(node)
+    if faults:
+        raise InvalidArgumentError("; ".join(faults))
     graph.nodes = [node for node in graph.nodes if node not in folded]
     graph.prune()
