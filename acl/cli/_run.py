@@ -7,6 +7,8 @@ import statistics
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from acl.onnx import Profile, Session, ValueInfo
 
 _LEAST_RUNS = 5
+_TOLERANCES = {_model.Precision.F32: 1e-3, _model.Precision.F16: 2e-2}
 
 
 def run(
@@ -50,6 +53,15 @@ def run(
         str | None,
         typer.Option(metavar="FILE", help="The trace of --profile. Default: MODEL.trace.json here."),
     ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Compare with onnxruntime, and name the first node that differs.")
+    ] = False,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(
+            help="For --check, as a share of an output's largest value. Default: 0.001, or 0.02 in f16."
+        ),
+    ] = None,
     device: _options.Device = None,
     heuristics: _options.Heuristics = None,
     ip_target: _options.IpTarget = None,
@@ -57,17 +69,19 @@ def run(
 ) -> None:
     """Run an ONNX model on inputs from .npy or .npz files.
 
-    With --benchmark or --profile and no input files, the inputs are made up, in the sizes that --dim and
-    --shape give.
+    With --benchmark, --profile or --check and no input files, the inputs are made up, in the sizes that --dim
+    and --shape give.
     """
     profile = profile or trace is not None
     trace = (trace or f"{Path(model).stem}.trace.json") if profile else None
-    made_up = not inputs and (benchmark or profile)
+    made_up = not inputs and (benchmark or profile or check)
+    if tolerance is not None and not (check and 0 <= tolerance < math.inf):
+        raise typer.BadParameter("it must be a number from 0 up, and needs --check", param_hint="--tolerance")
     if not 0 <= seconds < math.inf:
         raise typer.BadParameter("it must be a number of seconds, from 0 up", param_hint="--seconds")
     if (dim or shape) and not made_up:
         raise typer.BadParameter(
-            "it sizes the inputs that --benchmark and --profile make up when no input file is given",
+            "it sizes the inputs that --benchmark, --profile and --check make up if no file is given",
             param_hint="--dim" if dim else "--shape",
         )
     if output is not None or trace is not None:
@@ -76,8 +90,8 @@ def run(
 
     with ExitStack() as stack:
         context = stack.enter_context(_options.open_context(device, heuristics, ip_target))
-        session = acl.onnx.Session(model, context=context, precision=precision.value, keep_f32=keep_f32 or ())
-        stack.enter_context(session)
+        load = partial(acl.onnx.Session, context=context, precision=precision.value, keep_f32=keep_f32 or ())
+        session = stack.enter_context(load(model))
         declared, names = session.get_inputs(), select or [each.name for each in session.get_outputs()]
         if output is not None and not output.endswith(".npz") and len(names) > 1:
             raise acl.InvalidArgumentError(
@@ -95,6 +109,12 @@ def run(
 
         report: dict[str, Any] = {"device": context.device.name, "precision": precision.value}
         report["outputs"] = [_summary(name, array) for name, array in results.items()]
+        if check:
+            from acl.onnx import compare_with_onnxruntime
+
+            bound = _TOLERANCES[precision] if tolerance is None else tolerance
+            with _model.showing_builds(context):
+                report["check"] = asdict(compare_with_onnxruntime(model, load, feed, results, bound))
         if benchmark:
             report["benchmark"] = _benchmark(session, names, feed, seconds)
         if trace is not None:
@@ -103,6 +123,8 @@ def run(
                 file.write(json.dumps(record.trace()).encode())
             report["profile"] = {"trace": trace, "seconds": record.seconds, "kernels": _kernels(record)}
     (print_json if as_json else _print_report)(report)
+    if check and not report["check"]["agrees"]:
+        raise typer.Exit(1)
 
 
 def _named_file(argument: str) -> tuple[str | None, str]:
@@ -192,6 +214,8 @@ def _print_report(report: dict[str, Any]) -> None:
         odd = f"{each['not_finite']:,} NaN or infinite" if each["not_finite"] else ""
         rows.append((each["name"], each["type"], tuple(each["shape"]), "; ".join(filter(None, (span, odd)))))
     print_table(("Output", "Type", "Shape", "Values"), rows)
+    if comparison := report.get("check"):
+        _print_comparison(comparison)
     if timing := report.get("benchmark"):
         median, least, slow = (
             f"{timing[f'{key}_seconds'] * 1e3:.3f} ms" for key in ("median", "least", "p90")
@@ -208,6 +232,15 @@ def _print_report(report: dict[str, Any]) -> None:
         )
     if profile := report.get("profile"):
         _print_profile(profile)
+
+
+def _print_comparison(comparison: dict[str, Any]) -> None:
+    print_line()
+    print_table(("Output", "Against onnxruntime"), [(x["value"], x["how"]) for x in comparison["outputs"]])
+    if comparison["agrees"]:
+        print_line(f"Every output agrees to within {comparison['tolerance']:g}")
+    elif first := comparison["first"]:
+        print_line(f"The first node that differs is {first['node']!r} ({first['kind']}): {first['how']}")
 
 
 def _print_profile(profile: dict[str, Any]) -> None:

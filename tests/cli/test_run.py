@@ -52,6 +52,15 @@ def test_benchmark_on_made_up_inputs(run):
     assert "90th percentile" in run("run one.onnx --benchmark --seconds 0 --shape x=8,32").stdout
 
 
+def test_a_check_names_the_first_node_that_differs(run):
+    assert "Every output agrees" in run("run two.onnx both.npz --check").stdout
+    text = """(float[n,32] x) => (float[n,32] y) {
+        a = Neg(x) drawn = RandomUniformLike(a) b = Add(a, drawn) y = Neg(b) }"""
+    onnx.save(model(text), "random.onnx")
+    assert "The first node that differs is 'drawn'" in run("run random.onnx x.npy --check", 1).stdout
+    assert run("run random.onnx --dim n=8 --check --tolerance 9 --json").json["check"]["agrees"]
+
+
 def test_profile_prints_a_table_and_writes_a_trace(run):
     assert "matmul, add" in run("run two.onnx both.npz --profile").stdout
     events = json.loads(Path("two.trace.json").read_bytes())["traceEvents"]

@@ -248,3 +248,16 @@ def faults(ctx):
     x, y = ctx.tensor(np.arange(6, dtype=np.float32)), ctx.tensor(np.zeros(2, np.float32))
     ctx.default_queue.launch(kernel, 6, 1, x, y)
     ctx.default_queue.finish()
+
+
+def routines(ctx):
+    from tests.fusion import test_routines as checks
+
+    checks.check_sort(ctx, 77, 40, True)
+    checks.check_sort(ctx, 35, 3, False, "int64")
+    checks.check_running_sum(ctx, 300)
+    checks.check_scatter(ctx, "none")
+    checks.check_scatter(ctx, "add")
+    checks.check_suppression(ctx, 90, 90)
+    for cell, size in ("lstm", 8), ("gru", 13), ("gru-after", 16):
+        checks.check_recurrence(ctx, cell, size)

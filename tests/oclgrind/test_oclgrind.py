@@ -87,6 +87,12 @@ def test_quantised_weights_are_clean(tmp_path, geometry):
     assert simulate(tmp_path, geometry, "weights") == ""
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("geometry", ["cpu", "gpu"])
+def test_routines_are_clean(tmp_path, geometry):
+    assert simulate(tmp_path, geometry, "routines") == ""
+
+
 def test_the_writers_samplers_are_clean(tmp_path):
     assert simulate(tmp_path, "gpu", "samplers") == ""
 

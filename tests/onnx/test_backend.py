@@ -5,6 +5,7 @@ compile, and run if ACL_TEST_EXPANDED is set.
 """
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +17,64 @@ from onnx.backend.test.runner import Runner
 
 import acl
 from acl.onnx import backend
+from acl.onnx._model import supported_graph
 from acl.onnx._operators import OPERATORS
 from tests.onnx import claims
 from tests.onnx.claims import arrays
 from tests.onnx.support import model, noise
 
+# Their cases take minutes to compile, as do those that load as several nodes. Other tests have their kernels.
+SLOW_OPERATORS = {
+    *(
+        "Acos",
+        "Acosh",
+        "Asin",
+        "Asinh",
+        "Atan",
+        "Atanh",
+        "Cosh",
+        "Sinh",
+        "Tan",
+        "BitCast",
+        "BitShift",
+        "Col2Im",
+    ),
+    *(
+        "CumProd",
+        "DFT",
+        "EyeLike",
+        "GlobalLpPool",
+        "GridSample",
+        "GRU",
+        "Hardmax",
+        "LpPool",
+        "LSTM",
+        "MaxUnpool",
+    ),
+    *(
+        "MelWeightMatrix",
+        "OneHot",
+        "ReverseSequence",
+        "RNN",
+        "Scatter",
+        "ScatterElements",
+        "ScatterND",
+        "STFT",
+    ),
+    *("TensorScatter", "TopK"),
+}
+
+
+def marks_of(case):
+    why, kind = claims.known_failure(case), case.model.graph.node[0].op_type
+    is_slow = kind in SLOW_OPERATORS or re.search("pool_3d|transpose_3d|argmax_2d", case.name)
+    is_slow = "_expanded" not in case.name and (is_slow or len(supported_graph(case.model).nodes) > 1)
+    return [pytest.mark.xfail(reason=why)] * bool(why) + [pytest.mark.slow] * bool(is_slow)
+
+
 NODE_CASES = [
-    pytest.param(case, id=case.name, marks=[pytest.mark.xfail(reason=why)] if why else [])
+    pytest.param(case, id=case.name, marks=marks_of(case))
     for case in claims.claimed_cases()
-    for why in [claims.known_failure(case)]
     if "_expanded" not in case.name or os.environ.get("ACL_TEST_EXPANDED")
 ]
 LIGHT_MODELS = sorted(Path(DATA_DIR, "light").glob("*.onnx"))

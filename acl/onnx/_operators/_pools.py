@@ -9,7 +9,7 @@ from acl.core import InvalidArgumentError
 from acl.onnx._graph import ModelGraph, ModelNode
 from acl.onnx._operators._registry import FLOAT, NUMBER, Extents, Flag, Ints, Site, ints, operator
 from acl.onnx._operators._windows import AutoPad, Window, planar, taken, unplanar
-from acl.onnx._value import Value, apply, each, pad, positions, reduce, to_nhwc
+from acl.onnx._value import Value, apply, each, positions, reduce, to_nhwc
 
 
 def _pool(name: str, x: Value, window: Window, **options: bool) -> Value:
@@ -164,11 +164,9 @@ def unpool(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Value:
-    """The places count in the output as it would be with no `output_shape`."""
     window, shape = Window.of(x, kernel_shape, strides, (), pads, "NOTSET"), list(x.shape)
     for axis in range(2 - x.ndim, 0):
         shape[axis] = (shape[axis] - 1) * window.strides[axis] + window.taps[axis] - sum(window.pads[axis])
+    shape = shape if output_shape is None else ints(output_shape)
     zeros = x.known(0).stored_as(x.dtype).broadcast_to((math.prod(shape),))
-    y = apply("scatter_elements", zeros, places.reshape((x.size,)), x.reshape((x.size,))).reshape(shape)
-    wanted = shape if output_shape is None else ints(output_shape)
-    return pad(y, [(0, after - before) for before, after in zip(shape, wanted, strict=True)])
+    return apply("scatter_elements", zeros, places.reshape((x.size,)), x.reshape((x.size,))).reshape(shape)
