@@ -106,8 +106,8 @@ class Chooser:
             try:
                 return attempt(config, "built-in")
             except UnsupportedConfigError as error:
-                logger.info("%s", failure := error)
-        raise failure
+                logger.info("%s", failure := str(error))  # the error would hold every caller's frame
+        raise UnsupportedConfigError(failure)
 
 
 @cache
