@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from types import NoneType
+from typing import get_args
 
 from acl.core import MAX_DIMENSIONS
 from acl.onnx._errors import UnsupportedModelError
@@ -87,7 +89,12 @@ def node_problems(node: ModelNode, graph: ModelGraph, used: Mapping[str, int]) -
     given = {each.name for each, name in zip(definition.inputs, node.inputs, strict=False) if name}
     for name, each in definition.parameters.items():
         required = each.default is each.empty and each.kind is not each.VAR_POSITIONAL and name != "site"
-        if required and name not in given and name not in node.attributes:
+        if (
+            required
+            and NoneType not in get_args(each.annotation)
+            and name not in given
+            and name not in node.attributes
+        ):
             problems.append(f"no {name}")
     variadic = any(each.kind is each.VAR_POSITIONAL for each in definition.inputs)
     if len(node.inputs) > len(definition.inputs) and not variadic:

@@ -18,8 +18,10 @@ from acl.onnx._support import OLDEST_OPSET
 PAGE = Path(__file__).parents[2] / "docs" / "models.md"
 GENERATED = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.DOTALL)
 
-# Operators spelled out as their function bodies. The operators themselves pass these cases.
 KNOWN_FAILURES = {
+    r"test_dft_inverse(_opset19)?": "it expects NumPy's rounding error of 2e-7 where the answer is exactly 0",
+    r"test_bernoulli.*_expanded": "it expects the very numbers that NumPy draws",
+    # Operators spelled out as their function bodies. The operators themselves pass these cases.
     r"test_logsoftmax_small_log_probability_float32_.*_expanded(_ver18)?": "ONNX's evaluator fails it too",
     r"test_attention_4d_causal_fp16_expanded": "two elements are off by two units in the last place",
 }

@@ -58,7 +58,7 @@ MICROSOFT = [
         [*PROMPT, None, None, np.int32([4, 4]), np.array(5, np.int32), *TABLES],
     ),
     (f"{GROUPS}, softcap=2.0>", "yyy", [*TOKEN, *PAST, np.int32([6, 6]), np.array(7, np.int32)]),
-    (f"{GROUPS}, local_window_size=3>", "y", [*TOKEN, *PAST, np.int32([2, 4]), np.array(5, np.int32)]),
+    (f"{GROUPS}, local_window_size=3>", "yyy", [*TOKEN, *PAST, np.int32([2, 4]), np.array(5, np.int32)]),
     (
         f"{GROUPS}, do_rotary=1>",
         "yyy",
