@@ -10,6 +10,7 @@ from acl.onnx._passes import fold_constants, optimise, widen_nibbles
 from acl.onnx._precision import halved_nodes
 from acl.onnx._reader import ModelLike, label_of, read_model
 from acl.onnx._rewrites import apply_rewrites
+from acl.onnx._sequences import remove_sequences
 from acl.onnx._support import NEWEST_OPSET, is_setting, require_opset, require_support, value_types
 from acl.onnx._tensors import numpy_type
 
@@ -28,6 +29,7 @@ def _fold_and_check(graph: ModelGraph, label: str) -> None:
     require_opset(graph, label)
     try:
         widen_nibbles(graph)
+        remove_sequences(graph)
         fold_constants(graph)
         require_support(graph, label)
         if apply_rewrites(graph):

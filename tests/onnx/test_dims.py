@@ -46,8 +46,33 @@ def test_pictures_of_any_size_pass_strides_and_enlargement(load):
     assert session.plan_count == 1
 
 
+@pytest.mark.parametrize(
+    "how",
+    [
+        '<mode="linear">(x, , scales)',
+        pytest.param('<mode="nearest">(x, , scales)', marks=pytest.mark.slow),
+        pytest.param(
+            '<mode="linear", coordinate_transformation_mode="align_corners">(x, , , s)',
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            '<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(x, , , s)',
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_one_plan_resizes_by_a_fraction(load, how):
+    text = (
+        f"(float[1,1,h,w] x, float[1,1,a,b] like) => (float[1,1,c,d] y) {{ s = Shape(like) y = Resize{how} }}"
+    )
+    session = load(source := model(text, scales=[1.0, 1, 0.75, 1.5]))
+    for size in [(20, 30), (21, 33), (31, 29), (27, 25)]:
+        check(session, source, {"x": noise(1, 1, *size), "like": noise(1, 1, 47, size[0] + 13)})
+    assert session.plan_count == 1
+
+
 def test_what_needs_a_number_gets_a_plan_for_each(load):
-    text = '(float[1,1,h,w] x) => (float[1,1,a,b] y) { y = Resize<mode="linear">(x, , scales) }'
+    text = '(float[1,1,h,w] x) => (float[1,1,a,b] y) { y = Resize<mode="cubic">(x, , scales) }'
     source = model(text, scales=[1.0, 1, 0.7, 1.3])
     session = load(source)
     for size in [(20, 30), (21, 33), (20, 30)]:

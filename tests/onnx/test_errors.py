@@ -22,12 +22,12 @@ def adding():
 def test_everything_unsupported_is_listed_at_once(load):
     text = """(float[1,1,4,4] x, double[2,2] d)
         => (float[?] a, float[?] b, float[?] c, float[?] e, double[2,2] f) {
-        a = Det(x) b = Det(x) c = Resize<antialias=1>(x, , s) e = Relu<slope=2>(x) f = Neg(d) }"""
+        a = Det(x) b = Det(x) c = Resize<antialias=2>(x, , s) e = Relu<slope=2>(x) f = Neg(d) }"""
     with pytest.raises(UnsupportedModelError) as caught:
         load(model(text, 18, s=[1.0, 1, 2, 2]))
     assert caught.value.problems == (
         "the operator Det, in 'a', 'b'",
-        "Resize with antialias=1 (supported: 0), in 'c'",
+        "Resize with antialias=2 (supported: 0, 1), in 'c'",
         "Relu with the attribute slope, in 'e'",
         "Neg of float64, in 'f'",
         "the type float64, of the input 'd'",

@@ -211,3 +211,26 @@ def test_other_random_operators(load):
     uniform, picks = load(model(text)).run(None, {"x": np.log(shares)})
     np.testing.assert_allclose(np.quantile(uniform, [0, 0.5, 1]), [2, 3, 4], atol=0.05)
     np.testing.assert_allclose([np.bincount(each) / 5000 for each in picks], shares, atol=0.03)
+
+
+@slow
+def test_sequences_as_exporters_use_them(load):
+    text = """(float[n,3] x, int64[n] repeats) => (float[?,3] y, float[2,2,3] z) {
+        rows = SplitToSequence(x) counts = SplitToSequence(repeats) n = SequenceLength(rows)
+        none = SequenceEmpty()
+        all = Loop(n, yes, none) <body = b (int64 i, bool c, seq(float[?,3]) s)
+            => (bool d, seq(float[?,3]) t) {
+            d = Identity(c) row = SequenceAt(rows, i) count = SequenceAt(counts, i)
+            shape = Concat<axis=0>(count, three) many = Expand(row, shape) t = SequenceInsert(s, many) }>
+        y = ConcatFromSequence<axis=0>(all)
+        pairs = SplitToSequence(x, two) first = SequenceAt(pairs, zero) other = Neg(first)
+        both = SequenceConstruct(first, other) z = ConcatFromSequence<axis=1, new_axis=1>(both) }"""
+    source = model(text, yes=True, three=[3], two=2, zero=0)
+    check(load(source), source, {"x": noise(5, 3), "repeats": np.array([0, 2, 1, 3, 4])})
+
+
+def test_other_uses_of_sequences_are_refused(load):
+    text = """(float[3] x) => (float[?] y, int64 n) { s = SequenceEmpty() t = SequenceInsert(s, x)
+        y = ConcatFromSequence<axis=0>(t) n = SequenceLength(t) }"""
+    with pytest.raises(acl.onnx.UnsupportedModelError, match="SequenceInsert, in 't'"):
+        load(model(text))

@@ -10,6 +10,7 @@ from acl.onnx._operators import (
     _microsoft,
     _microsoft_attention,
     _normalization,
+    _parts,
     _pools,
     _powers,
     _products,

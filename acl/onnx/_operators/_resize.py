@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Literal
 
 import numpy as np
@@ -19,8 +20,9 @@ from acl.onnx._operators._registry import (
     ints,
     operator,
 )
-from acl.onnx._value import TO_NCHW, Value, apply, from_nhwc, positions
+from acl.onnx._value import TO_NCHW, Value, apply, each, from_nhwc, positions
 
+_MOST_TRIED = 1 << 18  # sizes either side of the present one
 _TIE = 1e-6  # a place this near to halfway counts as halfway
 _TABLE_BYTES = {"nearest": 32, "linear": 80, "cubic": 224}  # for each place, while they are worked out
 
@@ -34,7 +36,7 @@ def resize(
     /,
     *,
     site: Site,
-    antialias: Literal[0] = 0,
+    antialias: Flag = 0,
     axes: Ints = (),
     coordinate_transformation_mode: Literal[
         "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"
@@ -42,7 +44,7 @@ def resize(
     cubic_coeff_a: float = -0.75,
     exclude_outside: Flag = 0,
     extrapolation_value: float = 0.0,
-    keep_aspect_ratio_policy: Literal["stretch"] = "stretch",
+    keep_aspect_ratio_policy: Literal["stretch", "not_larger", "not_smaller"] = "stretch",
     mode: Literal["nearest", "linear", "cubic"] = "nearest",
     nearest_mode: Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"] = "round_prefer_floor",
 ) -> Value:
@@ -54,6 +56,10 @@ def resize(
         factors = [
             present(target) / present(x.shape[axis]) for axis, target in zip(chosen, wanted, strict=True)
         ]
+        if keep_aspect_ratio_policy != "stretch":
+            ratios = [target / x.shape[axis] for axis, target in zip(chosen, wanted, strict=True)]
+            factors = [(min if keep_aspect_ratio_policy == "not_larger" else max)(ratios)] * len(ratios)
+            targets = [int(factors[0] * x.shape[axis] + 0.5) for axis in chosen]
     elif scales is not None and scales.size:
         if not scales.min() > 0:
             raise InvalidArgumentError(f"its scales are {scales.tolist()}; expected each above 0")
@@ -71,25 +77,41 @@ def resize(
             and not exclude_outside
             and coordinate_transformation_mode != "align_corners"
         )
+        rounding = nearest_mode if site.opset >= 11 else "floor" if factor > 1 else "ceil"
+        widening = 1 / factor if antialias and factor < 1 else 1
+        is_plain = not (repeats or antialias or exclude_outside or keep_aspect_ratio_policy != "stretch")
+        is_plain &= mode != "cubic" and coordinate_transformation_mode != "half_pixel_symmetric"
+        if is_plain and not is_fixed(x.shape[axis], size):
+            x = _resampled(
+                x, axis, factor, size, coordinate_transformation_mode, mode == "nearest" and rounding
+            )
+            continue
         extent = 1 if repeats else int(x.shape[axis])
         # In float32, as in shape inference: 0.7 is stored as a little less, but 0.7 of 10 must be 7.
         target = float(np.float32(factor * extent)) if size is None or repeats else float(size)
-        require_room(math.ceil(target) * _TABLE_BYTES[mode], f"the tables for a side of {target:,.0f}")
+        require_room(
+            math.ceil(target * widening) * _TABLE_BYTES[mode], f"the tables for a side of {target:,.0f}"
+        )
         # Where a place lies on the edge of a pixel, rounding picks the side. onnxruntime's is float32's.
         dtype = "float32" if mode == "nearest" else "float64"
         places = _places(extent, target, factor, coordinate_transformation_mode, dtype).astype(np.float64)
         if mode == "nearest":
-            rounding = nearest_mode if site.opset >= 11 else "floor" if factor > 1 else "ceil"
             x = _take(x, axis, _nearest(places, rounding), repeats)
             continue
-        taps = np.floor(places) + np.array([0, 1] if mode == "linear" else [-1, 0, 1, 2])[:, None]
-        distances = np.abs(taps - places)
-        weights = 1 - distances if mode == "linear" else _cubic(distances, cubic_coeff_a)
+        reach = math.ceil((1 if mode == "linear" else 2) * widening)
+        taps = np.floor(places) + np.arange(1 - reach, reach + 1)[:, None]
+        distances = np.abs(taps - places) / widening
+        weights = (
+            np.maximum(1 - distances, 0)
+            if mode == "linear"
+            else _cubic(np.minimum(distances, 2), cubic_coeff_a)
+        )
         if exclude_outside:
             weights *= (taps >= 0) & (taps < extent)
+        if exclude_outside or antialias:
             weights /= weights.sum(axis=0)
         spread = (-1, *[1] * (x.ndim - 1 - axis))
-        tables = (x.known(counted(each.astype(np.float32))) for each in weights)
+        tables = (x.known(counted(row.astype(np.float32))) for row in weights)
         first, *rest = (
             _take(x, axis, tap, repeats)
             * table.broadcast_to((x.shape[axis] if repeats else 1, table.size)).reshape(spread)
@@ -102,6 +124,47 @@ def resize(
 @operator("Upsample", FLOAT)
 def upsample(x: Value, /, scales: Known, *, mode: Literal["nearest", "linear"] = "nearest") -> Value:
     return resize(x, scales, site=Site(10, 1, x.dtype, False, x), mode=mode)
+
+
+def _scaled(extent: int, factor: float) -> int:
+    """The extent times the factor in float32, rounded down, as a formula for the sizes at which it holds."""
+    ratio, now = Fraction(factor).limit_denominator(1 << 12), present(extent)
+    near = np.arange(now // 4, min(4 * now, now + _MOST_TRIED) + 1)[-2 * _MOST_TRIED :]
+    wrong = near[np.floor((factor * near).astype(np.float32)) != near * ratio.numerator // ratio.denominator]
+    low, high = wrong[wrong <= now].max(initial=near[0] - 1), wrong[wrong >= now].min(initial=near[-1] + 1)
+    if low < now and int(low) < extent < int(high):
+        return extent * ratio.numerator // ratio.denominator
+    return math.floor(np.float32(factor * int(extent)))
+
+
+def _resampled(
+    x: Value, axis: int, factor: float, size: int | None, mode: str, rounding: str | bool
+) -> Value:
+    """For sizes that are Dims, so the device works out the places. With no `rounding` it is linear."""
+    if x.nhwc is not None:
+        return from_nhwc(_resampled(x.nhwc, TO_NCHW[axis], factor, size, mode, rounding))
+    extent = x.shape[axis]
+    count = _scaled(extent, factor) if size is None else size
+    scale = factor if size is None else x.known(size, object).operand("float32") / extent
+    places = positions(x, (count,), 0).operand("float32")
+    if mode == "asymmetric":
+        places /= scale
+    elif mode == "half_pixel" or count > 1:
+        places = (
+            places * (extent - 1) / (count - 1) if mode == "align_corners" else (places + 0.5) / scale - 0.5
+        )
+
+    def at(whole: Value) -> Value:
+        return apply(
+            "gather", x, each("minimum", each("maximum", whole.stored_as("int32"), 0), extent - 1), axis
+        )
+
+    if isinstance(rounding, str):
+        shift = (0.5 + _TIE) * rounding.startswith("round")
+        is_down = rounding in ("floor", "round_prefer_ceil")
+        return at(each("floor", places + shift) if is_down else each("ceil", places - shift))
+    part = (places - (first := each("floor", places))).reshape((count, *[1] * (x.ndim - 1 - axis)))
+    return at(first) * each("subtract", 1.0, part) + at(first + 1.0) * part
 
 
 def _places(extent: int, target: float, factor: float, mode: str, dtype: str) -> Array:
