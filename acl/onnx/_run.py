@@ -50,7 +50,7 @@ def _bound(name: str, array: Array, sizes: dict[Atom, int]) -> Any:
 
     Those from -1 to 1 change what operators do, so stay numbers.
     """
-    if array.size > MOST_DIMS or array.dtype == bool or array.dtype.name.endswith("float16"):
+    if array.size > MOST_DIMS or not (array.dtype.kind in "iu" or array.dtype == np.float32):
         return array.tobytes()
     numbers, most = array.reshape(-1).tolist(), _MOST_EXTENT
     if array.dtype.kind == "f":
@@ -146,17 +146,21 @@ class Run:
             condition: Value(np.ones(condition_shape, bool), None),
         }
 
+        for name, data in values.items():  # once, and not at each trip
+            if not isinstance(data, Body) and data.size > MOST_DIMS:
+                values[name] = body = self.engine.body(TensorDescriptor(data.shape, data.dtype))
+                transfer.write(self.engine, body, data)
         for trip in itertools.count():
             if not goes_on or (most is not None and trip >= most):
                 break
             inner = dict(sizes)
-            body = self._following(stage, sequel, carried, state, usual, inner, always)
+            first = self._following(stage, sequel, carried, state, usual, inner, always)
             given = (
                 values
                 | dict(zip(carried, state, strict=True))
                 | {counter: np.full(count_shape, trip, np.int64)}
             )
-            program, shapes, inputs = self.up_to_last(body, given, inner)
+            program, shapes, inputs = self.up_to_last(first, given, inner)
             again, *results = self.launch(program, shapes, inputs, len(shapes.outputs) - 1)
             goes_on, state = bool(_sole(what, again)), results[: len(carried)]
             for stack, result in zip(stacks, results[len(carried) :], strict=True):

@@ -1,7 +1,7 @@
 """Stage: a part of a model that the device runs with no help from the host, and the programs that do it."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from acl.core import (
     Atom,
@@ -90,9 +90,10 @@ class Stage:
     def plan_count(self) -> int:
         return len(self.variants)
 
-    def with_sequels(self) -> Iterator["Stage"]:
+    def with_sequels(self) -> list["Stage"]:
         """For the first stage of a run."""
-        return iter([self, *self._planning.stages.values()])
+        others = (each() for each in self._planning.stages.valuerefs())  # a copy, which threads leave alone
+        return [self, *filter(None, others)]
 
     def plan(self, shapes: tuple[tuple[int, ...], ...]) -> tuple[Program, Shapes]:
         if (found := self._latest.get(shapes)) is not None:

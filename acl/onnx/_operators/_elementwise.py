@@ -84,7 +84,7 @@ def shift(x: Value, count: Value, /, *, direction: Literal["LEFT", "RIGHT"]) -> 
     return each(f"{direction.lower()}_shift", x, count)
 
 
-_PLAIN_BITS = INTEGER | {"float32"}
+_PLAIN_BITS = sorted(INTEGER | {"float32"})
 
 
 def _other_bits(node: ModelNode, graph: ModelGraph) -> str | None:
