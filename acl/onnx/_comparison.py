@@ -76,7 +76,7 @@ def _reference(model: str | bytes, feed: Mapping[str, Array]) -> Callable[[list[
     except ImportError:
         raise UnsupportedConfigError("the comparison needs onnxruntime: pip install onnxruntime") from None
     options = onnxruntime.SessionOptions()
-    options.log_severity_level, sessions = 4, []
+    options.log_severity_level, sessions = 4, list[Any]()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
 
     def run(names: list[str]) -> list[Array]:

@@ -130,7 +130,10 @@ class _Reader:
         if node.kind == "Constant" and len(attributes) == len(node.outputs) == 1:
             ((key, entry),) = attributes.items()
             if key == "value":
-                return self._keep(node.outputs[0], entry.t)
+                try:
+                    return self._keep(node.outputs[0], entry.t)
+                except ModelError as error:
+                    raise ModelError(f"has a bad value: {error}") from None
             if (array := listed_constant(key, entry)) is not None:
                 self.graph.constants[node.outputs[0]], self.types[node.outputs[0]] = array, array.dtype.name
                 return None

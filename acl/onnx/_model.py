@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from acl.core import Dim, InvalidArgumentError, warn
+from acl.core import Dim, InvalidArgumentError, UnsupportedConfigError, warn
 from acl.onnx._allowance import allowance
 from acl.onnx._errors import ModelError
 from acl.onnx._graph import ModelGraph, ValueInfo
@@ -34,7 +34,9 @@ def _fold_and_check(graph: ModelGraph, label: str) -> None:
         require_support(graph, label)
         if apply_rewrites(graph):
             fold_constants(graph)
-    except (InvalidArgumentError, TypeError) as error:
+    except UnsupportedConfigError:
+        raise
+    except (ValueError, TypeError, LookupError) as error:
         raise ModelError(f"cannot load {label}: {error}") from error
 
 

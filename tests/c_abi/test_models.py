@@ -14,7 +14,7 @@ def files(tmp_path):
         picked = Gather(table, ids) rows = Mul(picked, scale) kept = Greater(ids, zero) }"""
     table = np.array([[i, i + 0.1, -i] for i in range(5)])
     onnx.save(model(text, table=table, zero=0), tmp_path / "lookup.onnx")
-    onnx.save(model("(float[2,2] x) => (float y) { d = Det(x) y = Tan(d) }"), tmp_path / "odd.onnx")
+    onnx.save(model("(float[2,2] x) => (float y) { d = Det(x) y = Bernoulli(d) }"), tmp_path / "odd.onnx")
 
 
 @pytest.mark.parametrize("target", ["gpu", "cpu"])

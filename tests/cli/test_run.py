@@ -113,11 +113,11 @@ def test_a_shape_beside_input_files_is_refused_by_its_own_name(run):
 
 
 def test_each_unsupported_thing_has_a_line(run):
-    onnx.save(model("(float[2,2] x) => (float y) { d = Det(x) y = Tan(d) }"), "odd.onnx")
+    onnx.save(model("(float[2,2] x) => (float y) { d = Det(x) y = Bernoulli(d) }"), "odd.onnx")
     assert run("run odd.onnx x.npy", status=1).stderr.splitlines() == [
         "acl: odd.onnx needs what acl does not support:",
         "  - the operator Det, in 'd'",
-        "  - the operator Tan, in 'y'",
+        "  - the operator Bernoulli, in 'y'",
     ]
 
 

@@ -142,3 +142,16 @@ def one_node(node, outputs, arrays):
 def test_it_agrees_with_onnxruntime(load, case):
     source, feed = one_node(*case)
     assert_agrees(load(source).run(None, feed), expected(source, feed), 2e-4 if "FT" in case[0] else 2e-5)
+
+
+@pytest.mark.slow
+def test_a_quantised_lstm_is_the_lstm_of_its_decoded_weights(load):
+    scales, zeros = np.abs(noise(2, 32)) / 300, np.zeros((2, 32), np.int8)
+    codes = [(x.swapaxes(1, 2) * 20).astype(np.int8) for x in LAYER[1:3]]
+    decoded = [(x * scales[:, None]).swapaxes(1, 2) for x in codes]
+    node = 'LSTM<hidden_size=8, direction="bidirectional">'
+    given = [LAYER[0], *codes, *LAYER[3:], None, None, scales, zeros, scales, zeros]
+    source, feed = one_node(f"com.microsoft.DynamicQuantize{node}", "yyy", given)
+    results = load(source).run(None, feed)
+    assert_agrees(results, expected(*one_node(node, "yyy", [LAYER[0], *decoded, *LAYER[3:]])))
+    assert_agrees(results, expected(source, feed), 0.02)  # onnxruntime rounds the activations too

@@ -5,6 +5,8 @@ import onnx
 import pytest
 
 import acl
+from acl.onnx import backend
+from acl.onnx._operators import OPERATORS
 from tests.onnx import claims
 from tests.onnx.support import assert_agrees, expected, model, noise, sentences
 
@@ -117,6 +119,8 @@ OPENED = [
 def test_onnxs_node_tests_with_open_extents_and_at_other_sizes(load, case):
     """Each extent in turn grows by one wherever it occurs. A session that knows only that size must agree."""
     source, (inputs, outputs) = with_open_extents(case.model), case.data_sets[0]
+    if source.graph.node[0].op_type not in OPERATORS and not backend.is_compatible(source):
+        pytest.skip("ONNX writes this function only for fixed extents")
     session = load(source)
     feed = {each.name: x for each, x in zip(source.graph.input, claims.arrays(inputs), strict=True)}
     claims.assert_similar(claims.arrays(outputs), session.run(None, feed), case)

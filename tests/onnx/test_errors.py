@@ -185,6 +185,26 @@ def test_a_damaged_model_loads_or_raises_our_error(data):
     assert loaded.output_names
 
 
+@settings(max_examples=400)
+@given(st.data())
+def test_a_damaged_model_with_subgraphs_loads_or_raises_our_error(data):
+    text = """(float[2,4] x, int64 n, bool c) => (float[?] y) { e = SequenceEmpty()
+        r = RandomNormalLike<seed=1.0>(x) s = Scan(r) <num_scan_inputs=1, scan_input_axes=[1],
+            body = a (float[2] v) => (float[2] w) {
+            w = If(c) <then_branch = p () => (float[2] t) { t = Shrink<bias=1.0>(v) },
+                else_branch = q () => (float[2] t) { t = Neg(v) }> }>
+        l = Loop(n, c, e) <body = b (int64 i, bool g, seq(float[?]) u) => (bool h, seq(float[?]) z) {
+            h = Not(g) k = Unique(s) z = SequenceInsert(u, k) }>
+        y = ConcatFromSequence<axis=0>(l) }"""
+    damaged = bytearray(model(text, 18).SerializeToString())
+    damaged[data.draw(st.integers(0, len(damaged) - 3))] = data.draw(st.integers(0, 255))
+    try:
+        loaded = Model.load(bytes(damaged))
+    except (ModelError, UnsupportedModelError):
+        return
+    assert loaded.output_names
+
+
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [

@@ -53,8 +53,16 @@ def test_omitted_attributes_have_the_defaults_of_onnxs_schemas():
                 ours = OPERATORS[schema.name].attributes[name].default
                 theirs = helper.get_attribute_value(attribute.default_value)
                 if ours is None:  # the lowering chooses
-                    assert schema.name in ("Clip", "Dropout", "LogSoftmax", "Pad", "Softmax")
-                else:
+                    assert schema.name in (
+                        "Clip",
+                        "DFT",
+                        "Dropout",
+                        "Hardmax",
+                        "LogSoftmax",
+                        "Pad",
+                        "Softmax",
+                    )
+                elif (ours, theirs) not in [("linear", b"bilinear"), ((), [b"Tanh", b"Tanh"])]:  # alike
                     assert ours == (theirs.decode() if isinstance(theirs, bytes) else pytest.approx(theirs))
                     compared += 1
     assert compared > 100

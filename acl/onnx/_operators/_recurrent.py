@@ -153,3 +153,44 @@ def rnn(
 ) -> list[Value]:
     functions = activations, activation_alpha, activation_beta
     return recur("RNN", (x, w, r, bias, lengths, h), hidden_size, direction, layout, functions, clip)
+
+
+def _decoded(codes: Value, scale: Value, zero: Value) -> Value:
+    """As an LSTM's weight. Each direction, or each of its columns, has a scale and a zero point."""
+    scale, zero = (x.reshape((codes.shape[0], 1, -1)).stored_as("float32") for x in (scale, zero))
+    return ((codes.stored_as("float32") - zero) * scale).swap_last()
+
+
+@operator(
+    "com.microsoft.DynamicQuantizeLSTM",
+    FLOAT,
+    outputs=3,
+    check=_unknown_activation,
+    note="Decodes its weights, and does not quantise its input or state",
+)
+def quantized_lstm(
+    x: Value,
+    w: Value,
+    r: Value,
+    bias: Value | None,
+    lengths: Value | None,
+    h: Value | None,
+    c: Value | None,
+    peepholes: Value | None,
+    w_scale: Value,
+    w_zero: Value,
+    r_scale: Value,
+    r_zero: Value,
+    /,
+    *,
+    activation_alpha: Floats = (),
+    activation_beta: Floats = (),
+    activations: tuple[str, ...] = (),
+    clip: float = math.inf,
+    direction: Direction = "forward",
+    hidden_size: int | None = None,
+    input_forget: Flag = 0,
+) -> list[Value]:
+    inputs = x, _decoded(w, w_scale, w_zero), _decoded(r, r_scale, r_zero), bias, lengths, h, c, peepholes
+    functions = activations, activation_alpha, activation_beta
+    return recur("LSTM", inputs, hidden_size, direction, 0, functions, clip, bool(input_forget))

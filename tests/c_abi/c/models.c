@@ -136,7 +136,7 @@ ALONE(a_model_describes_itself_and_refuses_misuse)
     SAYS("not an ONNX model");
     GIVES(AclUnsupportedConfig, AclLoadModel(&model, ctx, "odd.onnx", 0));
     SAYS("the operator Det");
-    SAYS("the operator Tan");
+    SAYS("the operator Bernoulli");
     GIVES(AclUnimplemented, AclLoadModel(&model, ctx, "lookup.onnx", 2));
     CHECK(model == UNTOUCHED);
 
