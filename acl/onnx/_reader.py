@@ -23,6 +23,8 @@ def label_of(model: ModelLike) -> str:
 
 
 def read_model(model: ModelLike) -> ModelGraph:
+    if isinstance(model, ModelGraph):  # which the caller gives up
+        return model
     path = Path(os.fsdecode(model)) if isinstance(model, str | os.PathLike) else None
     try:
         if path is not None:

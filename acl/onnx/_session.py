@@ -257,6 +257,15 @@ class Session(Child[Context]):
         self, outputs: tuple[str, ...], feed: dict[str, Array | Body], launch: Launcher, options: Any = None
     ) -> tuple[Program, Shapes, list[Array | Body]]:
         """Run all but the last stage. Gives the program of that one, and its inputs."""
+        stage, program, sized, is_only = self._first_stage(outputs, feed)
+        if is_only:
+            return program, sized, list(feed.values())
+        return Run(self.context._engine, launch, self._draws, options).up_to_last(stage, feed, {})
+
+    def _first_stage(
+        self, outputs: tuple[str, ...], feed: dict[str, Array | Body]
+    ) -> tuple[Stage, Program, Shapes, bool]:
+        """With its program, and whether that takes the feed as it is and gives the outputs."""
         model, names = self._model.taking(feed), tuple(feed)
         settings = {name: np.array(feed[name]) for name in model.settings}
         shapes = [*map(shape_of, feed.values())]
@@ -266,9 +275,7 @@ class Session(Child[Context]):
                 found = self._find(model, kind, outputs, settings, dict(zip(names, shapes, strict=True)))
                 self._latest.put(key, found)
         stage, program, sized = found
-        if stage.tensors == names and sequel_of(sized) is None:
-            return program, sized, list(feed.values())
-        return Run(self.context._engine, launch, self._draws, options).up_to_last(stage, feed, {})
+        return stage, program, sized, stage.tensors == names and sequel_of(sized) is None
 
     def _find(
         self,

@@ -64,28 +64,10 @@ class Staging:
         self, program: Program, shapes: Shapes, inputs: Sequence[Array | Body], kept: int = 0
     ) -> list[Any]:
         """The outputs as arrays, except that the last `kept` stay on the device."""
-        engine, stream = self._engine, self._engine.stream
+        engine = self._engine
         with self._lock:
-            given, made = self._layouts.get(key := (program.serial, shapes.sizes, kept)) or self._lay_out(
-                key, shapes.inputs, shapes.outputs[: len(shapes.outputs) - kept], bool(shapes.sizes)
-            )
-            sent, gathered = self._arenas
-            if not self._is_clear:
-                gathered.storage.upload(stream, np.zeros(4, np.uint8), 0)
-            self._is_clear = False  # even if this run is interrupted
-            bodies = []
-            for value, body, view, layout in zip(
-                inputs, given.bodies, given.views, given.tensors, strict=True
-            ):
-                if isinstance(value, Body):
-                    body = value
-                elif body is None or view is None:
-                    if (body := self._sharing(value, layout)) is None:
-                        body = engine.body(layout)
-                        body.storage.upload(stream, np.ascontiguousarray(value).reshape(-1).view(np.uint8), 0)
-                else:
-                    view[...] = value
-                bodies.append(body)
+            given, made = self._begin(program, shapes, kept)
+            bodies = self._sent(given, inputs)
             results, outputs = [], []
             for body, layout in zip(made.bodies, made.tensors, strict=True):
                 if body is None:
@@ -93,16 +75,61 @@ class Staging:
                 results.append(result := np.empty(layout.shape, layout.dtype.numpy))
                 outputs.append(body or self._sharing(result, layout) or engine.body(layout))
             staying = [*map(engine.body, shapes.outputs[len(outputs) :])] if kept else []
-            gathered.storage.check = None
-            with sent.storage.uploading(stream, given.used if sent.storage.host is None else given.used[:0]):
-                faults = program.run(stream, bodies + outputs + staying, gathered.storage).faults
-                self._fetch(made, outputs, results)
-            for body in outputs + staying:
-                body.storage.verify()  # that no input was spoilt
-            if code := int.from_bytes(made.used[:4], "little"):
-                Failure(faults[code - 1]).report()
-            self._is_clear = True
+            self._launch(program, given, made, bodies + outputs + staying, outputs + staying, results)
+            for view, result in zip(made.views, results, strict=True):
+                if view is not None:
+                    result[...] = view
             return results + staying
+
+    def _begin(self, program: Program, shapes: Shapes, kept: int) -> tuple[_Packed, _Packed]:
+        layouts = self._layouts.get(key := (program.serial, shapes.sizes, kept)) or self._lay_out(
+            key, shapes.inputs, shapes.outputs[: len(shapes.outputs) - kept], bool(shapes.sizes)
+        )
+        if not self._is_clear:
+            self._arenas[1].storage.upload(self._engine.stream, np.zeros(4, np.uint8), 0)
+        self._is_clear = False  # even if this run is interrupted
+        return layouts
+
+    def _sent(self, given: _Packed, inputs: Sequence[Array | Body]) -> list[Body]:
+        bodies = []
+        for value, body, view, layout in zip(inputs, given.bodies, given.views, given.tensors, strict=True):
+            if isinstance(value, Body):
+                body = value
+            elif body is None or view is None:
+                body = self._sent_apart(value, layout)
+            else:
+                view[...] = value
+            bodies.append(body)
+        return bodies
+
+    def _sent_apart(self, array: Array, layout: TensorDescriptor) -> Body:
+        if (body := self._sharing(array, layout)) is None:
+            body = self._engine.body(layout)
+            body.storage.upload(
+                self._engine.stream, np.ascontiguousarray(array).reshape(-1).view(np.uint8), 0
+            )
+        return body
+
+    def _launch(
+        self,
+        program: Program,
+        given: _Packed,
+        made: _Packed,
+        bodies: Sequence[Body],
+        outputs: Sequence[Body],
+        results: Sequence[Array],
+    ) -> None:
+        """Run on all the `bodies`, and wait. `outputs` that are outside the arena go to their `results`."""
+        (sent, gathered), stream = self._arenas, self._engine.stream
+        gathered.storage.check = None
+        with sent.storage.uploading(stream, given.used if sent.storage.host is None else given.used[:0]):
+            faults = program.run(stream, bodies, gathered.storage).faults
+            self._fetch(made, outputs[: len(results)], results)
+        for body in outputs:
+            body.storage.verify()  # that no input was spoilt
+        if code := int.from_bytes(made.used[:4], "little"):
+            Failure(faults[code - 1]).report()
+        self._is_clear = True
 
     def _sharing(self, array: Array, layout: TensorDescriptor) -> Body | None:
         engine, alignment = self._engine, max(self._engine.shared_alignment, FULL_ALIGNMENT)
@@ -124,9 +151,6 @@ class Staging:
         for body, result in apart:
             body.storage.download(stream, result.reshape(-1).view(np.uint8), 0)
         del copying
-        for view, result in zip(made.views, results, strict=True):
-            if view is not None:
-                result[...] = view
 
     def _lay_out(
         self,
