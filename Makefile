@@ -3,9 +3,9 @@
 
 BIN := .venv/bin
 BUILD_INPUTS := pyproject.toml constraints.txt \
-	$(wildcard setup.py bindings/shim/*.* bindings/builder/*.* include/*/*.h)
+	$(wildcard setup.py bindings/shim/*.* bindings/provider/*.* bindings/builder/*.* include/*/*.h)
 
-.PHONY: demo test test-full lint setup check-install check-lowest
+.PHONY: demo test test-full lint setup check-install check-lowest onnxruntimes
 .NOTPARALLEL:
 
 demo: setup
@@ -13,7 +13,7 @@ demo: setup
 
 # Tests start many processes, which need bytecode to start fast. Idle BLAS threads would spin on workers' cores.
 test: SELECTION := -m "not slow"
-test-full: check-lowest
+test-full: check-lowest onnxruntimes
 test test-full: lint
 	@scripts/setup.sh driver
 	@scripts/setup.sh oclgrind
@@ -37,6 +37,9 @@ check-install: .venv/.installed-dev
 check-lowest: .venv/.installed-dev
 	@scripts/setup.sh driver
 	scripts/check_install.sh lowest
+
+onnxruntimes: .venv/.installed-dev
+	@scripts/setup.sh onnxruntimes
 
 setup: .venv/.installed
 	@scripts/setup.sh driver

@@ -5,6 +5,7 @@
 #   setup.sh driver           install a CPU OpenCL driver, if no device works
 #   setup.sh oclgrind         install Oclgrind, if apt can; where CI is set, going without is an error
 #   setup.sh headers          install the OpenCL headers, if apt can
+#   setup.sh onnxruntimes     install what the provider's slow tests use: RapidOCR, and other onnxruntimes
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -67,9 +68,13 @@ install() {
 
 device_works() { .venv/bin/acl devices >/dev/null 2>&1; }
 
+find_conda() {
+    for conda in micromamba mamba conda; do have "$conda" && return; done
+    return 1
+}
+
 conda_driver() {
-    for conda in micromamba mamba conda ""; do have "$conda" && break; done
-    [ -n "$conda" ] || return 1
+    find_conda || return 1
     prefix=$PWD/.venv/pocl
     case $(uname -m) in x86_64) platform=64 ;; *) platform=$(uname -m) ;; esac
     if [ ! -e "$prefix/lib/libpocl.so" ]; then
@@ -116,10 +121,27 @@ opencl_headers() {
         say "the OpenCL headers are missing, so some C tests will be skipped"
 }
 
+# The releases are those before each change in acl/onnx/provider/_abilities.py. Only conda-forge has headers.
+onnxruntimes() {
+    pip=".venv/bin/python -m pip install -q --disable-pip-version-check"
+    $pip -c constraints.txt rapidocr==3.10.0 || say "RapidOCR is missing, so its test will be skipped"
+    for release in 1.23.0 1.24.1 1.26.0; do
+        folder=.venv/onnxruntimes/$release
+        [ -d $folder ] || $pip --no-deps --target $folder onnxruntime==$release ||
+            say "onnxruntime $release is missing, so its test will be skipped"
+    done
+    folder=$PWD/.venv/onnxruntimes/cpp
+    [ -e "$folder/lib/libonnxruntime.so" ] ||
+        { find_conda && "$conda" create -y -q -p "$folder" --override-channels -c conda-forge \
+            'onnxruntime-cpp=1.24.2=*cpu' >/dev/null; } ||
+        say "onnxruntime's headers need micromamba or conda, so some tests of the provider will be skipped"
+}
+
 case ${1:-} in
+onnxruntimes) onnxruntimes ;;
 headers) opencl_headers ;;
 install) install "${2:-.}" ;;
 driver) driver ;;
 oclgrind) get_oclgrind ;;
-*) die "usage: $0 install [TARGET] | driver | oclgrind | headers" ;;
+*) die "usage: $0 install [TARGET] | driver | oclgrind | headers | onnxruntimes" ;;
 esac

@@ -1,5 +1,6 @@
 """What check_install.sh asks of a new installation, which needs none of the extras."""
 
+import ctypes
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 
 import acl
 import mlgo
+from acl.onnx import provider
 
 
 def check_files(sources: Path) -> None:
@@ -32,4 +34,5 @@ def check_arithmetic() -> None:
 if __name__ == "__main__":
     check_files(Path(sys.argv[1]))
     check_arithmetic()
+    assert ctypes.CDLL(provider.get_library_path()).CreateEpFactories
     subprocess.run([Path(sys.prefix, "bin", "acl"), "devices"], check=True, stdout=subprocess.DEVNULL)

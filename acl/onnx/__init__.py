@@ -24,7 +24,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """`backend` imports all of the onnx package, so is loaded when it is first used."""
-    if name == "backend":
-        return import_module("acl.onnx.backend")
+    """These are loaded when they are first used. `backend` imports all of the onnx package."""
+    if name in ("backend", "provider"):
+        return import_module(f"acl.onnx.{name}")
     raise AttributeError(f"module 'acl.onnx' has no attribute {name!r}")

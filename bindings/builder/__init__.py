@@ -1,1 +1,1 @@
-"""Builds libaclcompute.so from the headers in include/. setup.py calls this; it is not installed."""
+"""Builds libaclcompute.so and libaclprovider.so. setup.py calls this; it is not installed."""

@@ -45,20 +45,24 @@ class Function:
 
 
 class Headers:
-    """Every header under `include`, and the shim's bridge."""
+    """Every header under `include`, and those of the shim's that Python needs.
+
+    `functions` are the public ones, and `exported` adds those that only the provider calls.
+    """
 
     def __init__(self, include: Path, shim: Path) -> None:
         self._folders = include, shim
         self._texts: dict[str, str] = {}
         self.names = sorted(path.relative_to(include).as_posix() for path in include.rglob("*.h"))
-        for name in (*self.names, "bridge.h"):
+        for name in (*self.names, "bridge.h", "parts.h"):
             self._read(name)
         text = "\n".join(self._texts.values())
-        self.functions = [
+        self.exported = [
             Function(result.strip(), name, " ".join(parameters.split()))
             for result, name, parameters in _PROTOTYPE.findall(text)
         ]
-        self._forwarded = [function for function in self.functions if function.result == "AclStatus"]
+        self.functions = [each for each in self.exported if f"{each.name}(" not in self._texts["parts.h"]]
+        self._forwarded = [function for function in self.exported if function.result == "AclStatus"]
         self._types = _PROTOTYPE.sub("", text)
         if unread := re.search(r"\bAcl\w+\s*\((?!\*)", self._types):
             raise ValueError(f"cannot read the prototype that starts {unread[0]!r}")
@@ -78,7 +82,7 @@ class Headers:
     @property
     def stubs(self) -> str:
         """The C source of the exported functions."""
-        includes = "".join(f'#include "{name}"\n' for name in (*self.names, "shim.h"))
+        includes = "".join(f'#include "{name}"\n' for name in (*self.names, "parts.h", "shim.h"))
         stubs = "".join(
             _STUB.format(name=each.name, parameters=each.parameters, arguments=each.arguments)
             for each in self._forwarded

@@ -1,4 +1,4 @@
-"""Lays out the `native` folder: the library, its headers, and the files by which build systems find them."""
+"""Lays out the `native` folder: the libraries, headers, and files by which build systems find them."""
 
 import io
 import os
@@ -8,6 +8,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from ._headers import Headers
 ROOT = Path(__file__).resolve().parents[2]
 INCLUDE = ROOT / "include"
 SHIM = ROOT / "bindings" / "shim"
+PROVIDER = ROOT / "bindings" / "provider"
 IN_PLACE = ROOT / "bindings" / "python" / "native"
 
 _TEMPLATES = {
@@ -49,7 +51,9 @@ def build(native: Path, release: str, *, editable: bool) -> str | None:
 
 def _fill(native: Path, release: str, editable: bool) -> None:
     headers = Headers(INCLUDE, SHIM)
-    _compile(headers, native / "lib" / "libaclcompute.so", release)
+    _compile_shim(headers, native / "lib" / "libaclcompute.so", release)
+    beside = f"-L{native / 'lib'}", "-Wl,-rpath,$ORIGIN", "-laclcompute"
+    _compile(PROVIDER, native / "lib" / "libaclprovider.so", release, beside)
     (native / "declarations.py").write_text(_cffi_module(headers), encoding="utf-8")
     shutil.copytree(INCLUDE, native / "include")
     for name, folder in _TEMPLATES.items():
@@ -83,33 +87,38 @@ def _compiler() -> list[str]:
     raise _Obstacle(f"there was no C compiler ({chosen or 'cc, gcc or clang'})")
 
 
-def _compile(headers: Headers, library: Path, release: str) -> None:
+def _compile_shim(headers: Headers, library: Path, release: str) -> None:
     if sys.platform != "linux" or sys.maxsize < 1 << 32:
         raise _Obstacle("the system was not 64-bit Linux")
-    compiler, python_headers = _compiler(), sysconfig.get_path("include")
+    _compiler()  # its absence is the first thing to mend
+    python_headers = sysconfig.get_path("include")
     if not Path(python_headers, "Python.h").is_file():
         raise _Obstacle(f"there was no Python.h in {python_headers} (Debian and Ubuntu: python3-dev)")
-    texts = {
-        "ACL_RELEASE": release,
-        "ACL_PYTHON_VERSION": sysconfig.get_python_version(),
-        "ACL_PYTHON_LDVERSION": sysconfig.get_config_var("LDVERSION"),
-    }
+    flags = (
+        f'-DACL_PYTHON_VERSION="{sysconfig.get_python_version()}"',
+        f'-DACL_PYTHON_LDVERSION="{sysconfig.get_config_var("LDVERSION")}"',
+        *("-isystem", python_headers, "-x", "c", "-"),
+    )
     library.parent.mkdir()
+    _compile(SHIM, library, release, flags, headers.stubs)
+
+
+def _compile(folder: Path, library: Path, release: str, flags: Sequence[str], stdin: str = "") -> None:
+    compiler = _compiler()
     command = [
         *compiler,
         *("-std=gnu11", "-O2", "-Wall", "-Wextra", "-fPIC", "-shared", "-pthread", "-D_GNU_SOURCE=1"),
-        *(f'-D{name}="{text}"' for name, text in texts.items()),
-        *(f"-I{INCLUDE}", f"-I{SHIM}", "-isystem", python_headers),
+        *(f'-DACL_RELEASE="{release}"', f"-I{INCLUDE}", f"-I{SHIM}"),
         *shlex.split(os.environ.get("CFLAGS", "")),
-        *map(str, sorted(SHIM.glob("*.c"))),
-        *("-x", "c", "-", "-o", str(library)),
-        # nodelete: Python, and the handlers for exit, fork and signals, outlive any dlclose.
+        *map(str, sorted(folder.glob("*.c"))),
+        *(*flags, "-o", str(library)),
+        # nodelete: Python, the handlers for exit, fork and signals, and sessions outlive any dlclose.
         *(f"-Wl,-soname,{library.name}", "-Wl,-z,nodelete", "-Wl,-z,defs"),
-        f"-Wl,--version-script={SHIM / 'exports.map'}",
+        f"-Wl,--version-script={folder / 'exports.map'}",
         *shlex.split(os.environ.get("LDFLAGS", "")),
         *("-ldl", "-lm"),
     ]
-    result = subprocess.run(command, input=headers.stubs, capture_output=True, text=True, errors="replace")
+    result = subprocess.run(command, input=stdin, capture_output=True, text=True, errors="replace")
     if result.returncode or not library.is_file():
         raise _Obstacle(f"the C compiler ({compiler[0]}) failed\n{result.stderr}".strip())
     sys.stderr.write(result.stderr)

@@ -14,6 +14,7 @@ from ._tensor import Tensor
 if TYPE_CHECKING:
     from acl.llm import Model
     from acl.onnx import Session
+    from acl.onnx.provider import Provider
 
     from ._sketch import Sketch
 
@@ -78,11 +79,13 @@ operators: Table[IOperator] = Table("AclOperator")
 sketches: Table["Sketch"] = Table("AclSketch")
 models: Table["Session"] = Table("AclModel")
 language_models: Table["Model"] = Table("AclLanguageModel")
+providers: Table["Provider"] = Table("AclParts")
 
 
 def live_contexts() -> set[Context]:
     """Those with a handle, and those that were destroyed but have a child with one."""
     children: list[Child[Any]] = [each.tensor for each in list(tensors.values())]
     children += [*queues.values(), *packs.values(), *operators.values(), *models.values()]
-    owners = [*(child._context for child in children), *(x.context for x in list(language_models.values()))]
-    return {*contexts.values(), *filter(None, owners)}
+    own = [each.context for each in list(providers.values())]
+    own += [each.context for each in list(language_models.values())]
+    return {*contexts.values(), *own, *filter(None, (child._context for child in children))}

@@ -82,7 +82,7 @@ def test_the_installed_library_is_of_these_headers(headers):
 def test_the_library_exports_the_headers_functions_and_nothing_else(headers):
     symbols = run(tool("nm"), "-D", "--defined-only", library()).stdout.splitlines()
     assert sorted(line.split(None, 1)[1] for line in symbols) == sorted(
-        f"T {function.name}" for function in headers.functions
+        f"T {function.name}" for function in headers.exported
     )
     assert "libpython" not in run(tool("readelf"), "-d", library()).stdout
 
