@@ -107,6 +107,22 @@ def test_it_finds_the_environment_that_it_was_installed_in(wheel, tmp_path, pyth
     assert set(result.stderr.splitlines()) == {str(prefix)}
 
 
+def test_onnxruntime_loads_the_provider_from_it(wheel, tmp_path):
+    packages = install(wheel, tmp_path / "other place")
+    use = """if True:
+        import numpy, onnx, onnxruntime
+        from acl.onnx import provider
+        onnxruntime.register_execution_provider_library("acl", provider.get_library_path())
+        text = '<ir_version: 10, opset_import: ["": 17]> g (float[n] x) => (float[n] y) { y = Neg(x) }'
+        source = onnx.parser.parse_model(text).SerializeToString()
+        session = onnxruntime.InferenceSession(source, providers=provider.get_ep_names(), enable_fallback=0)
+        print(provider.get_library_path(), *session.run(None, {"x": numpy.ones(2, "f")}))
+    """
+    python, environment = tmp_path / "other place/bin/python", bare_environment(ORT_DISABLE_TELEMETRY="1")
+    result = run(python, "-c", use, cwd=tmp_path, env=environment)
+    assert (result.stdout, result.stderr) == (f"{packages / NATIVE}/lib/libaclprovider.so [-1. -1.]\n", "")
+
+
 def test_in_a_plain_folder_it_takes_the_python_on_path(wheel, tmp_path):
     packages = install(wheel, tmp_path / "venv")
     for name in ("acl", "mlgo"):

@@ -16,18 +16,8 @@ from bindings.builder._headers import Headers
 from bindings.builder._library import INCLUDE, SHIM
 
 MODULES = [
-    *(
-        "acl",
-        "acl.cli",
-        "acl.configs",
-        "acl.fusion",
-        "acl.llm",
-        "acl.onnx",
-        "acl.onnx.backend",
-        "acl.ops",
-        "acl.tuning",
-    ),
-    *("acl.writer", "mlgo", "mlgo.fit"),
+    *("acl", "acl.cli", "acl.configs", "acl.fusion", "acl.llm", "acl.onnx", "acl.onnx.backend"),
+    *("acl.onnx.provider", "acl.ops", "acl.tuning", "acl.writer", "mlgo", "mlgo.fit"),
 ]
 PRIVATE_C_TYPES = {"AclEntries", "_cl_mem"}
 # Users are handed these and never make them, so their constructors may change.
