@@ -5,9 +5,10 @@ from functools import partial
 from typing import Any, Literal
 
 from acl.core import InvalidArgumentError, present
-from acl.onnx._graph import ModelNode
-from acl.onnx._operators._images import _PLANAR, AutoPad, _planar, _result, _Window, average_pool
+from acl.onnx._graph import ModelGraph, ModelNode
+from acl.onnx._operators._pools import average_pool
 from acl.onnx._operators._registry import BOOL, FLOAT, Flag, Ints, axis_of, operator
+from acl.onnx._operators._windows import AutoPad, Window, planar, unplanar
 from acl.onnx._tensors import type_name
 from acl.onnx._value import TO_NCHW, TO_NHWC, Value, apply, concat, each, from_nhwc, reduce, to_nhwc
 
@@ -233,7 +234,17 @@ def quantized_gemm(
     return _scaled(sums, factor) if scale is None else _codes(_scaled(sums, factor / scale), None, zero, a)
 
 
-@operator("ConvInteger", _CODES, result="int32", **_PLANAR)
+def _volume(node: ModelNode, graph: ModelGraph) -> str | None:
+    shapes = {each.name: each.shape for each in graph.inputs}
+    ranks = [
+        graph.constants[name].ndim if name in graph.constants else len(shapes.get(name) or ())
+        for name in node.inputs
+    ]
+    taps = node.attributes.get("kernel_shape") or ()
+    return "more than 2 spatial dimensions" if len(taps) > 2 or max(ranks) > 4 else None
+
+
+@operator("ConvInteger", _CODES, result="int32", check=_volume, note="1 or 2 spatial dimensions")
 def convolve_integers(
     x: Value,
     weight: Value,
@@ -248,17 +259,17 @@ def convolve_integers(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Value:
-    window = _Window.of(x, weight.shape[2:], strides, dilations, pads, auto_pad)
-    operands = to_nhwc(_planar(x), x.dtype), _planar(weight).transpose(TO_NHWC)
+    window = Window.of(x, weight.shape[2:], strides, dilations, pads, auto_pad)
+    operands = to_nhwc(planar(x), x.dtype), planar(weight).transpose(TO_NHWC)
     zeros = _single(x_zero), _zero_points(weight_zero, weight.shape[0])
-    return _result(apply("conv2d_integer", *operands, *zeros, groups=group, **window.keywords), x)
+    return unplanar(apply("conv2d_integer", *operands, *zeros, groups=group, **window.keywords), x)
 
 
 def _for_channels(vector: Value, images: Value) -> Value:
     return vector.reshape((vector.size, *[1] * (images.ndim - 2)))
 
 
-@operator("QLinearConv", _CODES, result=7, **_PLANAR)
+@operator("QLinearConv", _CODES, result=7, check=_volume, note="1 or 2 spatial dimensions")
 def quantized_convolution(
     x: Value,
     x_scale: Value,
@@ -344,7 +355,7 @@ def quantized_global_average_pool(x: Value, /, *parts: Value | None, channels_la
     return _pooled(lambda real: reduce("mean", real, range(2, x.ndim)), x, parts, channels_last)
 
 
-@operator("com.microsoft.QLinearAveragePool", _CODES, **_PLANAR)
+@operator("com.microsoft.QLinearAveragePool", _CODES)
 def quantized_average_pool(
     x: Value,
     /,
