@@ -30,6 +30,15 @@ _POWER = """\
     for (; {any_left}; y >>= 1, x = {wrap}x * x) power = (y & ({U})1) != ({U})0 ? {wrap}power * x : power;
     return as_{T}(power);
 }}"""
+_PRODUCT = """\
+// NVIDIA's compiler would fuse a plain product into a later addition, even in another statement.
+{inline}
+float rounded_product(const float x, const float y)
+{{
+    float product;
+    asm("mul.rn.f32 %0, %1, %2;" : "=f"(product) : "f"(x), "f"(y));
+    return product;
+}}"""
 _GELU_TERMS = (-7.5570395e-05, -3.94762115e-04, 7.37767993e-03, -5.26906513e-02, -0.459154159, -1.15111005)
 
 
@@ -63,6 +72,13 @@ def write_formula(
         return writer.declare(name, dtype, width, f"{helper}({first.name})")
     if formula == "LOGISTIC" and device.sm_version:  # within an ulp, at a fifth of the cost of a division
         return writer.declare(name, dtype, width, f"native_recip(1.0f + exp(-{splat(first, width)}))")
+    if formula == "rounded_multiply":
+        helper = writer.helper("rounded_product", _PRODUCT.format(inline=INLINE))
+        lanes = (
+            ", ".join(each.name + f".s{lane:x}" * (each.width > 1) for each in vectors)
+            for lane in range(width)
+        )
+        return writer.declare(name, dtype, width, f"({result})({', '.join(f'{helper}({x})' for x in lanes)})")
     if formula == "power":
         unsigned = result if result.startswith("u") else f"u{result}"
         wrap = "(uint)" if width == 1 and dtype.itemsize < 4 else ""  # C would widen these to int

@@ -178,7 +178,12 @@ class Emitter(BaseEmitter):
                 return vectors[0]
             if node.formula == "cast" and node.inputs[0].dtype in FLOATS and self._may_overflow(node):
                 self._flag_overflow(node, vectors[0], place.at)
-            return write_formula(self.writer, self.name(), _formula(node), node.dtype, vectors, self.device)
+            formula = _formula(node)
+            if formula == "multiply" and node.dtype in FLOATS and self.device.sm_version:
+                # So that y - y.max() is 0 at the greatest y.
+                picks = any(each.kind in ("max", "min", "peak") for each in self.group.reductions)
+                formula = "rounded_multiply" if picks else formula
+            return write_formula(self.writer, self.name(), formula, node.dtype, vectors, self.device)
         if (layout := quantized(node)) is not None:
             if place.at.width == 1 and (at := self._resolve(place)) is not None:
                 return self._decode(node, layout, at)
