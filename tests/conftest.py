@@ -46,6 +46,12 @@ def create_discrete(cache_folder):
     return create
 
 
+@pytest.fixture
+def unchained(monkeypatch):
+    """For tests that count programs or bytes, which a chain of kernels would change."""
+    monkeypatch.setattr("acl.compiler._chains._MOST_STAGES", 1)
+
+
 @pytest.fixture(autouse=True)
 def no_slow_builds(caplog):
     """A kernel that calls a built-in which the table for PoCL lacks would still work, so only this tells."""

@@ -38,7 +38,7 @@ def settings(optimise=False, **options):
 
 def load(source, **options):
     source = source.SerializeToString() if hasattr(source, "graph") else source
-    session = onnxruntime.InferenceSession(source, settings(**options))
+    session = onnxruntime.InferenceSession(source, settings(**options), enable_fallback=False)
     session.disable_fallback()
     return session
 

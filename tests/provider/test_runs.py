@@ -173,7 +173,7 @@ def test_a_session_that_is_dropped_frees_its_context_and_leaves_the_others(provi
     ],
 )
 def test_a_bad_option_is_an_error_at_load(options, complaint):
-    with pytest.raises(Errors.InvalidArgument, match=complaint):
+    with pytest.raises((Errors.InvalidArgument, RuntimeError), match=complaint):  # by onnxruntime's version
         load(NEGATE, **options)
 
 

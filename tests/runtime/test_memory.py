@@ -30,7 +30,7 @@ def test_the_pool_is_bounded(fresh):
     assert (fresh.memory_used, fresh.memory_pooled) == (0, 3 << 20)
 
 
-def test_operators_on_one_queue_share_scratch(fresh):
+def test_operators_on_one_queue_share_scratch(fresh, unchained):
     ops, a = [square_gemm(fresh, config="reshaped-only-rhs []") for _ in range(3)], fresh.tensor(square())
     for op in ops:
         assert_equal(op(a, a), square() @ square())

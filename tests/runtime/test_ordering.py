@@ -106,7 +106,7 @@ def test_copies_may_overlap(each):
 
 
 @pytest.mark.parametrize("own_queues", [False, True])
-def test_eight_threads_on_a_cold_cache_each_get_their_own_answer(tmp_path, own_queues):
+def test_eight_threads_on_a_cold_cache_each_get_their_own_answer(tmp_path, own_queues, unchained):
     ctx, barrier, shared = acl.create_context(cache_dir=tmp_path), threading.Barrier(8, timeout=100), {}
     compiled = ctx.compile_context.programs_compiled
 

@@ -109,7 +109,7 @@ def test_a_chart_is_drawn(command, tmp_path):
     [
         ("-o f.mlgo", 2, "--shapes"),
         ("-o f.mlgo --shapes s.csv --budget nan", 2, "--budget"),
-        ("-o f.mlgo --shapes s.csv --dtype int8", 2, "--dtype"),
+        ("-o f.mlgo --shapes s.csv --dtype int16", 2, "--dtype"),
         ("-o f.mlgo --shapes none.csv", 1, "none.csv"),
         ("-o f.mlgo --shapes s.csv --family nonsense", 1, "the families are"),
         ("-o f.mlgo --shapes s.csv --upstream --dtype bf16", 1, "no bf16"),
