@@ -9,6 +9,7 @@ TYPES = {"float32": "float", "int32": "int32", "int64": "int64", "uint8": "uint8
 X, ROW, OTHER = noise(2, 5, 16), noise(16), noise(16, seed=1)
 KEPT = np.int32([[1, 1, 1, 0, 0], [1, 1, 1, 1, 1]])
 PROJECTION = [X, noise(16, 48) / 4, noise(48)]
+CODES = [(X * 15 + 60).astype(np.uint8), (noise(16, 48) * 15).astype(np.int8), noise(48), np.float32(0.06)]
 ANGLES = np.arange(12, dtype=np.float32)[:, None] * np.float32(0.7) ** np.arange(8, dtype=np.float32)
 TABLES = [np.cos(ANGLES), np.sin(ANGLES)]
 GROUPS = "GroupQueryAttention<num_heads=4, kv_num_heads=2"
@@ -43,6 +44,12 @@ MICROSOFT = [
     ("Attention<num_heads=2, scale=0.2>", "y", [*PROJECTION, KEPT, None, noise(1, 2, 5, 5)]),
     ("Attention<num_heads=2, qkv_hidden_sizes=[8,8,32]>", "y", [*PROJECTION, KEPT[:, None].repeat(5, 1)]),
     ("Attention<num_heads=2, unidirectional=1>", "yy", [*PROJECTION, None, noise(2, 2, 2, 3, 8)]),
+    ("QAttention<num_heads=2>", "y", [*CODES, np.float32(0.01), KEPT, np.uint8(60), np.int8(0)]),
+    (
+        "QAttention<num_heads=2, unidirectional=1>",
+        "yy",
+        [*CODES, np.abs(noise(48)) / 99, None, np.uint8(60), None, noise(2, 2, 2, 3, 8)],
+    ),
     ("MultiHeadAttention<num_heads=2>", "y", [X[:, :3], X, X[::-1], noise(48), KEPT]),
     ("MultiHeadAttention<num_heads=2>", "y", [X, noise(2, 2, 7, 8), noise(2, 2, 7, 8, seed=1), noise(48)]),
     (

@@ -9,6 +9,7 @@ from acl.core import InvalidArgumentError, greater
 from acl.onnx._operators._attention import attention, by_head, by_token, rotate
 from acl.onnx._operators._normalization import softmax
 from acl.onnx._operators._products import matmul
+from acl.onnx._operators._quantized import matmul_integer_to_float
 from acl.onnx._operators._registry import FLOAT, Extents, Flag, Ints, Site, operator
 from acl.onnx._value import Value, apply, concat, each, pad, positions
 
@@ -103,6 +104,33 @@ def projected_attention(
         unidirectional,
         mask_filter_value,
         scale,
+    )
+
+
+@operator("com.microsoft.QAttention", ["int8", "uint8"], result=2, outputs=2)
+def quantized_attention(
+    x: Value,
+    weight: Value,
+    bias: Value,
+    x_scale: Value,
+    weight_scale: Value,
+    mask: Value | None = None,
+    x_zero: Value | None = None,
+    weight_zero: Value | None = None,
+    past: Value | None = None,
+    /,
+    *,
+    site: Site,
+    num_heads: int,
+    do_rotary: Literal[0] = 0,
+    mask_filter_value: float = -10000.0,
+    past_present_share_buffer: Literal[0] = 0,
+    scale: float = 0.0,
+    unidirectional: Flag = 0,
+) -> list[Value]:
+    packed = matmul_integer_to_float(x, weight, x_scale, weight_scale, x_zero, weight_zero, bias)
+    return attend_to_packed(
+        packed, (), mask, past, None, site, num_heads, unidirectional, mask_filter_value, scale
     )
 
 
