@@ -1,7 +1,5 @@
 """Between floats and integer codes, as ONNX defines it."""
 
-import math
-
 import numpy as np
 
 from acl.core import (
@@ -39,6 +37,7 @@ from acl.graph import (
 from acl.ops._movement import index
 
 _QUANTIZED = (*CODES, DataType.INT16, DataType.UINT16)
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 @Operation
@@ -108,8 +107,8 @@ def zero_point_of(name: str, given: Value, dtype: DataType) -> Value:
 
 def _scale(given: Value, x: Node, axis: int, block_size: int) -> Value:
     scale = _simplest(floating("scale", given) if isinstance(given, Node) else given)
-    if not isinstance(scale, Node) and not math.isfinite(scale):
-        raise InvalidArgumentError(f"scale is {scale}, but must be finite")
+    if not isinstance(scale, Node) and not abs(scale) <= _LARGEST:
+        raise InvalidArgumentError(f"scale is {scale}, but must be a finite float32")
     return _placed("scale", scale, x, axis, block_size)
 
 
