@@ -64,7 +64,12 @@ if [ -e "$root/.venv/pocl/lib/libpocl.so" ] && ! env/bin/acl devices >/dev/null 
 fi
 
 env/bin/python "$root/scripts/use_install.py" source
-[ "$1" != lowest ] || env/bin/python "$root/scripts/use_extras.py"
+if [ "$1" = lowest ]; then
+    env/bin/python "$root/scripts/use_extras.py"
+    # The llm extra alone allows an earlier tokenizers than the examples do.
+    PIP_CONSTRAINT= "$python" -m pip --python env/bin/python install -q --no-deps 'tokenizers==0.23.*'
+    env/bin/python "$root/scripts/use_extras.py" check_language_models
+fi
 for example in gemm sketch; do
     eval "cc \"\$root/examples/c/$example.c\" $(env/bin/acl config --cflags --libs) -lm -o $example"
     "./$example"

@@ -10,4 +10,8 @@ project = settings["project"]
 groups = [settings["build-system"]["requires"], project["dependencies"]]
 groups += project["optional-dependencies"].values()
 bounds = (re.match(r"([\w.-]+).*?>=\s*([\w.]+)", each) for group in groups for each in group)
-print("\n".join(sorted({f"{bound[1]}=={bound[2]}" for bound in bounds if bound})))
+# Where two extras differ, the later version comes last, and stays.
+found = sorted(
+    (bound.groups() for bound in bounds if bound), key=lambda each: [*map(int, each[1].split("."))]
+)
+print("\n".join(f"{name}=={version}" for name, version in sorted(dict(found).items())))

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 from distributed import LocalCluster
-from tokenizers import Padding, Tokenizer, Truncation  # noqa: F401 (the examples need these names)
 
 COMMANDS = ["", "devices", "gemm", "run", "bench", "tune", "config", "cache", "cache info", "cache clear"]
 COMMANDS += ["mlgo", "mlgo check", "mlgo query", "mlgo show", "generate", "chat"]
@@ -21,6 +20,8 @@ def acl(line: str, status: int = 0) -> str:
 
 
 def check_usage() -> None:
+    from tokenizers import Padding, Tokenizer, Truncation  # noqa: F401 (the examples need these names)
+
     for command in COMMANDS:
         assert acl(f"{command} --help").startswith(f"Usage: acl {command}")
     for misuse in ("gemm", "tune --budget 0", "bench --peer nobody"):
@@ -61,7 +62,6 @@ def check_tuning() -> None:
 
 
 if __name__ == "__main__":
-    check_usage()
-    check_products()
-    check_language_models()
-    check_tuning()
+    for check in (check_usage, check_products, check_language_models, check_tuning):
+        if sys.argv[1:] in ([], [check.__name__]):
+            check()
