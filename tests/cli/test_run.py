@@ -129,6 +129,7 @@ def test_tune_is_given_the_kernels_of_a_model(run, monkeypatch):
         return []
 
     monkeypatch.setattr(acl.tuning, "tune", note)
+    monkeypatch.setattr("acl.compiler._steps._TAKE_PROLOGUES", [])  # such a product is not tuned
     command = "tune --model two.onnx --dim n=8 --precision f16 -o t.mlgo"
     assert "no config ran" in run(f"{command} --kind gemm", 1).stderr
     assert asked == [acl.tuning.Problem(8, 16, 32, dtype="f16", const_rhs=True)]

@@ -45,7 +45,7 @@ def test_bad_scales_and_zero_points(ctx):
     x, codes = ctx.tensor(np.ones((2, 6), np.float32)), ctx.tensor(np.ones((2, 6), np.int8))
     for call, message in [
         (lambda: ops.quantize_linear(x, 0), "scale must not be 0"),
-        (lambda: ops.quantize_linear(x, np.nan), "must be finite"),
+        (lambda: ops.quantize_linear(x, np.nan), "must be a finite"),
         (lambda: ops.quantize_linear(x, 1, 256), "uint8 is from 0 to 255"),
         (lambda: ops.quantize_linear(x, 1, dtype="int32"), "the result must be"),
         (lambda: ops.quantize_linear(x, x[0], axis=0), r"along axis 0, expected \(2,\)"),
