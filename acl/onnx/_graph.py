@@ -61,7 +61,7 @@ class ModelNode:
     @property
     def label(self) -> str:
         """What users call it: its name, or else that of its first output."""
-        return self.name or next(iter(self.outputs), "")
+        return self.name or next(filter(None, self.outputs), "")
 
     def __str__(self) -> str:
         return f"{self.kind} node {self.label!r}"

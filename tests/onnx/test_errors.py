@@ -262,3 +262,9 @@ class TestExternalData:
         path.with_name("m.data").unlink()
         with pytest.raises(ModelError, match="has no such file"):
             load(path)
+
+
+def test_a_node_without_its_first_output_goes_by_the_next(load):
+    text = '(float[t,1,d] x) => (float[1,1,4] last) { "", last = LSTM<hidden_size=4>(x, w, r) }'
+    with pytest.raises(acl.InvalidArgumentError, match="the LSTM node 'last' cannot"):
+        load(model(text, w=noise(1, 16, 3), r=noise(1, 16, 4))).run(None, {"x": noise(2, 1, 5)})
