@@ -178,7 +178,9 @@ class StageLowering:
                 if name not in self.given:
                     made[name] = stored
         labels = [f"the {'images' if isinstance(given[name], Images) else 'value'} {name!r}" for name in made]
-        stages: Recent[object, Any] = Recent(self.planning.max_plans)
+        stages: Recent[object, Any] = Recent(
+            self.planning.max_plans * (2 if cut.loop else 1)
+        )  # and its body's
         sequel = Sequel(tuple(made), len(made) - fetched, cut.read, cut.loop, cut.nodes or (), given, stages)
         return sequel, dict(zip(labels, made.values(), strict=True))
 

@@ -234,3 +234,10 @@ def test_other_uses_of_sequences_are_refused(load):
         y = ConcatFromSequence<axis=0>(t) n = SequenceLength(t) }"""
     with pytest.raises(acl.onnx.UnsupportedModelError, match="SequenceInsert, in 't'"):
         load(model(text))
+
+
+def test_a_loop_is_not_planned_again_however_few_plans_are_kept(load, monkeypatch):
+    session = load(source := model(HALVING, yes=True, half=0.5), max_plans=1)
+    check(session, source, feed := {"x": np.float32([40, 1, 0, -2]), "most": np.array(3)})
+    monkeypatch.delattr("acl.onnx._plan.StageLowering.define")
+    check(session, source, feed)
