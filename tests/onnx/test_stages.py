@@ -241,3 +241,12 @@ def test_a_loop_is_not_planned_again_however_few_plans_are_kept(load, monkeypatc
     check(session, source, feed := {"x": np.float32([40, 1, 0, -2]), "most": np.array(3)})
     monkeypatch.delattr("acl.onnx._plan.StageLowering.define")
     check(session, source, feed)
+
+
+@pytest.mark.parametrize("other", ["s = Squeeze(w, first) t = Add(x, s)", "t = Det(x)"])
+def test_a_branch_that_constants_rule_out_may_hold_anything(load, other):
+    text = f"""(float[4] x) => (float[] y) {{ n = Size(w) c = Equal(n, one)
+        y = If(c) <then_branch = a () => (float[] t) {{ {other} }},
+            else_branch = b () => (float[] e) {{ e = Add(x, w) }}> }}"""
+    session = load(model(text, w=noise(4), one=1, first=[0]))
+    assert_agrees(session.run(None, {"x": noise(4)}), [2 * noise(4)])
