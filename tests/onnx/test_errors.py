@@ -268,3 +268,10 @@ def test_a_node_without_its_first_output_goes_by_the_next(load):
     text = '(float[t,1,d] x) => (float[1,1,4] last) { "", last = LSTM<hidden_size=4>(x, w, r) }'
     with pytest.raises(acl.InvalidArgumentError, match="the LSTM node 'last' cannot"):
         load(model(text, w=noise(1, 16, 3), r=noise(1, 16, 4))).run(None, {"x": noise(2, 1, 5)})
+
+
+@pytest.mark.parametrize("length", [-1, 5])
+def test_reverse_sequence_refuses_a_length_out_of_range(load, length):
+    session = load(model("(float[4,2] x, int64[2] n) => (float[4,2] y) { y = ReverseSequence(x, n) }"))
+    with pytest.raises(IndexError, match="the node 'y'"):
+        session.run(None, {"x": noise(4, 2), "n": np.array([2, length])})

@@ -91,6 +91,7 @@ def reverse_sequence(x: Value, lengths: Value, /, *, batch_axis: Flag = 1, time_
     times = positions(x, x.shape, time_axis)
     lengths = lengths.reshape([x.shape[axis] if axis == batch_axis else 1 for axis in range(x.ndim)])
     places = each("where", each("less", times, lengths), lengths - times - 1, times)
+    places = each("where", each("less", lengths, 0), x.shape[time_axis], places)  # which is out of range
     return apply("take_along_axis", x, places.broadcast_to(x.shape), time_axis)
 
 
