@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias, cast
@@ -9,6 +10,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from acl.core import (
+    AclError,
     Array,
     Assumptions,
     Atom,
@@ -101,10 +103,7 @@ class Run:
         while True:
             if getattr(self.options, "terminate", False):
                 raise InvalidStateError("the run was stopped, because its options say terminate")
-            inputs = [
-                np.array(next(self.draws), np.uint64) if x == DRAWS else values[x] for x in stage.tensors
-            ]
-            inputs += [_NO_BYTES.reshape(0, sizes[symbol]) for symbol in stage.symbols]
+            inputs = self._inputs(stage, values, sizes)
             program, shapes = stage.plan(tuple(map(shape_of, inputs)))
             if (sequel := sequel_of(shapes)) is None:
                 return program, shapes, inputs
@@ -118,6 +117,10 @@ class Run:
             else:
                 stage = self._loop(stage, sequel, sequel.loop, values, sizes)
             values = {name: values[name] for name in stage.tensors if name != DRAWS}
+
+    def _inputs(self, stage: Stage, values: Mapping[str, Data], sizes: Mapping[Atom, int]) -> list[Data]:
+        inputs = [np.array(next(self.draws), np.uint64) if x == DRAWS else values[x] for x in stage.tensors]
+        return inputs + [_NO_BYTES.reshape(0, sizes[symbol]) for symbol in stage.symbols]
 
     def _read(
         self, stage: Stage, sequel: Sequel, values: Mapping[str, Data], sizes: dict[Atom, int]
@@ -150,17 +153,16 @@ class Run:
             if not isinstance(data, Body) and data.size > MOST_DIMS:
                 values[name] = body = self.engine.body(TensorDescriptor(data.shape, data.dtype))
                 transfer.write(self.engine, body, data)
+
+        def entered(trip: int) -> tuple[Stage, dict[str, Data], dict[Atom, int]]:
+            inner, given = dict(sizes), values | dict(zip(carried, state, strict=True))
+            given[counter] = np.full(count_shape, trip, np.int64)
+            return self._following(stage, sequel, carried, state, usual, inner, always), given, inner
+
         for trip in itertools.count():
             if not goes_on or (most is not None and trip >= most):
                 break
-            inner = dict(sizes)
-            first = self._following(stage, sequel, carried, state, usual, inner, always)
-            given = (
-                values
-                | dict(zip(carried, state, strict=True))
-                | {counter: np.full(count_shape, trip, np.int64)}
-            )
-            program, shapes, inputs = self.up_to_last(first, given, inner)
+            program, shapes, inputs = self.up_to_last(*entered(trip))
             again, *results = self.launch(program, shapes, inputs, len(shapes.outputs) - 1)
             goes_on, state = bool(_sole(what, again)), results[: len(carried)]
             for stack, result in zip(stacks, results[len(carried) :], strict=True):
@@ -169,15 +171,10 @@ class Run:
                 made = list(shapes.work.outputs.values())[1 + len(carried) :]
                 steady = [[(0, 0), *((n, -1 if isinstance(n, Dim) else n) for n in x.shape)] for x in made]
 
-        types = stage.types
-        for stack, name, empty in zip(
-            stacks, loop.end.inputs[2 + len(carried) :], loop.end.attributes["empty_shapes"], strict=True
-        ):
-            state.append(
-                self._stacked(what, stack)
-                if stack
-                else self.engine.body(TensorDescriptor(empty, types[name]))
-            )
+        if stacks and not trip:
+            state += self._empty_stacks(loop, *entered(0))
+        else:
+            state += [self._stacked(what, stack) for stack in stacks]
         values.update(zip(loop.end.outputs, state, strict=True))
         return self._following(stage, sequel, loop.end.outputs, state, usual + steady, sizes)
 
@@ -201,6 +198,17 @@ class Run:
 
         return stage.following(sequel, key, forms, for_body is not None)
 
+    def _empty_stacks(
+        self, loop: Loop, body: Stage, values: Mapping[str, Data], sizes: Mapping[Atom, int]
+    ) -> list[Body]:
+        """For a loop that makes no trip. An extent that is neither declared nor fixed by the body is 0."""
+        shapes = loop.end.attributes["empty_shapes"]
+        with suppress(AclError):  # the body need not suit values that it never runs on
+            if found := body.result_shapes(tuple(map(shape_of, self._inputs(body, values, sizes)))):
+                shapes = [*map(_filled_in, shapes, found[-len(shapes) :])]
+        layouts = zip(shapes, loop.end.inputs[-len(shapes) :], strict=True)
+        return [self.engine.body(TensorDescriptor(shape, body.types[name])) for shape, name in layouts]
+
     def _stacked(self, what: str, parts: Sequence[Body]) -> Body:
         engine, layout = self.engine, parts[0].descriptor
         if (other := next((each for each in parts if each.descriptor != layout), None)) is not None:
@@ -212,6 +220,14 @@ class Run:
         for place, part in enumerate(parts):
             copy.run(engine.stream, (part, Body(layout, whole.storage, place * layout.nbytes)))
         return whole
+
+
+def _filled_in(declared: Sequence[int], item: Sequence[int]) -> tuple[int, ...]:
+    """The shape of a stack of no items."""
+    known = declared[1:] if len(declared) == 1 + len(item) else [0] * len(item)
+    return 0, *(
+        usual if isinstance(extent, Dim) else extent for usual, extent in zip(known, item, strict=True)
+    )
 
 
 def _sole(what: str, array: Any) -> Any:

@@ -109,6 +109,12 @@ class Stage:
                 program.plan(sized.sizes)
             return self._latest.put(shapes, (program, sized))
 
+    def result_shapes(self, shapes: tuple[tuple[int, ...], ...]) -> list[tuple[int, ...]] | None:
+        """Those of the outputs, with any Dims, unless another stage follows. Nothing is compiled."""
+        with self._lock:
+            work = self._works.at(self._signature.sizes(shapes))
+        return None if work.sequel else [each.shape for each in work.graph.outputs.values()]
+
     def following(
         self, sequel: Sequel, key: object, forms: Callable[[], Mapping[str, Form]], in_loop: bool = False
     ) -> "Stage":

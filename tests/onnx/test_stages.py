@@ -250,3 +250,19 @@ def test_a_branch_that_constants_rule_out_may_hold_anything(load, other):
             else_branch = b () => (float[] e) {{ e = Add(x, w) }}> }}"""
     session = load(model(text, w=noise(4), one=1, first=[0]))
     assert_agrees(session.run(None, {"x": noise(4)}), [2 * noise(4)])
+
+
+@pytest.mark.parametrize("declared", ["[]", "[?]", "[4]"])
+def test_a_loop_with_no_trips_stacks_nothing_in_the_shape_of_its_results(load, declared):
+    session = load(
+        source := model(HALVING.replace("[4] s", f"{declared} s").replace("[?,4]", "[]"), yes=True, half=0.5)
+    )
+    check(session, source, feed := {"x": noise(4), "most": np.array(0)})
+    assert session.run(["every"], feed)[0].shape == (0, 4)
+
+
+def test_a_body_that_never_runs_need_not_suit_its_values(load):
+    text = """(float[n,4] x, int64 most) => (float[?,4] y) {
+        y = Loop(most, "") <body = b (int64 i, bool c) => (bool d, float[4] row) {
+            d = Identity(c) row = Gather(x, i) }> }"""
+    check(load(source := model(text)), source, {"x": noise(0, 4), "most": np.array(0)})
