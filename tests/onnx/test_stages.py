@@ -266,3 +266,18 @@ def test_a_body_that_never_runs_need_not_suit_its_values(load):
         y = Loop(most, "") <body = b (int64 i, bool c) => (bool d, float[4] row) {
             d = Identity(c) row = Gather(x, i) }> }"""
     check(load(source := model(text)), source, {"x": noise(0, 4), "most": np.array(0)})
+
+
+@slow
+@pytest.mark.parametrize(
+    "work",
+    [
+        "n = Shape<end=2>(kept) s = Concat<axis=0>(n, sides) y = Resize(kept, , , s)",
+        "y = Hardmax<axis=0>(kept)",
+    ],
+)
+def test_work_on_what_is_kept_takes_nothing_too(load, work):
+    text = f"(float[3,1,2,2] x, bool[3] c) => (float[] y) {{ kept = Compress<axis=0>(x, c) {work} }}"
+    session = load(source := model(text, sides=[4, 4]))
+    for flags in [0, 0, 0], [1, 0, 1], [0, 0, 0]:
+        check(session, source, {"x": noise(3, 1, 2, 2), "c": np.array(flags, bool)})

@@ -87,6 +87,8 @@ _arg_extreme("ArgMin", "min")
 @operator("Hardmax", FLOAT)
 def hardmax(x: Value, /, *, site: Site, axis: int | None = None) -> Value:
     shape, along = x.shape, axis_of((1 if site.opset < 13 else -1) if axis is None else axis, x.ndim)
+    if not x.size:
+        return x
     x = x.reshape((*shape[:along], math.prod(shape[along:]))) if site.opset < 13 else x
     first = OPERATORS["ArgMax"].lower(x, axis=along)
     return each("equal", positions(x, x.shape, along), first).reshape(shape)

@@ -54,7 +54,8 @@ def resize(
     if sizes is not None and sizes.size:
         targets: Sequence[int | None] = (wanted := ints(sizes))
         factors = [
-            present(target) / present(x.shape[axis]) for axis, target in zip(chosen, wanted, strict=True)
+            present(target) / present(x.shape[axis]) if present(x.shape[axis]) else 1.0
+            for axis, target in zip(chosen, wanted, strict=True)
         ]
         if keep_aspect_ratio_policy != "stretch":
             ratios = [target / x.shape[axis] for axis, target in zip(chosen, wanted, strict=True)]
