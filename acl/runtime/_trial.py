@@ -68,9 +68,8 @@ def _trial(device: DeviceInfo, family: str, dtype: DataType) -> _Trial:
     out = TensorDescriptor((264, 328), product_type(dtype))
     problem = lower(ProductShape.between(a, b), {"a": Layout(a), "b": Layout(b), "out": Layout(out)})
     recipe = generate(problem, make_config(family, ()), device).run
-    return _Trial(
-        recipe, {"a": a, "b": b, "out": out}, partial(np.einsum, "ik,kj")
-    )  # starts no threads of BLAS
+    product = partial(np.einsum, "ik,kj")  # unlike matmul, starts no threads of BLAS
+    return _Trial(recipe, {"a": a, "b": b, "out": out}, product)
 
 
 def _chain_trial(device: DeviceInfo, dtype: DataType) -> _Trial:

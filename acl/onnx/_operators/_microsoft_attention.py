@@ -7,9 +7,9 @@ import numpy as np
 
 from acl.core import InvalidArgumentError, greater
 from acl.onnx._operators._attention import attention, by_head, by_token, rotate
+from acl.onnx._operators._integers import matmul_integer_to_float
 from acl.onnx._operators._normalization import softmax
 from acl.onnx._operators._products import matmul
-from acl.onnx._operators._quantized import matmul_integer_to_float
 from acl.onnx._operators._registry import FLOAT, Extents, Flag, Ints, Site, operator
 from acl.onnx._value import Value, apply, concat, each, pad, positions
 
