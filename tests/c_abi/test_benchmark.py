@@ -1,8 +1,10 @@
 import sys
 
+import pytest
 from c_abi.toolchain import ROOT, config, run
 
 
+@pytest.mark.slow
 def test_the_benchmark_runs():
     config()
     lines = run(

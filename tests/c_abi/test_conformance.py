@@ -58,5 +58,6 @@ def test_choosing_the_cache_folder(alone):
     alone("choosing_the_cache_folder")
 
 
+@pytest.mark.slow
 def test_random_sequences_never_crash(alone):
     alone("random_sequences_never_crash")

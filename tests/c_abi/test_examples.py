@@ -70,6 +70,7 @@ def test_cmake(tmp_path):
     assert run(tmp_path / "gemm", env=bare_environment()).stdout.endswith("result: correct\n")
 
 
+@pytest.mark.slow
 def test_rust(tmp_path, with_acl_on_path):
     shutil.copytree(ROOT / "examples/rust", tmp_path / "rust", ignore=shutil.ignore_patterns("target"))
     build = [tool("cargo"), "build", "--offline", "--target-dir", tmp_path / "target"]

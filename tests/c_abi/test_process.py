@@ -35,6 +35,7 @@ def test_dlclose_then_dlopen(alone):
     alone("dlclose_then_dlopen", way="dlopen")
 
 
+@pytest.mark.slow
 def test_nothing_leaks(alone):
     alone("nothing_leaks")
 

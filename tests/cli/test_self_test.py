@@ -35,6 +35,7 @@ def test_a_wrong_answer_and_an_error_are_reported_and_the_rest_pass(run, monkeyp
         return program_of(engine, form, inputs, config)
 
     monkeypatch.setattr("acl.samples._compiling.program_of", faulty)
+    monkeypatch.setattr("acl.cli._self_test.KINDS", {"gemm": KINDS["gemm"]})
     output = run("devices --check", status=1)
     assert [line for line in output.lines if "FAILED" in line] == [
         "gemm, f32, native error 1.0e-03, FAILED: the answer is wrong",
@@ -45,6 +46,7 @@ def test_a_wrong_answer_and_an_error_are_reported_and_the_rest_pass(run, monkeyp
     assert "3 of the checks failed" in output.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("one_device")
 def test_every_check_passes(run):
     (device,) = run("devices --check --json").json

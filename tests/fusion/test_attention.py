@@ -70,6 +70,7 @@ def test_an_infinite_last_value_stays_infinite(ctx, queries):
     assert_close(result[..., 1:], expected(q, k, v[..., 1:]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factors", [(0, 1, -3, 200), (0, 1, -3, 200, 0.01)], ids=["few queries", "more"])
 def test_ten_million_keys(ctx, factors):
     """The scores are level, creep up, fall, and leap. Equal terms are the worst for a running sum."""

@@ -223,7 +223,7 @@ def random_function(seed):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(6), *(pytest.param(each, marks=pytest.mark.slow) for each in range(6, 40))]
+    "seed", [*range(3), *(pytest.param(each, marks=pytest.mark.slow) for each in range(3, 40))]
 )
 def test_random_graphs_with_dims_and_writes_are_compiled_once_and_right_at_many_sizes(either, plans, seed):
     n, m = acl.Dim("n", min=5, max=16), acl.Dim("m", min=17, max=50)

@@ -79,6 +79,7 @@ def check_convolution(ctx, case, dtype, constant=False, **placing):
     np.testing.assert_array_equal(wide(out.read()), expected, err_msg=str(case))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("family", GEMM.families)
 def test_convolution_in_every_family(ctx, obeying, family, dtype):
@@ -137,6 +138,7 @@ def test_convolution_of_dense_images(ctx, case):
     check_convolution(ctx, case, "float32", constant=True, offset=3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_convolution_in_steps_that_cut_the_windows_lines(obeying, dtype):
     with obeying("cpu [m0=3, vectors=1, block_k=1]") as context:

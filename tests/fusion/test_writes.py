@@ -215,7 +215,9 @@ KEYS = [
 
 
 @pytest.mark.parametrize("key", KEYS)
-@pytest.mark.parametrize("indices", [2, [3, -1, 0], [[1, 2], [1, -3]]])
+@pytest.mark.parametrize(
+    "indices", [[[1, 2], [1, -3]], *(pytest.param(each, marks=pytest.mark.slow) for each in (2, [3, -1, 0]))]
+)
 def test_a_tensor_of_positions_reads_and_writes_as_in_numpy(either, key, indices):
     def update(x, i, value):
         before = x[key(i)] * 1

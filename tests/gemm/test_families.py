@@ -125,6 +125,7 @@ def test_long_sums_stay_accurate(ctx, family):
     assert_close(result.numpy(), wide(x) @ wide(w))
 
 
+@pytest.mark.slow
 def test_configs_from_the_search_space(ctx, family):
     """A seeded sample: small on a CPU, where compiling is slow."""
     dtype = usual_type(family)
@@ -137,6 +138,7 @@ def test_configs_from_the_search_space(ctx, family):
             check_exact(ctx, space[index], dtype, shape, transposes, batch=(2,))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [

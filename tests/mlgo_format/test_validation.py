@@ -58,6 +58,7 @@ def test_a_hundred_trees():
     assert mlgo.loads(many_trees(100)).targets == tuple(sorted(f"g{i}" for i in range(100)))
 
 
+@pytest.mark.slow
 def test_the_largest_and_deepest_tree():
     deepest = chain(49_999)
     text = mlgo.dumps(deepest)

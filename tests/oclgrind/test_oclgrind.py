@@ -64,6 +64,7 @@ def test_every_other_family_is_clean(tmp_path, geometry, kind, family):
     assert simulate(tmp_path, geometry, "family", kind, family) == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", PORTABLE_CONFIGS)
 def test_gemm_is_clean(tmp_path, family):
     assert simulate(tmp_path, GEMM.families[family].suits, "gemm", family) == ""

@@ -45,6 +45,7 @@ def adding(nodes, **constants):
     return model(f"(float[1] x) => (float[] y) {{ {nodes} y = Add(x, z) }}", **constants)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("name", HUGE)
 def test_a_tiny_model_with_a_huge_constant_runs_in_little_memory_or_is_refused(ctx, tmp_path, name):

@@ -65,6 +65,7 @@ works(session)
     assert "cannot be used after fork" in second
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_an_endless_loop_with_a_keyboard_interrupt():
     output = quietly("""
 import signal, threading, time

@@ -70,6 +70,7 @@ def test_memory_is_not_reused_while_queued_work_needs_it(each):
     assert_equal(out, square() @ square())
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="needs Linux")
 def test_runs_without_a_finish_and_rounds_of_objects_do_not_grow_memory():
     script = """

@@ -23,6 +23,7 @@ def behaviour(text):
     return acl.configs.parse(text).behaviour
 
 
+@pytest.mark.slow
 def test_each_bad_candidate_costs_only_itself(toys):
     (result,) = tuning.tune([PROBLEM], 600, goal=Goal(families=["faulty"]), timeout=2)
     assert {behaviour(each.config): each.failure for each in result.failures} == {
