@@ -78,7 +78,9 @@ class Vocabulary:
         own = self._own
         if own.get("model") in (None, "none"):
             raise InvalidArgumentError(f"{self._file} has no tokenizer")
-        ids = dict(zip(reversed(self._tokens), range(len(self._tokens) - 1, -1, -1), strict=True))
+        # Unused tokens only pad the vocabulary to the model's size, and have no text. The first twin wins.
+        used = [id for id, type in enumerate(self._types) if type != TokenType.UNUSED]
+        ids = {self._tokens[id]: id for id in reversed(used)}
         parts = self._byte_level(ids) if own["model"] == "gpt2" else self._sentence_piece(ids)
         plain = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
         added = [

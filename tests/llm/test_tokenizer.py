@@ -25,6 +25,7 @@ def test_a_gguf_file_tokenises_as_its_tokenizer_json_does(folder, tmp_path):
     for text in TEXTS:
         assert ours.encode(text) == theirs.encode(text)
         assert ours.decode(ours.encode(text), control=True) == text
+    assert ours.decode([*range(288)]) == theirs.decode([*range(288)])
     assert (ours.chat_template, read_checkpoint(file).stop) == (TEMPLATE, {0, 2})
 
 
