@@ -18,6 +18,7 @@ from acl.core import (
     InvalidArgumentError,
     InvalidStateError,
     TensorDescriptor,
+    bounds,
     symbol_of,
 )
 from acl.onnx._cutting import MOST_DIMS, Form, Loop
@@ -139,7 +140,8 @@ class Run:
         what, known = f"the loop {loop.end.label!r}", Assumptions(tuple(sizes.items()))
         most, goes_on = _sole(what, values.get(counter)), _sole(what, values.get(condition)) in (None, True)
         layouts = [cast(TensorDescriptor, sequel.given[name]) for name in carried]
-        usual = [[(extent, known.value(extent)) for extent in each.shape] for each in layouts]
+        # An extent such as n - 3 is valid only for some sizes, so the body gets a Dim of its own for it.
+        usual = [[(n, known.value(n) if bounds(n)[0] >= 0 else -1) for n in each.shape] for each in layouts]
         state: list[Any] = [values[name] for name in carried]
         stacks: list[list[Body]] = [[] for _ in loop.end.attributes["empty_shapes"]]
         steady: list[list[tuple[int, int]]] = [[] for _ in stacks]

@@ -116,14 +116,14 @@ OPENED = [
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", OPENED)
-def test_onnxs_node_tests_with_open_extents_and_at_other_sizes(load, case):
+def test_onnxs_node_tests_with_open_extents_and_at_other_sizes(ctx, case):
     """Each extent in turn grows by one wherever it occurs. A session that knows only that size must agree."""
     source, (inputs, outputs) = with_open_extents(case.model), case.data_sets[0]
     if source.graph.node[0].op_type not in OPERATORS and not backend.is_compatible(source):
         pytest.skip("ONNX writes this function only for fixed extents")
-    session = load(source)
+    session = backend.prepare(source, context=ctx)
     feed = {each.name: x for each, x in zip(source.graph.input, claims.arrays(inputs), strict=True)}
-    claims.assert_similar(claims.arrays(outputs), session.run(None, feed), case)
+    claims.assert_similar(claims.arrays(outputs), session.run(feed), case)
     for extent in {n for x in feed.values() for n in x.shape if n > 1}:
         grown = {
             name: np.pad(x, [(0, int(n == extent)) for n in x.shape], "wrap") if x.size and x.ndim else x
@@ -133,9 +133,9 @@ def test_onnxs_node_tests_with_open_extents_and_at_other_sizes(load, case):
             for dim, n in zip(value.type.tensor_type.shape.dim, grown[value.name].shape, strict=True):
                 dim.dim_value = n
         try:
-            wanted = load(source).run(None, grown)
+            wanted = backend.prepare(source, context=ctx).run(grown)
         except acl.AclError:
             with pytest.raises(acl.AclError):
-                session.run(None, grown)
+                session.run(grown)
         else:
-            claims.assert_similar(wanted, session.run(None, grown), case)
+            claims.assert_similar(wanted, session.run(grown), case)
