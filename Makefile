@@ -1,11 +1,12 @@
 # `make demo` and `make test` each set up whatever is missing. PYTHON=... chooses the interpreter.
 # `make test` leaves out the tests marked slow, and `make test-full` runs them too, and check-lowest.
+# Among them are those on stand-ins for other hardware: see scripts/standins.
 
 BIN := .venv/bin
 BUILD_INPUTS := pyproject.toml constraints.txt \
 	$(wildcard setup.py bindings/shim/*.* bindings/provider/*.* bindings/builder/*.* include/*/*.h)
 
-.PHONY: demo test test-full lint setup check-install check-lowest onnxruntimes
+.PHONY: demo test test-full lint setup check-install check-lowest onnxruntimes standins
 .NOTPARALLEL:
 
 demo: setup
@@ -13,7 +14,7 @@ demo: setup
 
 # Tests start many processes, which need bytecode to start fast. Idle BLAS threads would spin on workers' cores.
 test: SELECTION := -m "not slow"
-test-full: check-lowest onnxruntimes
+test-full: check-lowest onnxruntimes standins
 test test-full: lint
 	@scripts/setup.sh driver
 	@scripts/setup.sh oclgrind
@@ -40,6 +41,9 @@ check-lowest: .venv/.installed-dev
 
 onnxruntimes: .venv/.installed-dev
 	@scripts/setup.sh onnxruntimes
+
+standins: .venv/.installed-dev
+	@scripts/standins/setup
 
 setup: .venv/.installed
 	@scripts/setup.sh driver
