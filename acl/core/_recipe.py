@@ -76,6 +76,7 @@ class Launch:
     work_group_size: int
     arguments: tuple[Argument, ...]
     ptx_target: str | None = None  # build by way of PTX, and load it for this target
+    options: str = ""  # for the driver's compiler
     on_rebind: bool = False  # fills a `state` buffer: in the first run, and after a buffer has moved
     users_own: bool = False  # from the kernel writer, so it may hold any OpenCL C
 

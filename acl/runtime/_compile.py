@@ -217,7 +217,7 @@ class CompileContext:
 
     def _launch_job(self, launch: Launch, fast_math: bool) -> Job:
         source, ours = launch.source, not launch.users_own
-        options = "-w"  # or a driver may count its optimiser's remarks aloud on stderr
+        options = f"-w {launch.options}".rstrip()  # or a driver may count its remarks aloud on stderr
         if fast_math:
             options += " -cl-fast-relaxed-math"
         elif self._info.rounds_division:
