@@ -12,7 +12,19 @@ from acl.core._descriptor import (
     packed_batch,
     require_fixed,
 )
-from acl.core._device import POCL, DeviceInfo, has_tensor_cores, lineage, nvidia_driver_version
+from acl.core._device import (
+    EXTRAS,
+    IMAGE_WIDTH,
+    POCL,
+    DeviceInfo,
+    Extra,
+    has_local_memory,
+    has_tensor_cores,
+    lineage,
+    nvidia_driver_version,
+    with_fast_math,
+    without,
+)
 from acl.core._dim import Assumptions, Dim, Sizes, bounds, current, substituted, symbol_of, symbols_in
 from acl.core._dtypes import (
     CODES,
@@ -67,6 +79,7 @@ from acl.core._recipe import (
     FULL_ALIGNMENT,
     Argument,
     Fault,
+    Image,
     Joined,
     Launch,
     Layout,

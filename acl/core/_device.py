@@ -1,7 +1,8 @@
 """Facts about a device, as kernel generators and heuristics see them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias, get_args
 
 POCL = "Portable Computing Language"  # the name of its platform
 
@@ -10,6 +11,7 @@ _MALI_MODELS = (
     *("g720", "g620", "g715", "g615", "g710", "g610", "g510", "g310", "g78ae", "g78", "g77", "g68", "g57"),
     *("g76", "g72", "g71", "g52lit", "g52", "g51big", "g51lit", "g51", "g31", "t600", "t700", "t800"),
 )
+_MALI_CODE_NAMES = {"lodx": "g610"}  # which a driver gives for a GPU that is newer than itself
 _MALI_FAMILIES = ("midgard", "bifrost", "valhall", "fifthgen")
 # The chips TU116 and TU117: GTX 16, MX450 and MX550, T400 to T2000, and CMP 30HX. The T4 is a TU104.
 _TURING_WITHOUT_TENSOR_CORES = re.compile(r"\b(GTX ?16\d\d|MX ?\d{3}|T\d{3,4}|CMP 30HX)(?!\d)", re.IGNORECASE)
@@ -21,6 +23,16 @@ _GPU_VENDORS = {
     "qualcomm": "adreno",
     "apple": "apple",
 }
+_DOT_EXTENSIONS = {
+    "cl_khr_integer_dot_product",
+    "cl_arm_integer_dot_product_int8",
+    "cl_arm_integer_dot_product_accumulate_int8",
+}
+
+# What only some devices have, and kernels can do without. Each must pass a trial before it is used.
+Extra: TypeAlias = Literal["image-1d", "image-2d", "sub-groups", "half", "dot"]
+EXTRAS: tuple[Extra, ...] = get_args(Extra)
+IMAGE_WIDTH = 1024  # pixels in a row of every 2D image; Mali asks for a multiple of 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +57,12 @@ class DeviceInfo:
     address_bits: int = 64
     has_int64: bool = True
     rounds_division: bool = True  # can round float division and square roots correctly
-    vnni_width: int = 0  # ints in a native vector, if kernels can use x86's VNNI on those
+    vnni_width: int = 0  # ints in a native vector, if kernels can use x86's VNNI or Arm's sdot on those
+    has_fast_fma: bool = True  # if not, `fma()` is a call or is done in software, and `a * b + c` is faster
+    image_pixels: int = 0  # the most in a 1D image over a buffer; 0 if there are none
+    image_rows: int = 0  # the most in a 2D image over a buffer; 0 if there are none
+    sub_group_language: str = ""  # the OpenCL C that has sub-groups here, such as "CL3.0"
+    allows_half: bool = False  # kernels may compute in f16: the device can, and fast maths is enabled
 
     @property
     def ip_target(self) -> str:
@@ -56,8 +73,28 @@ class DeviceInfo:
             return f"sm{self.sm_version}"
         if mali := re.search("mali-(.*)", self.name.lower()):
             family = {"g": "valhall", "t": "midgard"}.get(mali[1][:1], "bifrost")
-            return next((model for model in _MALI_MODELS if model in mali[1]), family)
+            name = _MALI_CODE_NAMES.get(mali[1][:4], mali[1])
+            return next((model for model in _MALI_MODELS if model in name), family)
         return next((name for word, name in _GPU_VENDORS.items() if word in self.vendor.lower()), "gpu")
+
+
+def with_fast_math(info: DeviceInfo, enabled: bool) -> DeviceInfo:
+    return replace(info, allows_half=enabled and "cl_khr_fp16" in info.extensions and not info.is_cpu)
+
+
+def without(info: DeviceInfo, extra: Extra) -> DeviceInfo:
+    return {
+        "image-1d": replace(info, image_pixels=0),
+        "image-2d": replace(info, image_rows=0),
+        "sub-groups": replace(info, sub_group_language=""),
+        "half": replace(info, allows_half=False),
+        "dot": replace(info, extensions=info.extensions - _DOT_EXTENSIONS),
+    }[extra]
+
+
+def has_local_memory(info: DeviceInfo) -> bool:
+    """On Mali it is only cached RAM, so staging there gains nothing. Rusticl's answer is the same for all."""
+    return "mali" not in lineage(info.ip_target)
 
 
 def nvidia_driver_version(info: DeviceInfo) -> int:
@@ -79,6 +116,8 @@ def lineage(ip_target: str) -> tuple[str, ...]:
         return ip_target, "nvidia", "gpu"
     if ip_target.startswith("cpu-"):
         return ip_target, "cpu"
-    if ip_target in (*_MALI_MODELS, *_MALI_FAMILIES, *_GPU_VENDORS.values()):
+    if ip_target in (*_MALI_MODELS, *_MALI_FAMILIES):
+        return ip_target, "mali", "gpu"
+    if ip_target in ("mali", *_GPU_VENDORS.values()):
         return ip_target, "gpu"
     return (ip_target,)

@@ -11,6 +11,7 @@ from enum import Enum, auto
 from typing import Literal, NamedTuple, TypeAlias
 
 from acl.core._descriptor import TensorDescriptor
+from acl.core._device import Extra
 from acl.core._sizes import greater, is_fixed, present, round_up
 
 # Kernels may assume this much alignment of a tensor's first element unless they are told less.
@@ -22,6 +23,15 @@ class Pointer:
     """The buffer that holds a tensor."""
 
     buffer: str
+
+
+@dataclass(frozen=True)
+class Image(Pointer):
+    """A read-only RGBA image over the start of that buffer, where the tensor starts too. Never scratch."""
+
+    channel_type: int  # OpenCL's number, such as CL_FLOAT
+    width: int  # in pixels; rows are dense
+    height: int = 0  # 0 for a 1D image
 
 
 @dataclass(frozen=True)
@@ -79,6 +89,7 @@ class Launch:
     options: str = ""  # for the driver's compiler
     on_rebind: bool = False  # fills a `state` buffer: in the first run, and after a buffer has moved
     users_own: bool = False  # from the kernel writer, so it may hold any OpenCL C
+    extras: tuple[Extra, ...] = ()  # those that its source uses
 
     @property
     def program(self) -> object:
@@ -120,7 +131,9 @@ def renamed(launch: Launch, places: Mapping[str, tuple[str, int]]) -> Launch:
         if not isinstance(argument, Pointer | Offset):
             return argument
         buffer, start = places[argument.buffer]
-        return Pointer(buffer) if isinstance(argument, Pointer) else Offset(buffer, argument.itemsize, start)
+        if isinstance(argument, Pointer):
+            return replace(argument, buffer=buffer)
+        return Offset(buffer, argument.itemsize, start)
 
     return replace(launch, arguments=tuple(map(moved, launch.arguments)))
 

@@ -22,6 +22,8 @@ from acl.runtime.drivers import quirks_of
 
 PathLike = str | os.PathLike[str]
 
+_UNFUSED = "#undef fma\n#define fma(a, b, c) ((a) * (b) + (c))\n"
+
 
 class CompileContext:
     """Builds programs and makes kernels. It is safe in several threads.
@@ -218,6 +220,8 @@ class CompileContext:
     def _launch_job(self, launch: Launch, fast_math: bool) -> Job:
         source, ours = launch.source, not launch.users_own
         options = f"-w {launch.options}".rstrip()  # or a driver may count its remarks aloud on stderr
+        if ours and not self._info.has_fast_fma:
+            source = _UNFUSED + source  # after rounded.cl, which needs the real one
         if fast_math:
             options += " -cl-fast-relaxed-math"
         elif self._info.rounds_division:

@@ -36,28 +36,42 @@ DeviceLike: TypeAlias = Device | cl.Device | int | str
 
 
 def describe(device: cl.Device) -> DeviceInfo:
-    extensions = frozenset(device.extensions.split())
+    extensions, quirks = frozenset(device.extensions.split()), quirks_of(device.platform.name)
+    is_cpu = bool(device.type & cl.device_type.CPU)
+    has_images = bool(device.image_support) and quirks.gains_by_images and not is_cpu
     return DeviceInfo(
         name=device.name.strip(),
         vendor=device.vendor.strip(),
         platform=device.platform.name.strip(),
         version=device.version.strip(),
         driver=f"{device.driver_version.strip()} ({device.platform.version.strip()})",
-        is_cpu=bool(device.type & cl.device_type.CPU),
+        is_cpu=is_cpu,
         compute_units=device.max_compute_units,
         max_work_group_size=min(device.max_work_group_size, device.max_work_item_sizes[0]),
         local_memory=device.local_mem_size,
         global_memory=device.global_mem_size,
         max_allocation=device.max_mem_alloc_size,
         vector_width=device.native_vector_width_float,
-        sm_version=quirks_of(device.platform.name).sm_version(device),
-        vnni_width=quirks_of(device.platform.name).vnni_width(device),
+        sm_version=quirks.sm_version(device),
+        vnni_width=quirks.vnni_width(device),
         extensions=extensions,
         max_parameter_size=device.max_parameter_size,
         address_bits=device.address_bits,
         has_int64="EMBEDDED" not in device.profile or "cles_khr_int64" in extensions,
         rounds_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
+        has_fast_fma=quirks.has_fast_fma(device),
+        image_pixels=device.image_max_buffer_size if has_images else 0,
+        image_rows=device.image2d_max_height * (has_images and "cl_khr_image2d_from_buffer" in extensions),
+        sub_group_language=_sub_group_language(device, extensions),
     )
+
+
+def _sub_group_language(device: cl.Device, extensions: frozenset[str]) -> str:
+    if "cl_intel_subgroups" in extensions:
+        return "CL1.2"
+    if device.version.startswith("OpenCL 3"):  # where they need no extension
+        return "CL3.0" if device.max_num_sub_groups else ""
+    return "CL2.0" if device.version.startswith("OpenCL 2") and "cl_khr_subgroups" in extensions else ""
 
 
 def devices() -> list[Device]:
@@ -108,6 +122,8 @@ def _fits(device: Device, wanted: str) -> bool:
 
 
 def _rank(device: Device) -> int:
+    if quirks_of(device.info.platform).is_emulated(device.info):
+        return 3
     if device.info.is_cpu:
         return 2
     try:

@@ -20,6 +20,7 @@ from acl.core import (
     TensorDescriptor,
     Tuner,
     byte_range,
+    with_fast_math,
 )
 from acl.runtime import _process
 from acl.runtime._api import driver
@@ -62,7 +63,7 @@ class Engine:
         self.compiler._owned = True
         # A context made of a sub-device may list its parent; only a queue on the former is limited.
         self.device = device or self.compiler.device
-        info = self.compiler._info
+        info = with_fast_math(self.compiler._info, settings.fast_math)
         self.info = replace(
             info, compute_units=min(info.compute_units, settings.max_compute_units or 1 << 30)
         )

@@ -12,6 +12,7 @@ import pyopencl as cl
 from acl.core import (
     Dim,
     Fault,
+    Image,
     Joined,
     Offset,
     Pointer,
@@ -28,6 +29,7 @@ from acl.core import (
 from acl.runtime._api import DriverKernel, driver, failure
 from acl.runtime._building import build_programs
 from acl.runtime._engine import Engine
+from acl.runtime._images import image_over
 from acl.runtime._pinned import pinned_bytes
 from acl.runtime._status import WORDS, Check, StatusTable
 from acl.runtime._storage import Body, Storage
@@ -89,6 +91,7 @@ class Binding:
         self._places: list[object] = [None] * len(places)
         self._blocks, self._offsets = [-1] * len(places), [0] * len(places)
         self._pointer_uses: list[list[Callable[[bytes], int]]] = [[] for _ in places]
+        self._image_uses: dict[int, list[tuple[DriverKernel, int, Image]]] = {}
         self._offset_uses: list[list[_OffsetUse]] = [[] for _ in places]
         self._scratch_uses: list[tuple[DriverKernel, int]] = []
         self._watchers: list[set[DriverKernel]] = [set() for _ in places]  # write state that names the tensor
@@ -151,6 +154,8 @@ class Binding:
             self._follow(argument.start + plan.scratch_offsets.get(name, 0), use.move_view)
             if name in places:
                 self._offset_uses[places[name]].append(use)
+        elif isinstance(argument, Image):
+            self._image_uses.setdefault(places[name], []).append((kernel, index, argument))
         elif name in places:
             self._pointer_uses[places[name]].append(kernel.setter(index))
         elif name in self._state:
@@ -170,6 +175,8 @@ class Binding:
                 for setter in self._pointer_uses[position]:
                     if code := setter(block.argument):
                         raise failure(f"pass {self._names[position]} to a kernel", code)
+                for kernel, index, image in self._image_uses.get(position, ()):
+                    kernel.set(index, image_over(block, image))
                 self._blocks[position] = block.serial
             if (offset := body.offset) != self._offsets[position]:
                 self._offsets[position] = -1

@@ -178,7 +178,7 @@ def _checked_device(info: DeviceInfo) -> DeviceInfo:
         value = getattr(info, each.name)
         if type(value) is not (get_origin(each.type) or each.type):
             raise TypeError
-        least = 0 if each.name in ("sm_version", "local_memory", "vector_width", "vnni_width") else 1
+        least = 0 if each.default == 0 or each.name in ("local_memory", "vector_width") else 1
         if each.type is int and not least <= value < 1 << 63:
             raise ValueError
     if not all(isinstance(name, str) for name in info.extensions):

@@ -34,6 +34,26 @@ def test_devices_are_tried_best_first(imagined, choice, names):
     assert [device.name for device in _devices.candidates(choice)] == names.split()
 
 
+@pytest.mark.parametrize("is_cpu", [False, True])
+def test_llvmpipe_comes_after_a_real_cpu_driver_whatever_it_presents_as(ctx, monkeypatch, is_cpu):
+    kinds = [
+        ("llvmpipe (LLVM 19)", "rusticl", is_cpu),
+        ("Xeon", "Test", True),
+        ("Mali-G52", "rusticl", False),
+    ]
+    devices = [
+        acl.Device(
+            index,
+            dataclasses.replace(ctx.device, name=name, platform=platform, is_cpu=is_cpu),
+            SimpleNamespace(name=name, host_unified_memory=True),
+        )
+        for index, (name, platform, is_cpu) in enumerate(kinds)
+    ]
+    monkeypatch.setattr(_devices, "_each_device", lambda: iter(devices))
+    assert [each.name for each in _devices.candidates(None)] == ["Mali-G52", "Xeon", "llvmpipe (LLVM 19)"]
+    assert [each.name for each in _devices.candidates("llvmpipe")] == ["llvmpipe (LLVM 19)"]
+
+
 def test_a_device_is_chosen_by_index_name_or_object(ctx):
     device = next(each for each in acl.devices() if each.cl_dev == ctx.cl_dev)
     for choice in (device, device.cl_dev, device.index, str(device.index), device.info.name.upper()):
@@ -95,9 +115,11 @@ def test_without_a_driver_the_error_says_how_to_get_one(tmp_path):
         ({"is_cpu": True, "vector_width": 16}, "cpu-avx512 cpu"),
         ({"is_cpu": True, "vector_width": 4}, "cpu"),
         ({"sm_version": 90}, "sm90 nvidia gpu"),
-        ({"name": "Mali-G76 r0p0"}, "g76 gpu"),
-        ({"name": "Mali-G710"}, "g710 gpu"),
-        ({"name": "Mali-T860"}, "midgard gpu"),
+        ({"name": "Mali-G76 r0p0"}, "g76 mali gpu"),
+        ({"name": "Mali-G710"}, "g710 mali gpu"),
+        ({"name": "Mali-LODX r0p0"}, "g610 mali gpu"),
+        ({"name": "Mali-G610 (Panfrost)"}, "g610 mali gpu"),
+        ({"name": "Mali-T860"}, "midgard mali gpu"),
         ({"vendor": "Advanced Micro Devices, Inc."}, "amd gpu"),
         ({}, "gpu"),
     ],

@@ -13,6 +13,7 @@ from acl.runtime.drivers._plain import Quirks, can_write
 class Nvidia(Quirks):
     platform = "NVIDIA"
     reports_work_group_limits = False  # it says 256 for every kernel, yet honours reqd_work_group_size
+    gains_by_images = False  # buffers go through the same cache
 
     def start_environment(self) -> dict[str, str]:
         """Loading PTX is quick only with the driver's own cache, which it keeps under HOME."""

@@ -13,6 +13,7 @@ class Quirks:
     starts_slowly = False  # so its devices are listed last
     reports_work_group_limits = True  # a built kernel's limit can be believed
     compiles_at_first_launch = False  # unless the binary came from a process with `builder_environment`
+    gains_by_images = True  # its GPUs may read weights faster through their texture units
 
     def prepare(self) -> None:
         """Make the changes to the process that must last, before any driver is loaded."""
@@ -34,6 +35,14 @@ class Quirks:
 
     def vnni_width(self, device: cl.Device) -> int:
         return 0
+
+    def has_fast_fma(self, device: cl.Device) -> bool:
+        """`fma()` must round once, so a GPU that has no such instruction does it in software."""
+        return bool(device.type & cl.device_type.CPU or device.single_fp_config & cl.device_fp_config.FMA)
+
+    def is_emulated(self, info: DeviceInfo) -> bool:
+        """Whether the device is software that plays a GPU, and so slower than a driver for the CPU."""
+        return False
 
     def obstacle(self, info: DeviceInfo) -> str | None:
         """Why even trying a kernel on the device is unsafe, if it is."""

@@ -6,6 +6,7 @@ a call resolves as it would have, and the machine code is the same.
 """
 
 import os
+import platform
 import re
 import shutil
 import sys
@@ -21,6 +22,7 @@ from acl.core import POCL, DeviceInfo
 from acl.runtime._process import temporary_folder
 from acl.runtime.drivers._plain import Quirks, can_write
 
+_IS_ARM = platform.machine() in ("aarch64", "arm64")
 _SIGNED = ("char", "short", "int", "long")
 _INTEGERS = (*_SIGNED, *(f"u{name}" for name in _SIGNED))
 _FLOATS = ("float", "double")  # no kernel of ours computes in half
@@ -96,6 +98,10 @@ class Pocl(Quirks):
         is_host = device.type & cl.device_type.CPU and "remote" not in device.version.lower()
         width = device.native_vector_width_float
         return width if is_host and {8: "avx_vnni", 16: "avx512_vnni"}.get(width) in _processor_flags() else 0
+
+    def has_fast_fma(self, device: cl.Device) -> bool:
+        """On Arm it is a call. On x86 it is the only way to get the widest fused instruction."""
+        return not (device.type & cl.device_type.CPU and _IS_ARM)
 
     def obstacle(self, info: DeviceInfo) -> str | None:
         if info.is_cpu and 0 < _version(info) < 7 and not shutil.which("ld", path=os.environ.get("PATH", "")):

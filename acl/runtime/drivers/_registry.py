@@ -8,8 +8,9 @@ from functools import cache
 from acl.runtime.drivers._nvidia import Nvidia
 from acl.runtime.drivers._plain import Quirks
 from acl.runtime.drivers._pocl import Pocl
+from acl.runtime.drivers._rusticl import Rusticl
 
-_KNOWN = (Nvidia(), Pocl(), Quirks())  # the last fits every name
+_KNOWN = (Nvidia(), Pocl(), Rusticl(), Quirks())  # the last fits every name
 
 
 def quirks_of(platform: str) -> Quirks:
