@@ -60,6 +60,7 @@ def describe(device: cl.Device) -> DeviceInfo:
         has_int64="EMBEDDED" not in device.profile or "cles_khr_int64" in extensions,
         rounds_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
         has_fast_fma=quirks.has_fast_fma(device),
+        has_fast_subnormals=quirks.has_fast_subnormals(device),
         image_pixels=device.image_max_buffer_size if has_images else 0,
         image_rows=device.image2d_max_height * (has_images and "cl_khr_image2d_from_buffer" in extensions),
         sub_group_language=_sub_group_language(device, extensions),

@@ -44,6 +44,9 @@ class Quirks:
         """Whether the device is software that plays a GPU, and so slower than a driver for the CPU."""
         return False
 
+    def has_fast_subnormals(self, device: cl.Device) -> bool:
+        return False
+
     def obstacle(self, info: DeviceInfo) -> str | None:
         """Why even trying a kernel on the device is unsafe, if it is."""
         return None

@@ -95,13 +95,17 @@ class Pocl(Quirks):
 
     def vnni_width(self, device: cl.Device) -> int:
         """Packaged builds target an older processor than they run on, but assemble any instruction."""
-        is_host = device.type & cl.device_type.CPU and "remote" not in device.version.lower()
+        is_host = _is_host(device)
         width = device.native_vector_width_float
         return width if is_host and {8: "avx_vnni", 16: "avx512_vnni"}.get(width) in _processor_flags() else 0
 
     def has_fast_fma(self, device: cl.Device) -> bool:
         """On Arm it is a call. On x86 it is the only way to get the widest fused instruction."""
         return not (device.type & cl.device_type.CPU and _IS_ARM)
+
+    def has_fast_subnormals(self, device: cl.Device) -> bool:
+        """PoCL turns flushing off for each kernel. Only Zen has CLZERO; Intel's cores take over 100 cycles."""
+        return _is_host(device) and "clzero" in _processor_flags()
 
     def obstacle(self, info: DeviceInfo) -> str | None:
         if info.is_cpu and 0 < _version(info) < 7 and not shutil.which("ld", path=os.environ.get("PATH", "")):
@@ -115,6 +119,10 @@ class Pocl(Quirks):
         names, doubles = sorted(set(re.findall(r"(\w+)\s*\(", source))), "cl_khr_fp64" in info.extensions
         declarations = [line for name in names for line in _declare(name, doubles)]
         return "\n".join([*declarations, "#line 1", source]), f"{options} -D_OPENCL_H_"
+
+
+def _is_host(device: cl.Device) -> bool:
+    return bool(device.type & cl.device_type.CPU) and "remote" not in device.version.lower()
 
 
 @cache
