@@ -49,7 +49,7 @@ from acl.runtime import (
 )
 
 if TYPE_CHECKING:
-    from acl import fusion, llm, onnx, ops, tuning, writer
+    from acl import export, fusion, llm, onnx, ops, tuning, writer
     from acl._quantize import quantize
     from acl.fusion import ClWorkloadRuntime, GpuWorkloadContext, GpuWorkloadSketch, constant, fuse
     from acl.operators import KernelOperator
@@ -104,6 +104,7 @@ __all__ = [
     "constant",
     "create_context",
     "devices",
+    "export",
     "fuse",
     "fusion",
     "gemm",
@@ -118,7 +119,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """The parts that are imported when they are first used."""
-    if name in ("fusion", "llm", "onnx", "ops", "tuning", "writer"):
+    if name in ("export", "fusion", "llm", "onnx", "ops", "tuning", "writer"):
         return import_module(f"acl.{name}")
     if name == "KernelOperator":
         return import_module("acl.operators._kernel_operator").KernelOperator

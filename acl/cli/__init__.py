@@ -11,7 +11,7 @@ import typer
 
 import acl
 import mlgo
-from acl.cli import _bench, _cache, _config, _devices, _gemm, _generate, _mlgo, _run, _tune
+from acl.cli import _bench, _cache, _config, _devices, _export, _gemm, _generate, _mlgo, _run, _tune
 from acl.cli._output import complain
 
 __all__ = ["main"]
@@ -26,6 +26,7 @@ _app = typer.Typer(
 _app.command()(_devices.devices)
 _app.command()(_gemm.gemm)
 _app.command()(_run.run)
+_app.command()(_export.export)
 _app.command()(_generate.generate)
 _app.command()(_generate.chat)
 _app.command()(_bench.bench)

@@ -11,6 +11,8 @@ import typer
 from acl.cli._options import Json
 from acl.cli._output import complain, fail, print_fields, print_json
 
+_RUNNER = Path(__file__).parents[1] / "export" / "runner"
+
 
 def config(
     cflags: Annotated[bool, typer.Option("--cflags", help="Print the compiler's flags.")] = False,
@@ -21,10 +23,15 @@ def config(
         bool, typer.Option("--pkgconfig-dir", help="Print the folder for PKG_CONFIG_PATH.")
     ] = False,
     cmake_dir: Annotated[bool, typer.Option("--cmake-dir", help="Print CMake's AclCompute_DIR.")] = False,
+    runner: Annotated[
+        bool,
+        typer.Option("--runner", help="Print what compiles the runner of exported files into a program."),
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Print the flags and folders of the C library, as in: cc main.c $(acl config --cflags --libs)"""
-    native = _native_folder()
+    needs_library = not runner or any((cflags, libs, include_dir, lib_dir, pkgconfig_dir, cmake_dir))
+    native = _native_folder() if needs_library else Path()
     include, lib = native / "include", native / "lib"
     known: dict[str, tuple[bool, list[str] | str]] = {
         "cflags": (cflags, [f"-I{include}"]),
@@ -33,6 +40,7 @@ def config(
         "lib_dir": (lib_dir, str(lib)),
         "pkgconfig_dir": (pkgconfig_dir, str(lib / "pkgconfig")),
         "cmake_dir": (cmake_dir, str(lib / "cmake" / "AclCompute")),
+        "runner": (runner, [f"-I{_RUNNER}", str(_RUNNER / "acl_runner.c"), "-lOpenCL"]),
     }
     chosen = {name: value for name, (asked, value) in known.items() if asked}
     shown = chosen or {name: value for name, (_, value) in known.items()}

@@ -9,6 +9,7 @@ import typer
 
 import acl
 from acl.cli import _options
+from acl.cli._files import check_outputs
 from acl.cli._output import complain, fail, print_json, print_line, print_table, size_text
 from acl.runtime import HOW_TO_GET_A_DRIVER, Engine, Settings
 
@@ -18,18 +19,23 @@ def devices(
     check: Annotated[
         bool, typer.Option("--check", help="Also run a short self-test on each, for a bug report.")
     ] = False,
+    save: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Describe the default device, for 'acl export --device-file'."),
+    ] = None,
+    device: _options.Device = None,
 ) -> None:
     """List the OpenCL devices, and whether each works.
 
     A device works if a test kernel gives the right answer on it. Exits with 1 if none does.
     """
+    check_outputs({"--save": save}, [])
     found = acl.devices()
-    problems = [_problem(device) for device in found]
+    problems = [_problem(each) for each in found]
     any_works = None in problems
-    default = _default() if any_works else None
+    default = _default(device) if any_works else None
     reports = [
-        _report(device, problem, device.cl_dev == default)
-        for device, problem in zip(found, problems, strict=True)
+        _report(each, problem, each.cl_dev == default) for each, problem in zip(found, problems, strict=True)
     ]
     if reports and not as_json:
         headings = "Index", "Name", "Target", "Units", "Memory", "Platform", "Status"
@@ -37,15 +43,19 @@ def devices(
         for report in reports:
             if not report["works"]:
                 print_line(f"Device {report['index']} does not work: {report['problem']}")
-    for device, report in zip(found, reports, strict=True):
+    for each, report in zip(found, reports, strict=True):
         if check and report["works"]:
-            report |= _checked(device, quietly=as_json)
+            report |= _checked(each, quietly=as_json)
     if as_json:
         print_json(reports)
     if not any_works:
         fail(
             f"acl: {'no OpenCL device works' if found else 'no driver lists a device'}. {HOW_TO_GET_A_DRIVER}"
         )
+    if save is not None:
+        with _options.open_context(device) as context:
+            acl.export.save_device(context, save)
+            complain(f"acl: described {context.device.name} in {save}")
     if failures := sum(bool(each["problem"]) for report in reports for each in report.get("checks", ())):
         fail(f"acl: {failures} of the checks failed")
 
@@ -76,11 +86,13 @@ def _problem(device: acl.Device) -> str | None:
     return None
 
 
-def _default() -> cl.Device | None:
+def _default(choice: str | None) -> cl.Device | None:
     try:
-        with _options.open_context() as context:
+        with _options.open_context(choice) as context:
             return context.cl_dev
     except acl.AclError as error:
+        if choice is not None:
+            raise
         complain(f"acl: warning: there is no default device; check ACL_DEVICE: {error}")
         return None
 

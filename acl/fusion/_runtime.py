@@ -29,6 +29,32 @@ class AuxiliaryTensor:
     offset: int
 
 
+def sketch_program(sketch: GpuWorkloadSketch) -> tuple[Context, Program, list[tuple[str, int]]]:
+    """For the sketch as it is now, with the name and id of each of its tensors. Nothing is compiled."""
+    context = open_context(instance("sketch", sketch, GpuWorkloadSketch).context.context)
+    if not sketch._outputs and not sketch._writes:
+        raise InvalidArgumentError("the sketch has no output; name one with sketch.output()")
+    outputs = {f"output {id}": node for id, (_, node) in sketch._outputs.items()}
+    writes = {f"tensor {info.id}": node for info, node in sketch._writes.items()}
+    nodes = sources([*outputs.values(), *writes.values()])
+    inputs = {f"tensor {node.id}": node for node in nodes if isinstance(node, Input)}
+    for node in inputs.values():
+        if node.id in sketch._blank or (f"tensor {node.id}" in writes and node.id in sketch._outputs):
+            raise InvalidArgumentError(
+                f"tensor {node.id} is an output of this sketch; use the value stored in it"
+            )
+    graph, signature = (
+        Graph(inputs, outputs, writes),
+        Signature({name: x.descriptor for name, x in inputs.items()}),
+    )
+    layouts = {f"output {id}": info.descriptor for id, (info, _) in sketch._outputs.items()}
+    program = Program(
+        context._engine, signature, list(outputs), lambda fixed: Work(remade(graph, fixed)), layouts
+    )
+    ids = [*((name, node.id) for name, node in inputs.items()), *zip(outputs, sketch._outputs, strict=True)]
+    return context, program, ids
+
+
 class ClWorkloadRuntime(Operator):
     """Runs a sketch on any tensors of the declared layouts. In a pack, a tensor's slot is its id."""
 
@@ -42,33 +68,9 @@ class ClWorkloadRuntime(Operator):
         """Generate and compile the kernels for the sketch as it is now. This can be done once."""
         if self._configured:
             raise InvalidStateError("this ClWorkloadRuntime is already configured; make another")
-        workload = instance("sketch", sketch, GpuWorkloadSketch).context
-        context = open_context(workload.context)
-        if not sketch._outputs and not sketch._writes:
-            raise InvalidArgumentError("the sketch has no output; name one with sketch.output()")
-        outputs = {f"output {id}": node for id, (_, node) in sketch._outputs.items()}
-        writes = {f"tensor {info.id}": node for info, node in sketch._writes.items()}
-        nodes = sources([*outputs.values(), *writes.values()])
-        inputs = {f"tensor {node.id}": node for node in nodes if isinstance(node, Input)}
-        for node in inputs.values():
-            if node.id in sketch._blank or (f"tensor {node.id}" in writes and node.id in sketch._outputs):
-                raise InvalidArgumentError(
-                    f"tensor {node.id} is an output of this sketch; use the value stored in it"
-                )
-        graph, signature = (
-            Graph(inputs, outputs, writes),
-            Signature({name: x.descriptor for name, x in inputs.items()}),
-        )
-        layouts = {f"output {id}": info.descriptor for id, (info, _) in sketch._outputs.items()}
-        self._configure(
-            Program(
-                context._engine, signature, list(outputs), lambda fixed: Work(remade(graph, fixed)), layouts
-            )
-        )
-        self._workload = workload
-        self._slots = [(name, node.id) for name, node in inputs.items()] + list(
-            zip(outputs, sketch._outputs, strict=True)
-        )
+        context, program, self._slots = sketch_program(sketch)
+        self._configure(program)
+        self._workload = workload = sketch.context
         offsets = dict(at_sizes(self._shown.compiled.recipe.offsets, self._shown.compiled.known.sizes))
         self._auxiliary = tuple(
             AuxiliaryTensor(TensorInfo(workload, node, MemoryType.AUXILIARY), offsets[name])

@@ -1,7 +1,7 @@
 """Builder: a sketch in the making, and the arrays that stand behind its constants."""
 
 from acl import ops
-from acl.core import Array, DataType, TensorDescriptor, data_type
+from acl.core import Array, DataType, DeviceInfo, TensorDescriptor, data_type
 from acl.fusion import GpuWorkloadContext, GpuWorkloadSketch, Operation, TensorInfo
 from acl.graph import Tensor, formula, full, positions
 from acl.onnx._host import unrepeated
@@ -26,8 +26,8 @@ def store(x: Tensor, dtype: DataType) -> Tensor:
 
 
 class Builder:
-    def __init__(self, context: Context) -> None:
-        self.device = context.device
+    def __init__(self, context: Context, device: DeviceInfo) -> None:
+        self.device = device
         self.sketch = GpuWorkloadSketch(GpuWorkloadContext._for_child(context))
         self.constants: dict[int, tuple[Array | Arranged, DataType]] = {}  # by tensor id
         self._infos: dict[object, TensorInfo] = {}

@@ -14,6 +14,7 @@ from acl.core import (
     Assumptions,
     Atom,
     DataType,
+    DeviceInfo,
     Recent,
     Signature,
     TensorDescriptor,
@@ -41,6 +42,7 @@ class Planning:
     """What the stages of a run share. `stages` lets several lead to one, if they leave it the same work."""
 
     context: Context
+    device: DeviceInfo  # the context's, unless the model is exported for another
     model: Model
     weights: Weights
     max_plans: int
@@ -119,7 +121,8 @@ class StageLowering:
         return work
 
     def _work(self, fixed: Mapping[Atom, int], assumed: Assumptions) -> StageWork:
-        model, builder, origins = self.planning.model, Builder(self.planning.context), _Origins()
+        model, origins = self.planning.model, _Origins()
+        builder = Builder(self.planning.context, self.planning.device)
         values = {name: Value(array, builder) for name, array in model.graph.constants.items()}
         inputs = {}
         for name, form in self.given.items():

@@ -13,6 +13,7 @@ from acl.core import (
     ArgumentTypeError,
     Array,
     Child,
+    DeviceInfo,
     InvalidArgumentError,
     Recent,
     TensorDescriptor,
@@ -168,6 +169,12 @@ class Session(Child[Context]):
 
         Those with no free extent may be left out.
         """
+        return ModelOperator(self.context, *self._whole(shapes, self.context.device))
+
+    def _whole(
+        self, shapes: Mapping[str, Sequence[int]] | None, device: DeviceInfo
+    ) -> tuple[Program, Sequence[str], Sequence[str]]:
+        """The model as one program, with the names of its inputs and outputs. Nothing is compiled."""
         model, context = self._open_model(), open_context(self.context)
         if not isinstance(shapes, Mapping | None):
             raise ArgumentTypeError(f"shapes must be a dict by name, not {type(shapes).__name__}")
@@ -180,8 +187,8 @@ class Session(Child[Context]):
         model.require_inputs(known)
         inputs = {name: TensorDescriptor(known[name], each.dtype) for name, each in model.inputs.items()}
         model.require_shapes({name: each.shape for name, each in inputs.items()})
-        program = whole_program(Planning(context, model, self._weights, MAX_PLANS), inputs)
-        return ModelOperator(context, program, list(inputs), model.output_names)
+        program = whole_program(Planning(context, device, model, self._weights, MAX_PLANS), inputs)
+        return program, list(inputs), model.output_names
 
     def profile(self, input_feed: Feed, output_names: Sequence[str] | None = None) -> Profile:
         """Run the model a few times, and give the device's own record of one run."""
@@ -295,7 +302,7 @@ class Session(Child[Context]):
                 for name, shape in general.items()
             }
             forms |= {name: Value(array, None) for name, array in settings.items()}
-            planning = Planning(self.context, model, self._weights, self._max_plans)
+            planning = Planning(self.context, self.context.device, model, self._weights, self._max_plans)
             stage = Stage(planning, model.graph.needed_for(outputs)[0], forms, outputs)
         before = stage.variants
         try:

@@ -9,7 +9,7 @@ from acl.runtime._building import build_programs
 from acl.runtime._cache import MAX_BYTES, DiskCache, digest
 from acl.runtime._choice import open_engine
 from acl.runtime._codes import Arranged, Grain, arrange_codes
-from acl.runtime._compile import CompileContext, PathLike
+from acl.runtime._compile import CompileContext, PathLike, program_text
 from acl.runtime._constants import Held, as_held, run_step
 from acl.runtime._context import ClContext, Context, CpuContext
 from acl.runtime._devices import HOW_TO_GET_A_DRIVER, Device, DeviceLike, devices
@@ -19,7 +19,7 @@ from acl.runtime._options import BuildOptions
 from acl.runtime._packing import Packer, upload_weights
 from acl.runtime._pinned import pinned_bytes
 from acl.runtime._plan import Binding, with_headroom
-from acl.runtime._planning import chooser_of
+from acl.runtime._planning import chooser_of, plan_graph
 from acl.runtime._pool import block_over
 from acl.runtime._process import ending_with_python
 from acl.runtime._program import MAX_PLANS, Program, Shapes, plan_ahead
@@ -33,4 +33,5 @@ from acl.runtime._tensor import ClTensor, body_of
 from acl.runtime._transfer import numbers
 from acl.runtime._tuned import tuned_files
 from acl.runtime._variant import Variant, Work
-from acl.runtime.drivers import child_environment
+from acl.runtime._verdicts import every_verdict, trial_rounds
+from acl.runtime.drivers import child_environment, quirks_of

@@ -10,7 +10,16 @@ from pathlib import Path
 import pyopencl as cl
 
 from acl.codegen import read_template
-from acl.core import BuildError, InvalidArgumentError, InvalidStateError, Launch, instance, logger, path
+from acl.core import (
+    BuildError,
+    DeviceInfo,
+    InvalidArgumentError,
+    InvalidStateError,
+    Launch,
+    instance,
+    logger,
+    path,
+)
 from acl.runtime import _process
 from acl.runtime._api import code_name, driver
 from acl.runtime._builders import Job, shared_out
@@ -23,6 +32,21 @@ from acl.runtime.drivers import quirks_of
 PathLike = str | os.PathLike[str]
 
 _UNFUSED = "#undef fma\n#define fma(a, b, c) ((a) * (b) + (c))\n"
+
+
+def program_text(launch: Launch, info: DeviceInfo, fast_math: bool) -> tuple[str, str, bool]:
+    """The source and options that a device gets, and whether those may take its driver's shortcut."""
+    source, ours = launch.source, not launch.users_own
+    options = f"-w {launch.options}".rstrip()  # or a driver may count its remarks aloud on stderr
+    if ours and not info.has_fast_fma:
+        source = _UNFUSED + source  # after rounded.cl, which needs the real one
+    if fast_math:
+        options += " -cl-fast-relaxed-math"
+    elif info.rounds_division:
+        options += " -cl-fp32-correctly-rounded-divide-sqrt"
+    elif "#ifndef DIVIDE" in source:
+        source, ours = read_template(__package__, "rounded.cl") + source, False
+    return source, options, ours
 
 
 class CompileContext:
@@ -218,16 +242,7 @@ class CompileContext:
         return self._program(self._launch_job(launch, fast_math))
 
     def _launch_job(self, launch: Launch, fast_math: bool) -> Job:
-        source, ours = launch.source, not launch.users_own
-        options = f"-w {launch.options}".rstrip()  # or a driver may count its remarks aloud on stderr
-        if ours and not self._info.has_fast_fma:
-            source = _UNFUSED + source  # after rounded.cl, which needs the real one
-        if fast_math:
-            options += " -cl-fast-relaxed-math"
-        elif self._info.rounds_division:
-            options += " -cl-fp32-correctly-rounded-divide-sqrt"
-        elif "#ifndef DIVIDE" in source:
-            source, ours = read_template(__package__, "rounded.cl") + source, False
+        source, options, ours = program_text(launch, self._info, fast_math)
         return self._job(launch.name, source, options, launch.ptx_target or "", ours)
 
     def _program_or_error(self, job: Job, binary: bytes | None = None) -> cl.Program | BuildError:

@@ -3,8 +3,10 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
+from acl.compiler import Compiled, Options
 from acl.core import (
     FULL_ALIGNMENT,
     Assumptions,
@@ -22,6 +24,7 @@ from acl.core import (
     require_layout,
     with_fixed,
 )
+from acl.graph import Graph
 from acl.runtime._engine import Engine
 from acl.runtime._planning import plan_graph
 from acl.runtime._runner import Job, Runner, require_distinct_elements
@@ -32,6 +35,9 @@ from acl.runtime._variant import Variant, Work
 
 MAX_PLANS = 32
 _MOST_PLANNED_AHEAD = 24
+
+Unusual: TypeAlias = Mapping[str, tuple[int, tuple[int, ...] | None]]  # a tensor's alignment, and any strides
+Planner: TypeAlias = Callable[[Graph, Options, Mapping[str, Layout], Sizes], Compiled]
 
 
 class Shapes(NamedTuple):
@@ -147,7 +153,13 @@ class Program(Runner):
         shapes = self.shapes(layouts[: len(self.signature.tensors)])
         return self.variant(shapes, layouts, stream).job(shapes.sizes, stream)
 
-    def _compile(self, shapes: Shapes, unusual: Mapping[str, tuple[int, tuple[int, ...] | None]]) -> Variant:
+    def _compile(self, shapes: Shapes, unusual: Unusual) -> Variant:
+        compiled = self.compiled(shapes, unusual, partial(plan_graph, self.engine))
+        variant = Variant(self.engine, shapes.work, list(self.signature.tensors), compiled)
+        self._forget_jobs()  # which would keep dropped variants alive
+        return self.variants.put(unusual, compiled.known, variant)
+
+    def compiled(self, shapes: Shapes, unusual: Unusual, planner: Planner) -> Compiled:
         graph, work = shapes.work.graph, shapes.work
         with Assumptions(shapes.sizes, graph.known).opened() as known:
             layouts = {
@@ -168,10 +180,7 @@ class Program(Runner):
         if options.keeps_config and unusual and (aligned := self.variants.get({}, shapes.sizes)):
             products = (step.config for step in aligned.compiled.steps if step.group.product is not None)
             options = replace(options, config=next(products, None))
-        compiled = plan_graph(self.engine, replace(graph, known=known), options, layouts, shapes.sizes)
-        variant = Variant(self.engine, work, list(self.signature.tensors), compiled)
-        self._forget_jobs()  # which would keep dropped variants alive
-        return self.variants.put(unusual, compiled.known, variant)
+        return planner(replace(graph, known=known), options, layouts, shapes.sizes)
 
     def _tuned(self, variant: Variant, shapes: Shapes, unusual: Any, stream: Stream) -> Variant:
         steps = (*variant.compiled.constant_steps, *variant.compiled.steps)

@@ -81,7 +81,7 @@ class Judge:
     @allowance()
     def _lower(self, graph: ModelGraph) -> None:
         """As far as needs no run, to meet the limits that depend on shapes. Open extents get any size."""
-        builder, types = Builder(self._context), value_types(graph)
+        builder, types = Builder(self._context, self._context.device), value_types(graph)
         values = {name: Value(array, builder) for name, array in graph.constants.items()}
         for each in graph.inputs:
             if each.shape is not None:
