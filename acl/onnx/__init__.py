@@ -7,6 +7,7 @@ from acl.onnx._comparison import compare_with_onnxruntime
 from acl.onnx._compiled import ModelOperator
 from acl.onnx._errors import ModelError, UnsupportedModelError
 from acl.onnx._graph import ModelMetadata, ValueInfo
+from acl.onnx._pictures import Picture
 from acl.onnx._profile import KernelTime, Profile
 from acl.onnx._reader import files_of
 from acl.onnx._session import Session
@@ -16,6 +17,7 @@ __all__ = [
     "ModelError",
     "ModelMetadata",
     "ModelOperator",
+    "Picture",
     "Profile",
     "Session",
     "UnsupportedModelError",

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from acl.core import Dim, InvalidArgumentError, UnsupportedConfigError, warn
+from acl.core import Dim, InvalidArgumentError, TensorDescriptor, UnsupportedConfigError, warn
 from acl.onnx._allowance import allowance
 from acl.onnx._errors import ModelError
 from acl.onnx._graph import ModelGraph, ValueInfo
 from acl.onnx._passes import fold_constants, optimise, widen_nibbles
+from acl.onnx._pictures import Picture, take_pictures
 from acl.onnx._precision import halved_nodes
 from acl.onnx._reader import ModelLike, label_of, read_model
 from acl.onnx._rewrites import apply_rewrites
@@ -43,6 +44,8 @@ def _fold_and_check(graph: ModelGraph, label: str) -> None:
 class Model:
     """An initializer that is also an input is a constant here. `taking` gives a model that is fed it."""
 
+    pictures: frozenset[str] = frozenset()  # the inputs that are those
+
     def __init__(self, graph: ModelGraph, label: str, half: bool, keep_f32: Iterable[str]) -> None:
         self.graph, self._label, self._half = graph, label, half
         self._keep_f32 = tuple(keep_f32) if isinstance(keep_f32, Iterator) else keep_f32
@@ -68,8 +71,17 @@ class Model:
         self.dtypes = {name: numpy_type(each.dtype) for name, each in self.inputs.items()}
 
     @classmethod
-    def load(cls, source: ModelLike, half: bool = False, keep_f32: Iterable[str] = ()) -> "Model":
-        model = cls(read_model(source), label := label_of(source), half, keep_f32)
+    def load(
+        cls,
+        source: ModelLike,
+        half: bool = False,
+        keep_f32: Iterable[str] = (),
+        pictures: Mapping[str, Picture] | None = None,
+    ) -> "Model":
+        graph, label = read_model(source), label_of(source)
+        names = take_pictures(graph, pictures)
+        model = cls(graph, label, half, keep_f32)
+        model.pictures = names
         if model.graph.opset > NEWEST_OPSET:
             warn(f"{label} has opset {model.graph.opset}, and is read as opset {NEWEST_OPSET}")
         return model
@@ -81,6 +93,7 @@ class Model:
         if (variant := self._variants.get(fed)) is None:
             label = f"{self._label} with {', '.join(map(repr, sorted(fed)))} fed"
             variant = Model(self._as_read.with_inputs(fed), label, self._half, self._keep_f32)
+            variant.pictures = self.pictures
             # Replaced whole, since other threads may be reading it.
             self._variants = dict([*self._variants.items(), (fed, variant)][-_MOST_VARIANTS:])
         return variant
@@ -92,6 +105,16 @@ class Model:
             for name, each in self.inputs.items()
             if each.shape is not None and all(isinstance(extent, int) for extent in each.shape)
         }
+
+    def layout_of(self, name: str, given: Sequence[int] | TensorDescriptor) -> TensorDescriptor:
+        declared = self.inputs[name]
+        if not isinstance(given, TensorDescriptor):
+            return TensorDescriptor(given, declared.dtype)
+        is_picture = name in self.pictures
+        if given != TensorDescriptor(given.shape, declared.dtype, given.strides if is_picture else None):
+            expected = f"{'dense ' * (not is_picture)}{declared}"
+            raise InvalidArgumentError(f"the input {name!r} is {given}; expected {expected}")
+        return given
 
     def require_inputs(self, names: Collection[str]) -> None:
         wrong = [f"the model has no input {name!r}" for name in names if name not in self.inputs]

@@ -180,6 +180,8 @@ class StageLowering:
                 given[name] = layout if stored is value else Images(layout)
                 if name not in self.given:
                     made[name] = stored
+                elif isinstance(form := self.given[name], TensorDescriptor) and not form.is_dense:
+                    given[name] = TensorDescriptor(stored.shape, stored.dtype, form.strides)  # a picture
         labels = [f"the {'images' if isinstance(given[name], Images) else 'value'} {name!r}" for name in made]
         stages: Recent[object, Any] = Recent(
             self.planning.max_plans * (2 if cut.loop else 1)

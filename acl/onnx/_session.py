@@ -24,6 +24,7 @@ from acl.onnx._compiled import ModelOperator
 from acl.onnx._cutting import Form
 from acl.onnx._graph import ModelMetadata, ValueInfo
 from acl.onnx._model import Model, as_dims
+from acl.onnx._pictures import Picture
 from acl.onnx._plan import Planning, sequel_of, whole_program
 from acl.onnx._profile import Profile, joined, profile
 from acl.onnx._reader import ModelLike
@@ -61,6 +62,7 @@ class Session(Child[Context]):
     `model` is a path, bytes or a ModelProto. Its symbolic extents are bound at each run. A plan holds for
     a range of them, and the latest `max_plans` are kept. Without a `context`, the session makes its own.
     With `precision="f16"`, the nodes that `keep_f32` names, perhaps with wildcards, still run in f32.
+    The inputs that `pictures` names take uint8 (batch, height, width, bytes of a pixel) in place of floats.
     """
 
     def __init__(
@@ -71,6 +73,7 @@ class Session(Child[Context]):
         precision: Literal["f32", "f16"] = "f32",
         keep_f32: Iterable[str] = (),
         max_plans: int = 16,
+        pictures: Mapping[str, Picture] | None = None,
     ) -> None:
         if precision not in ("f32", "f16"):
             raise InvalidArgumentError(f"precision is {precision!r}; expected 'f32' or 'f16'")
@@ -78,7 +81,7 @@ class Session(Child[Context]):
         if self._max_plans < 1:
             raise InvalidArgumentError(f"max_plans is {max_plans}; expected 1 or more")
         context = None if context is None else open_context(context)
-        self._model = Model.load(model, precision == "f16", keep_f32)
+        self._model = Model.load(model, precision == "f16", keep_f32, pictures)
         context = context or create_context()
         self._weights = Weights(context._engine)
         self._stages: Recent[object, Stage] = Recent(self._max_plans)  # the first of each kind of run
@@ -164,10 +167,10 @@ class Session(Child[Context]):
         program.run(stream, self._on_device(shapes, inputs) + bodies)
         return [ClTensor(context, body) for body in bodies] if out is None else list(out)
 
-    def compile(self, shapes: Mapping[str, Sequence[int]] | None = None) -> ModelOperator:
+    def compile(self, shapes: Mapping[str, Sequence[int] | TensorDescriptor] | None = None) -> ModelOperator:
         """The model as an operator, for inputs of these shapes, which may have Dims.
 
-        Those with no free extent may be left out.
+        Those with no free extent may be left out. A descriptor in place of a shape gives a picture's strides.
         """
         return ModelOperator(self.context, *self._whole(shapes, self.context.device))
 
@@ -185,7 +188,7 @@ class Session(Child[Context]):
             )
         known = {**model.fixed_shapes(), **(shapes or {})}
         model.require_inputs(known)
-        inputs = {name: TensorDescriptor(known[name], each.dtype) for name, each in model.inputs.items()}
+        inputs = {name: model.layout_of(name, known[name]) for name in model.inputs}
         model.require_shapes({name: each.shape for name, each in inputs.items()})
         program = whole_program(Planning(context, device, model, self._weights, MAX_PLANS), inputs)
         return program, list(inputs), model.output_names
@@ -207,7 +210,7 @@ class Session(Child[Context]):
         return self._model
 
     def _checked(self, given: Feed, stream: Stream) -> dict[str, Array | Body]:
-        """Dense tensors and native arrays of the model's types, in its order."""
+        """Tensors, dense unless they are pictures, and native arrays of its types, in the model's order."""
         if process.forked:
             process.refuse_after_fork()
         if not isinstance(given, Mapping):
@@ -231,7 +234,8 @@ class Session(Child[Context]):
             descriptor = body.descriptor
             if descriptor.dtype != expected.dtype:
                 raise ArgumentTypeError(f"{what} is {descriptor.dtype}; expected {expected}")
-            if descriptor == (dense := TensorDescriptor(descriptor.shape, descriptor.dtype)):
+            dense = TensorDescriptor(descriptor.shape, descriptor.dtype)
+            if descriptor == dense or name in model.pictures:
                 return body
             engine.service(copier).run(stream, (body, copy := engine.body(dense)))
             return copy
@@ -276,10 +280,12 @@ class Session(Child[Context]):
         model, names = self._model.taking(feed), tuple(feed)
         settings = {name: np.array(feed[name]) for name in model.settings}
         shapes = [*map(shape_of, feed.values())]
-        kind = outputs, names, *[each.tobytes() for each in settings.values()]
+        strides = _strides_of(feed, model.pictures) if model.pictures else {}
+        kind = outputs, names, *[each.tobytes() for each in settings.values()], *strides.items()
         if (found := self._latest.get(key := (kind, *shapes))) is None:
             with self._planning:
-                found = self._find(model, kind, outputs, settings, dict(zip(names, shapes, strict=True)))
+                given = dict(zip(names, shapes, strict=True))
+                found = self._find(model, kind, outputs, settings, given, strides)
                 self._latest.put(key, found)
         stage, program, sized = found
         return stage, program, sized, stage.tensors == names and sequel_of(sized) is None
@@ -291,6 +297,7 @@ class Session(Child[Context]):
         outputs: tuple[str, ...],
         settings: Mapping[str, Array],
         shapes: dict[str, tuple[int, ...]],
+        strides: Mapping[str, tuple[int, ...]],
     ) -> tuple[Stage, Program, Shapes]:
         model.require_shapes(shapes)
         given = {name: shape for name, shape in shapes.items() if name not in settings}
@@ -298,7 +305,7 @@ class Session(Child[Context]):
         if (stage := self._stages.get(key := (kind, *general.values()))) is None:
             model.require_outputs(outputs)
             forms: dict[str, Form] = {
-                name: TensorDescriptor(as_dims(shape), model.inputs[name].dtype)
+                name: TensorDescriptor(as_dims(shape), model.inputs[name].dtype, strides.get(name))
                 for name, shape in general.items()
             }
             forms |= {name: Value(array, None) for name, array in settings.items()}
@@ -330,3 +337,9 @@ class Session(Child[Context]):
     def _release(self) -> None:
         self._stages = self._latest = Recent(0)  # type: ignore[assignment]
         self._model = self._weights = self._staging = None  # type: ignore[assignment]
+
+
+def _strides_of(feed: Mapping[str, Array | Body], names: Iterable[str]) -> dict[str, tuple[int, ...]]:
+    """Those of the named tensors that are not dense. A stride that is never used is 0."""
+    layouts = {name: value.descriptor for name in names if isinstance(value := feed[name], Body)}
+    return {name: each._steps for name, each in layouts.items() if not each.is_dense}

@@ -140,7 +140,7 @@ def _identity(form: Form) -> object:
     if isinstance(form, Images):
         return "images", _identity(form.descriptor)
     if isinstance(form, TensorDescriptor):
-        return form.shape, form.dtype
+        return form.shape, form.dtype, form.strides
     if form.has_dims:
         return form.shape, form.dtype, *form.extents.flat
     return form.shape, form.dtype, form.array.tobytes() if form.size <= _MOST_COMPARED else id(form.data)

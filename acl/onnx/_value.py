@@ -37,6 +37,7 @@ class Value:
     reshaped_from: "Value | None" = None  # the value of which this one is a reshape
     spread_from: "Value | None" = None  # or a broadcast, which Dims may keep from being folded
     _swapped: "Value | None" = None  # or the batch of matrices of which it is the transpose
+    is_picture = False  # it is computed from a camera's bytes, so can be stored in any layout at no cost
 
     def __init__(
         self,

@@ -10,7 +10,7 @@ from acl.core import (
     greater,
     is_multiple,
 )
-from acl.onnx._operators._registry import FLOAT, Ints, Site, operator
+from acl.onnx._operators._registry import FLOAT, Flag, Ints, Site, operator
 from acl.onnx._operators._windows import AutoPad, Window, planar, shared, taken, unplanar
 from acl.onnx._value import TO_NHWC, Value, apply, each, from_nhwc, pad, positions, to_nhwc
 
@@ -55,6 +55,19 @@ def _convolve(images: Value, weight: Value, bias: Value | None, window: Window, 
     return apply("conv2d", images, weight, bias, groups=groups, **window.keywords)
 
 
+@operator("acl.Picture", ["uint8"], result=lambda node: node.attributes["to"])
+def picture(x: Value, mean: Value, scale: Value, /, *, places: Ints, planar: Flag, to: str) -> Value:
+    """`places` has the byte of a pixel for each channel. They are evenly spaced, so a view picks them."""
+    step = places[-1] - places[len(places) // 2]
+    end = places[-1] + step
+    if step:
+        x = x.cut(3, slice(places[0], None if end < 0 else end, step))
+    y = (x.broadcast_to((*x.shape[:3], len(places))).stored_as("float32") - mean) * scale
+    y = from_nhwc(y) if planar else y
+    y.is_picture = True
+    return y
+
+
 @operator("Conv", FLOAT)
 def convolution(
     x: Value,
@@ -78,7 +91,8 @@ def convolution(
             _slices(x, window.places(x, 0, count)), weight, bias, site=site, group=group, **window.inner
         )
         return _volume(y, x.shape[0], count)
-    if x.ndim == 4 and x.nhwc is None and group == 1 and _is_cut_into_patches(x, weight, window):
+    is_unmoved = x.nhwc is None or x.is_picture
+    if x.ndim == 4 and is_unmoved and group == 1 and _is_cut_into_patches(x, weight, window):
         return from_nhwc(_convolve_patches(x.operand(site.product_type(weight)), weight, bias))
     images = to_nhwc(planar(x), site.product_type(weight))
     return unplanar(_convolve(images, planar(weight).transpose(TO_NHWC), bias, window, group), x)
