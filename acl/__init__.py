@@ -39,6 +39,7 @@ from acl.operators import Activation, Gemm, KernelInfo, gemm
 from acl.runtime import (
     BuildOptions,
     ClContext,
+    ClEvent,
     ClQueue,
     ClTensor,
     CompileContext,
@@ -65,6 +66,7 @@ __all__ = [
     "BuildError",
     "BuildOptions",
     "ClContext",
+    "ClEvent",
     "ClQueue",
     "ClTensor",
     "ClWorkloadRuntime",

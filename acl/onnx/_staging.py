@@ -32,7 +32,9 @@ class _Arena:
 
     def __init__(self, engine: Engine, size: int) -> None:
         self.storage = engine.storage(size)
-        self.host = pinned_bytes(engine, size) if self.storage.host is None else self.storage.host[:size]
+        shared = self.storage.block.host
+        self.is_shared = shared is not None
+        self.host = pinned_bytes(engine, size) if shared is None else shared[:size]
 
 
 class _Packed:
@@ -122,7 +124,7 @@ class Staging:
         """Run on all the `bodies`, and wait. `outputs` that are outside the arena go to their `results`."""
         (sent, gathered), stream = self._arenas, self._engine.stream
         gathered.storage.check = None
-        with sent.storage.uploading(stream, given.used if sent.storage.host is None else given.used[:0]):
+        with sent.storage.uploading(stream, given.used[:0] if sent.is_shared else given.used):
             faults = program.run(stream, bodies, gathered.storage).faults
             self._fetch(made, outputs[: len(results)], results)
         for body in outputs:
@@ -139,14 +141,14 @@ class Staging:
         return Body(layout, Storage(block_over(engine.context, array.reshape(-1).view(np.uint8))))
 
     def _fetch(self, made: _Packed, outputs: Sequence[Body], results: Sequence[Array]) -> None:
-        stream, gathered = self._engine.stream, self._arenas[1].storage
+        stream, gathered, is_shared = self._engine.stream, self._arenas[1].storage, self._arenas[1].is_shared
         apart = [
             (body, result)
             for body, result in zip(outputs, results, strict=True)
             if body.storage is not gathered and not body.storage.exposed
         ]
-        copying = gathered.download(stream, made.used, 0, wait=not apart) if gathered.host is None else None
-        if gathered.host is not None:
+        copying = None if is_shared else gathered.download(stream, made.used, 0, wait=not apart)
+        if is_shared:
             stream.finish()
         for body, result in apart:
             body.storage.download(stream, result.reshape(-1).view(np.uint8), 0)
@@ -159,7 +161,7 @@ class Staging:
         outputs: Sequence[TensorDescriptor],
         may_grow: bool,
     ) -> tuple[_Packed, _Packed]:
-        is_shared = self._arenas[0].storage.host is not None
+        is_shared = self._arenas[0].is_shared
         sides = zip(
             (inputs, outputs),
             (_WORTH_SHARING,) * 2 if is_shared else (_SMALL_BYTES, _MOST_PINNED_BYTES),

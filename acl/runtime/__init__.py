@@ -14,6 +14,7 @@ from acl.runtime._constants import Held, as_held, run_step
 from acl.runtime._context import ClContext, Context, CpuContext
 from acl.runtime._devices import HOW_TO_GET_A_DRIVER, Device, DeviceLike, devices
 from acl.runtime._engine import Engine, Settings
+from acl.runtime._event import ClEvent
 from acl.runtime._host import address_of, allocate_bytes, as_array
 from acl.runtime._options import BuildOptions
 from acl.runtime._packing import Packer, upload_weights
@@ -25,6 +26,7 @@ from acl.runtime._process import ending_with_python
 from acl.runtime._program import MAX_PLANS, Program, Shapes, plan_ahead
 from acl.runtime._quantized_tensor import QuantizedTensor
 from acl.runtime._queue import ClQueue, stream_of
+from acl.runtime._regions import Region
 from acl.runtime._runner import RecipeRunner, Runner, copier
 from acl.runtime._status import Failure
 from acl.runtime._storage import Body, Storage, next_serial

@@ -8,7 +8,7 @@ import ctypes
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from ctypes import byref, c_int, c_size_t, c_void_p
+from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 from functools import cache, partial
 from typing import Any
 
@@ -41,7 +41,7 @@ class driver(_process.DriverCall):
 
 
 @cache
-def _function(name: str, library: type[ctypes.CDLL] = ctypes.PyDLL) -> Any:
+def function(name: str, library: type[ctypes.CDLL] = ctypes.PyDLL) -> Any:
     """The function that pyopencl itself is bound to: the process's if it has one, else its own loader's.
 
     PyDLL keeps the GIL. Most calls end sooner than that could be handed on, and exit cannot overtake them.
@@ -51,13 +51,46 @@ def _function(name: str, library: type[ctypes.CDLL] = ctypes.PyDLL) -> Any:
     return library(cl._cl.__file__)[name]
 
 
+@cache
+def extension_function(platform: int, name: str, result: Any) -> Any:
+    """A function of an extension that the platform lists. It gives up the GIL."""
+    find = function("clGetExtensionFunctionAddressForPlatform")
+    find.restype = c_void_p
+    if not (address := find(c_void_p(platform), name.encode())):
+        raise DeviceError(f"the driver lists the extension of {name}, but lacks that function")
+    call = ctypes.CFUNCTYPE(result)(address)
+    call.argtypes = None  # type: ignore[assignment]
+    return call
+
+
+def enqueue_map(
+    queue: cl.CommandQueue, buffer: cl.MemoryObjectHolder, host: int, start: int, size: int, writable: bool
+) -> None:
+    """Map part of a buffer that was made over the address `host`. It does not wait."""
+    enqueue, code = function("clEnqueueMapBuffer", ctypes.CDLL), c_int()
+    enqueue.restype, handles = c_void_p, (c_void_p(queue.int_ptr), c_void_p(buffer.int_ptr))
+    access = c_uint64(cl.map_flags.READ | cl.map_flags.WRITE * writable)
+    with _process.DriverCall():
+        address = enqueue(*handles, 0, access, c_size_t(start), c_size_t(size), 0, None, None, byref(code))
+    if code.value:
+        raise failure(f"map {size:,} bytes", code.value)
+    if address != host + start:
+        raise DeviceError("the driver mapped a buffer away from the memory that it was made over")
+
+
+def enqueue_unmap(queue: cl.CommandQueue, buffer: cl.MemoryObjectHolder, address: int) -> None:
+    enqueue = function("clEnqueueUnmapMemObject", ctypes.CDLL)
+    with _process.DriverCall():
+        code = enqueue(c_void_p(queue.int_ptr), c_void_p(buffer.int_ptr), c_void_p(address), 0, None, None)
+    if code:
+        raise failure("unmap a buffer", code)
+
+
 def host_address(buffer: cl.MemoryObjectHolder) -> int:
     """The host memory that a buffer was made over, or 0."""
     address = c_void_p()
     size = c_size_t(ctypes.sizeof(address))
-    _function("clGetMemObjectInfo")(
-        c_void_p(buffer.int_ptr), cl.mem_info.HOST_PTR, size, byref(address), None
-    )
+    function("clGetMemObjectInfo")(c_void_p(buffer.int_ptr), cl.mem_info.HOST_PTR, size, byref(address), None)
     return address.value or 0
 
 
@@ -68,17 +101,17 @@ class DriverKernel:
 
     def __init__(self, program: cl.Program, name: str) -> None:
         self.name, self.items = name, c_size_t()
-        create, code = _function("clCreateKernel"), c_int()
+        create, code = function("clCreateKernel"), c_int()
         create.restype = c_void_p
         handle = create(c_void_p(program.int_ptr), name.encode(), byref(code))
         if code.value:
             raise failure(f"create the kernel {name}", code.value)
         self._handle = _pointer(handle)
-        self._set = partial(_function("clSetKernelArg"), self._handle)
+        self._set = partial(function("clSetKernelArg"), self._handle)
 
     def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if self._handle is not None and not finalizing() and not _process.forked:
-            _function("clReleaseKernel")(self._handle)
+            function("clReleaseKernel")(self._handle)
 
     def set(self, index: int, value: bytes) -> None:
         if index < self._first_field:
@@ -105,7 +138,7 @@ class DriverKernel:
 
     def work_group_limit(self, device: cl.Device) -> int:
         limit = c_size_t()
-        query = _function("clGetKernelWorkGroupInfo")
+        query = function("clGetKernelWorkGroupInfo")
         what = cl.kernel_work_group_info.WORK_GROUP_SIZE
         if code := query(self._handle, c_void_p(device.int_ptr), what, c_size_t(8), byref(limit), None):
             raise failure(f"describe the kernel {self.name}", code)
@@ -114,7 +147,7 @@ class DriverKernel:
     def launcher(self, queue: cl.CommandQueue, size: int) -> Callable[[], int]:
         """A call that enqueues `items` and returns the driver's code. Keep the kernel and queue alive."""
         ranges = byref(self.items), byref(c_size_t(size))
-        enqueue = _function("clEnqueueNDRangeKernel", ctypes.CDLL)  # a full queue makes it wait
+        enqueue = function("clEnqueueNDRangeKernel", ctypes.CDLL)  # a full queue makes it wait
         return partial(enqueue, _pointer(queue.int_ptr), self._handle, 1, None, *ranges, 0, None, None)
 
 

@@ -167,6 +167,15 @@ class Context(EngineOwner):
         engine = self._open_engine()
         return ClTensor(self, _exchange.import_buffer(engine, buffer, descriptor, integer("offset", offset)))
 
+    def import_dma_buf(self, fd: int, descriptor: TensorDescriptor, offset: int = 0) -> ClTensor:
+        """A tensor over a dma-buf or a memfd, with element 0 `offset` bytes in. `fd` stays yours to close."""
+        from acl.runtime._dma_buf import import_dma_buf  # which needs a Unix
+
+        require_plain(instance("descriptor", descriptor, TensorDescriptor))
+        engine = self._open_engine()
+        body = import_dma_buf(engine, integer("fd", fd), descriptor, integer("offset", offset))
+        return ClTensor(self, body)
+
 
 class CpuContext(Context):
     """Runs on the CPU's OpenCL device, over host memory. Each run waits for its result."""

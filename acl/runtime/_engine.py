@@ -27,6 +27,7 @@ from acl.runtime._api import driver
 from acl.runtime._compile import CompileContext, PathLike
 from acl.runtime._pool import Pool
 from acl.runtime._probe import probe
+from acl.runtime._sharing import Sharing
 from acl.runtime._storage import Body, Storage
 from acl.runtime._stream import Stream, Usage
 
@@ -70,8 +71,11 @@ class Engine:
         self.ip_target = settings.ip_target or info.ip_target
         self.blocking = settings.target is Target.CPU
         self.stream = self.new_stream()
-        self.shared_alignment = probe(self.compiler, self.stream)
-        self.pool = Pool(context, info, self.shared_alignment, settings.allocator)
+        self.sharing = probe(self.compiler, self.stream) or Sharing()
+        # At which kernels work in host memory with no maps, as a CPU's do; or 0.
+        self.shared_alignment = 0 if self.sharing.needs_maps else self.sharing.alignment
+        self.map_stream = self.new_stream() if self.sharing.needs_maps else self.stream
+        self.pool = Pool(context, info, self.sharing, settings.allocator)
         # Held while arguments are bound and work is enqueued; never while compiling.
         self.lock = threading.RLock()
         # Two imports may be the same memory, so all share one record of use.

@@ -1,5 +1,6 @@
 """Tensors over memory that others own: host arrays and OpenCL buffers."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,23 @@ import pyopencl as cl
 from acl.core import (
     ArgumentTypeError,
     Array,
+    DeviceError,
     ExchangeError,
     InvalidArgumentError,
+    OutOfMemoryError,
     TensorDescriptor,
     byte_range,
     instance,
+    logger,
 )
 from acl.runtime import _dlpack
 from acl.runtime._api import driver, host_address
 from acl.runtime._engine import Engine
+from acl.runtime._external import arm_host_buffer
 from acl.runtime._host import address_of, bytes_at
 from acl.runtime._pool import Block, block_over
 from acl.runtime._storage import Body, Storage
+from acl.runtime._window import Mapping, Mirror, Window
 
 
 def shared_array(source: Any) -> Array:
@@ -58,31 +64,61 @@ def attach_host(engine: Engine, body: Body, address: int, owner: object, writabl
             f"{descriptor.dtype.itemsize} bytes; ctx.tensor() makes an aligned copy"
         )
     engine.pool.check(high - low)
-    host = bytes_at(address + low, high - low, owner, writable)
-    if engine.shared_alignment and (address + low) % engine.shared_alignment == 0:
-        storage = Storage(block_over(engine.context, host, engine.host_usage))
-    else:
-        storage = Storage(engine.pool.take(host.size), engine.pool, mirror=host)
-        storage.exposed = True
+    storage = host_storage(engine, bytes_at(address + low, high - low, owner, writable), _is_heap(owner))
     storage.read_only = not writable
     body.attach(storage, -low)
 
 
+def host_storage(engine: Engine, host: Array, is_heap: bool = False) -> Storage:
+    """Kernels work in the memory itself if the device allows that, and otherwise in a copy."""
+    sharing = engine.sharing
+    if engine.shared_alignment and sharing.takes(host):
+        return Storage(block_over(engine.context, host, engine.host_usage))
+    if (buffer := arm_host_buffer(engine, host)) is not None:
+        block = Block(buffer, usage=engine.host_usage, pages=host)
+        return Storage(block, window=Window.over(block, host))
+    # A driver may keep a copy of pages that it cannot pin, and then a map writes to them.
+    if sharing.takes(host) and (host.flags.writeable or is_heap):
+        with suppress(DeviceError, OutOfMemoryError):
+            block = block_over(engine.context, host, engine.host_usage, by_maps=True)
+            return Storage(block, window=Mapping.of_import(block, host, engine.map_stream))
+    if sharing.needs_maps:
+        logger.info(
+            "%s cannot share the %d bytes at %#x, so each run copies what it uses",
+            *(engine.info.name, host.size, address_of(host)),
+        )
+    block = engine.pool.take(host.size)
+    return Storage(block, engine.pool, Mirror.over(block, host))
+
+
+def _is_heap(owner: object) -> bool:
+    """Whether its pages can be written, even if the array is read-only."""
+    while isinstance(owner, np.ndarray | memoryview):
+        if isinstance(owner, np.ndarray) and owner.flags.owndata:
+            return True
+        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+    return isinstance(owner, bytes | bytearray)
+
+
+def require_inside(descriptor: TensorDescriptor, offset: int, size: int, what: str) -> None:
+    low, high = byte_range(descriptor)
+    if offset + low < 0 or offset + high > size:
+        raise InvalidArgumentError(
+            f"{descriptor} at offset {offset} needs bytes {offset + low} to {offset + high}, "
+            f"and {what} has {size}"
+        )
+    if offset % descriptor.dtype.itemsize:
+        raise InvalidArgumentError(f"the offset {offset} is in bytes, so must suit {descriptor.dtype}")
+
+
 def import_buffer(engine: Engine, buffer: Any, descriptor: TensorDescriptor, offset: int) -> Body:
     instance("buffer", buffer, cl.MemoryObjectHolder)
-    low, high = byte_range(descriptor)
     with driver("describe the buffer"):
         if buffer.context != engine.context:
             raise InvalidArgumentError("the buffer belongs to another OpenCL context; make it in ctx.cl_ctx")
         if buffer.type != cl.mem_object_type.BUFFER:
             raise InvalidArgumentError("an image cannot be imported; pass a buffer")
-        if offset + low < 0 or offset + high > buffer.size:
-            raise InvalidArgumentError(
-                f"{descriptor} at offset {offset} needs bytes {offset + low} to {offset + high}, "
-                f"and the buffer has {buffer.size}"
-            )
-        if offset % descriptor.dtype.itemsize:
-            raise InvalidArgumentError(f"the offset {offset} is in bytes, so must suit {descriptor.dtype}")
+        require_inside(descriptor, offset, buffer.size, "the buffer")
         read_only = bool(buffer.flags & cl.mem_flags.READ_ONLY)
         # Working on the parent of a sub-buffer lets overlaps between sub-buffers be seen.
         if (parent := buffer.associated_memobject) is not None and not read_only:
@@ -97,9 +133,10 @@ def import_buffer(engine: Engine, buffer: Any, descriptor: TensorDescriptor, off
 
 def export_buffer(engine: Engine, storage: Storage) -> cl.Buffer:
     """The storage's buffer, with all our work on it done. It never goes back to the pool."""
-    if storage.mirror is not None:
+    if storage.window is not None and storage.window.hides_buffer:
         raise ExchangeError(
-            f"the tensor is mapped or imported, and {engine.info.name} has only a working copy of it; "
+            f"the tensor is mapped or imported, so {engine.info.name} has it only during a run, "
+            "or has only a working copy of it; "
             "unmap it, or use a copy()"
         )
     storage.usage.await_all()
@@ -115,6 +152,4 @@ def _adopt(engine: Engine, buffer: cl.MemoryObjectHolder) -> Block:
     address = host_address(buffer)
     if address and engine.shared_alignment and address % engine.shared_alignment == 0:
         return Block(buffer, bytes_at(address, buffer.size, buffer), engine.host_usage)
-    block = Block(buffer)
-    block.borrowed = True
-    return block
+    return Block(buffer, borrowed=True)

@@ -65,9 +65,10 @@ def host_memory(size: int) -> Iterator[None]:
 def allocate_bytes(size: int, allocator: Allocator | None, least_alignment: int = 16) -> Array:
     """An allocator is asked for HOST_ALIGNMENT, and refused only if it falls short of `least_alignment`."""
     if allocator is None:
+        alignment = max(HOST_ALIGNMENT, least_alignment)
         with host_memory(size):
-            padded = np.empty(size + HOST_ALIGNMENT, np.uint8)
-        return padded[-address_of(padded) % HOST_ALIGNMENT :][:size]
+            padded = np.empty(size + alignment, np.uint8)
+        return padded[-address_of(padded) % alignment :][:size]
     with host_memory(size):
         address = integer("the allocator's address", allocator.allocate(size, HOST_ALIGNMENT) or 0)
     if address <= 0:

@@ -30,8 +30,8 @@ class _Mapping:
 
 def pinned_bytes(engine: Engine, size: int) -> Array:
     """An array of pinned bytes, or of ordinary ones if the device shares the host's memory."""
-    if engine.shared_alignment or not size:
-        return allocate_bytes(size, None)
+    if engine.sharing.alignment or not size:
+        return allocate_bytes(size, None, engine.sharing.alignment)
     with driver(f"pin {size:,} bytes of host memory"):
         buffer = cl.Buffer(engine.context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, size)
         enqueue: Any = cl.enqueue_map_buffer  # its stub has the wrong result

@@ -7,8 +7,6 @@ from itertools import zip_longest
 from struct import Struct
 from weakref import WeakKeyDictionary, ref
 
-import pyopencl as cl
-
 from acl.core import (
     Dim,
     Fault,
@@ -26,7 +24,7 @@ from acl.core import (
     is_fixed,
     laid_out,
 )
-from acl.runtime._api import DriverKernel, driver, failure
+from acl.runtime._api import DriverKernel, failure
 from acl.runtime._building import build_programs
 from acl.runtime._engine import Engine
 from acl.runtime._images import image_over
@@ -298,9 +296,5 @@ def checking(
 
 def _status_of(engine: Engine, stream: Stream) -> StatusTable:
     if stream.status is None:
-        mirror, shared = pinned_bytes(engine, 4 * WORDS), bool(engine.shared_alignment)
-        with driver("allocate the status of kernels"):
-            flags = cl.mem_flags.READ_WRITE | (cl.mem_flags.USE_HOST_PTR if shared else 0)
-            buffer = cl.Buffer(engine.context, flags, mirror.size, mirror if shared else None)
-        stream.status = StatusTable(stream.queue, buffer, mirror, shared)
+        stream.status = StatusTable(stream.queue, engine.sharing, pinned_bytes(engine, 4 * WORDS))
     return stream.status

@@ -11,6 +11,7 @@ from acl.core import FULL_ALIGNMENT, AclError, Allocator, Array, DeviceInfo, Out
 from acl.runtime import _process
 from acl.runtime._api import driver
 from acl.runtime._host import address_of, allocate_bytes
+from acl.runtime._sharing import Sharing
 from acl.runtime._stream import Usage
 
 _MOST_IDLE_HOST_BYTES = 512 << 20
@@ -19,23 +20,30 @@ _serials = itertools.count()
 
 
 class Block:
-    """A buffer. With `host`, kernels work directly in that host memory.
+    """A buffer. With `host`, kernels work directly in that host memory. With `pages`, a GPU does.
 
     Its `usage` stays with it through the pool, so a new owner's work waits for the last one's.
+    It is `borrowed` if the memory has an owner besides the driver, who may reuse it once the block is gone.
     """
 
-    borrowed = False  # the memory has an owner besides the driver, who may reuse it once the block is gone
-
-    def __init__(self, buffer: cl.MemoryObjectHolder, host: Array | None = None, usage: Usage | None = None):
-        self.buffer = buffer
-        self.host = host
+    def __init__(
+        self,
+        buffer: cl.MemoryObjectHolder,
+        host: Array | None = None,
+        usage: Usage | None = None,
+        *,
+        pages: Array | None = None,
+        borrowed: bool = False,
+    ) -> None:
+        self.buffer, self.host, self.pages = buffer, host, pages
         self.usage = usage or Usage()
+        memory = pages if host is None else host
+        self.borrowed = borrowed or memory is not None
         self.size: int = buffer.size
         self.serial = next(_serials)
         self.argument = buffer.int_ptr.to_bytes(8, "little")
         # One line for all memory, to find overlaps on: host addresses, then a stretch for each other buffer.
-        self.origin = buffer.int_ptr << 64 if host is None else address_of(host)
-        self.borrowed = host is not None
+        self.origin = buffer.int_ptr << 64 if memory is None else address_of(memory)
 
     def __del__(self) -> None:
         if _process is not None and _process.forked:
@@ -45,25 +53,28 @@ class Block:
                 self.usage.await_all()
 
 
-def block_over(context: cl.Context, host: Array, usage: Usage | None = None) -> Block:
+def block_over(context: cl.Context, host: Array, usage: Usage | None = None, by_maps: bool = False) -> Block:
     access = cl.mem_flags.READ_WRITE if host.flags.writeable else cl.mem_flags.READ_ONLY
     with driver(f"share {host.size:,} bytes of host memory"):
-        return Block(cl.Buffer(context, access | cl.mem_flags.USE_HOST_PTR, hostbuf=host), host, usage)
+        buffer = cl.Buffer(context, access | cl.mem_flags.USE_HOST_PTR, hostbuf=host)
+        return Block(buffer, None, usage, pages=host) if by_maps else Block(buffer, host, usage)
 
 
 class Pool:
     """Keeps freed blocks by size class, up to a limit, and drops the oldest first."""
 
     def __init__(
-        self, context: cl.Context, info: DeviceInfo, shared_alignment: int, allocator: Allocator | None
+        self, context: cl.Context, info: DeviceInfo, sharing: Sharing, allocator: Allocator | None
     ) -> None:
         self.used_bytes = 0
         self.idle_bytes = 0
         self._context, self._info, self._allocator = context, info, allocator
-        self._shared_alignment = shared_alignment
+        self._sharing = sharing
         self._limit = info.global_memory // 8
-        if shared_alignment:  # the user's allocator sees each tensor come and go
-            self._limit = 0 if allocator else min(self._limit, _MOST_IDLE_HOST_BYTES)
+        if sharing.alignment or sharing.needs_maps:
+            self._limit = min(self._limit, _MOST_IDLE_HOST_BYTES)
+            if allocator and not sharing.needs_maps:  # the user's allocator sees each tensor come and go
+                self._limit = 0
         self._idle: dict[int, dict[Block, None]] = {}
         self._ages: dict[Block, None] = {}
         # The cycle collector would finalize a block along with its storage, and never again after its reuse.
@@ -126,10 +137,13 @@ class Pool:
                 f"and {self.used_bytes:,} are in use"
             )
         self._settle(min(room, self._limit))
-        if self._shared_alignment:
-            alignment = max(self._shared_alignment, FULL_ALIGNMENT)
+        sharing = self._sharing
+        if sharing.alignment and not sharing.needs_maps:
+            alignment = max(sharing.alignment, FULL_ALIGNMENT)
             return block_over(self._context, allocate_bytes(size, self._allocator, alignment))
         with driver(f"allocate {size:,} of its {self._info.global_memory:,} bytes"):
+            if sharing.needs_maps:
+                return block_over(self._context, sharing.pages(self._context, size), by_maps=True)
             return Block(cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size))
 
     def _settle(self, limit: int) -> None:

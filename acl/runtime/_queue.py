@@ -18,9 +18,11 @@ from acl.core import (
 )
 from acl.runtime._api import driver
 from acl.runtime._engine import Engine
+from acl.runtime._event import ClEvent
 from acl.runtime._owner import EngineOwner
 from acl.runtime._plan import checking
-from acl.runtime._runner import open_checks, pull, push
+from acl.runtime._runner import open_checks
+from acl.runtime._storage import lent
 from acl.runtime._stream import Stream
 from acl.runtime._tensor import ClTensor, body_of
 
@@ -70,6 +72,11 @@ class ClQueue(IQueue):
         """Make the device start on the queued work, without waiting for it."""
         self._stream.flush()
 
+    def event(self) -> ClEvent:
+        """Flush, and give an event for the work so far. Waiting for it does not wait for later work."""
+        refuse_in_trace("queue.event")
+        return ClEvent(self.context, self._stream)
+
     def launch(
         self,
         kernel: cl.Kernel,
@@ -115,16 +122,17 @@ class ClQueue(IQueue):
             for body in bodies:
                 body.storage.version += 1
                 body.storage.usage.write(stream)
-                push(stream, body)
             earlier = open_checks(bodies, len(bodies))
-            with checking(context._engine, stream, (), earlier) if earlier else nullcontext() as check:
+            written = [body for body in bodies if not body.storage.read_only]
+            with (
+                lent(stream, bodies, written) as waits,
+                checking(context._engine, stream, (), earlier) if earlier else nullcontext() as check,
+            ):
                 _enqueue(stream, kernel, items, group)
-            for body in bodies:
-                if not body.storage.read_only:
-                    body.storage.check = check
-                    pull(stream, body)
+            for body in written:
+                body.storage.check = check
         stream.credit -= 1
-        if context._engine.blocking or any(body.storage.maps for body in bodies):
+        if context._engine.blocking or waits:
             stream.finish()
             if check is not None:
                 check.verify()

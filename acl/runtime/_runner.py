@@ -23,10 +23,9 @@ from acl.core import (
 from acl.kernels import copy
 from acl.runtime import _process
 from acl.runtime._engine import Engine
-from acl.runtime._host import allocate_bytes, as_array
 from acl.runtime._plan import Binding, Plan
 from acl.runtime._status import Check
-from acl.runtime._storage import Body, Storage
+from acl.runtime._storage import Body, Storage, lent
 from acl.runtime._stream import Stream
 
 _MAX_JOBS = 256
@@ -219,18 +218,19 @@ def _enqueue(
         storage = body.storage
         if stream not in storage.usage.streams:
             storage.usage.read(stream)
-        if storage.maps or storage.mirror is not None:
+        if storage.window is not None:
             watched = True
-            push(stream, body)
         if storage.check is not None:
             doubted = True
-    check = binding.enqueue(open_checks(bodies, inputs) if doubted else (), status)
+    earlier = open_checks(bodies, inputs) if doubted else ()
+    if watched:
+        with lent(stream, bodies, outputs) as watched:
+            check = binding.enqueue(earlier, status)
+    else:
+        check = binding.enqueue(earlier, status)
     if check is not None or doubted:
         for body in outputs:
             body.storage.check = check
-    if watched:
-        for body in outputs:
-            pull(stream, body)
     return watched
 
 
@@ -253,25 +253,6 @@ def open_checks(bodies: Sequence[Body], read: int) -> list[Check]:
 def require_distinct_elements(name: str, output: TensorDescriptor) -> None:
     if may_overlap_itself(output):
         raise InvalidArgumentError(f"cannot write {name}, whose elements may share memory: {output}")
-
-
-def push(stream: Stream, body: Body) -> None:
-    """Bring the buffer up to date with the tensor's mirror, if it has one."""
-    if (mirror := body.storage.mirror) is not None:
-        body.storage.upload(stream, mirror[body.start : body.end], body.start)
-
-
-def pull(stream: Stream, body: Body) -> None:
-    """Bring the tensor's mirror, if it has one, up to date with the buffer."""
-    descriptor, mirror = body.descriptor, body.storage.mirror
-    if mirror is None:
-        return
-    if body.end - body.start == descriptor.nbytes:
-        body.storage.download(stream, mirror[body.start : body.end], body.start)
-    else:  # the gaps are not ours to write: another thread may be using them
-        span = allocate_bytes(body.end - body.start, None)
-        body.storage.download(stream, span, body.start)
-        as_array(mirror, descriptor, body.offset)[...] = as_array(span, descriptor, body.offset - body.start)
 
 
 def copier(engine: Engine) -> Runner:

@@ -16,8 +16,10 @@ import numpy as np
 import pyopencl as cl
 
 from acl.core import Array, Fault, RangeError, TensorIndexError
-from acl.runtime._api import driver
+from acl.runtime._api import driver, enqueue_map, enqueue_unmap
+from acl.runtime._host import address_of
 from acl.runtime._process import Drainable
+from acl.runtime._sharing import Sharing
 
 WORDS = 4096  # more than the runs that a stream lets queue up
 
@@ -77,10 +79,16 @@ Reading: TypeAlias = tuple[list[Check], object]
 
 
 class StatusTable:
-    """One stream's words. `mirror` is the buffer's own memory if `shared`, and otherwise takes copies."""
+    """One stream's words. `mirror` takes copies of them, unless the buffer is made over it."""
 
-    def __init__(self, queue: cl.CommandQueue, buffer: cl.MemoryObjectHolder, mirror: Array, shared: bool):
-        self._queue, self._buffer, self._words, self._shared = queue, buffer, mirror.view(np.uint32), shared
+    def __init__(self, queue: cl.CommandQueue, sharing: Sharing, mirror: Array) -> None:
+        self._queue, self._words = queue, mirror.view(np.uint32)
+        self._in_place, self._shared = bool(sharing.alignment), not sharing.needs_maps and sharing.alignment
+        with driver("allocate the status of kernels"):
+            flags = cl.mem_flags.READ_WRITE | (cl.mem_flags.USE_HOST_PTR if self._in_place else 0)
+            self._buffer = buffer = cl.Buffer(
+                queue.context, flags, mirror.size, mirror if self._in_place else None
+            )
         self.argument = buffer.int_ptr.to_bytes(8, "little")
         self.free = list(range(WORDS))[::-1]  # a stack, so a host that waits for each run keeps its slot
         self.unread: dict[Check, None] = {}  # enqueued, in order
@@ -93,8 +101,12 @@ class StatusTable:
         checks, event = list(self.unread), None
         if checks and not self._shared:
             words = self._words[: max([each.slot for each in checks]) + 1]
-            with driver("read the status of kernels"):
-                event = cl._cl._enqueue_read_buffer(self._queue, self._buffer, words, 0, None, False)
+            if self._in_place:  # the map brings the host's memory up to date, and the unmap leaves it so
+                enqueue_map(self._queue, self._buffer, address_of(words), 0, words.nbytes, False)
+                enqueue_unmap(self._queue, self._buffer, address_of(words))
+            else:
+                with driver("read the status of kernels"):
+                    event = cl._cl._enqueue_read_buffer(self._queue, self._buffer, words, 0, None, False)
         return checks, event
 
     def end_reading(self, reading: Reading) -> None:

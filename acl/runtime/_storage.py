@@ -3,16 +3,18 @@
 import itertools
 import math
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 import pyopencl as cl
 
 from acl.core import FULL_ALIGNMENT, AclError, Array, InvalidStateError, TensorDescriptor, byte_range, warn
+from acl.runtime import _process
 from acl.runtime._api import driver
 from acl.runtime._pool import Block, Pool
 from acl.runtime._status import Check
 from acl.runtime._stream import Stream
+from acl.runtime._window import Window
 
 next_serial = itertools.count().__next__
 
@@ -20,22 +22,20 @@ next_serial = itertools.count().__next__
 class Storage:
     """The memory of one tensor and its views. Its block goes back to the pool when the last of them goes.
 
-    While there is a `mirror`, that host memory holds the true contents: each run uploads what it reads
-    and downloads what it wrote. That is how a discrete device maps and imports.
+    It has a `window` while it is mapped, and for good if it is an import that a run has to borrow.
     """
 
-    def __init__(self, block: Block, pool: Pool | None = None, mirror: Array | None = None) -> None:
+    def __init__(self, block: Block, pool: Pool | None = None, window: Window | None = None) -> None:
         self.block = block
         self.usage = block.usage
         self.serial = next_serial()
-        self.mirror = mirror
+        self.window = window
         self.maps = 0
         self.version = 0  # changes whenever acl writes, maps or unmaps it
         self.check: Check | None = None  # says whether a fault spoilt the contents
         self.read_only = False
         self.is_constant = False
-        self.mirrors_import = mirror is not None
-        self.exposed = pool is None  # others can change it behind our back
+        self.exposed = pool is None or window is not None  # others can change it behind our back
         self._pool = pool
 
     def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
@@ -44,14 +44,14 @@ class Storage:
                 self.check.verify()
             except AclError as error:
                 warn(f"a tensor over shared memory was dropped, and its contents are wrong: {error}")
-        if self._pool is not None and not finalizing():
-            self.mirror = None  # a mapped tensor in the same garbage cycle must not write it back
+        if finalizing():
+            return
+        window, self.window = self.window, None  # a mapped tensor in the same garbage cycle must not use it
+        if window is not None and not _process.forked:
+            with suppress(AclError):
+                window.release()
+        if self._pool is not None:
             self._pool.give_back(self.block, not self.exposed)
-
-    @property
-    def host(self) -> Array | None:
-        """The contents, if they are in host memory."""
-        return self.block.host if self.mirror is None else self.mirror
 
     @property
     def is_tracked(self) -> bool:
@@ -134,3 +134,14 @@ class Body:
     def require_memory(self, name: str) -> None:
         if self.place is None:
             raise InvalidStateError(f"{name} has no memory; allocate it or import some")
+
+
+@contextmanager
+def lent(stream: Stream, bodies: Sequence[Body], written: Sequence[Body]) -> Iterator[bool]:
+    """A block that enqueues kernels on tensors that the host may see. It says whether to wait for them."""
+    windows = {body.storage: window for body in bodies if (window := body.storage.window) is not None}
+    with ExitStack() as stack:
+        for storage, window in windows.items():
+            parts = ([body for body in each if body.storage is storage] for each in (bodies, written))
+            stack.enter_context(window.lent(stream, *parts))
+        yield any(storage.maps or window.waits for storage, window in windows.items())

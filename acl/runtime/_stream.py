@@ -21,6 +21,7 @@ class Stream:
         self.tuning = TuningMode.NONE
         self.credit = _LAUNCHES_PER_MILESTONE  # whoever launches counts this down, and calls `pace` below 0
         self._milestone: tuple[cl.Event, Reading | None] | None = None
+        self._marks: list[tuple[cl.Event, Reading]] = []
         self.status: StatusTable | None = None  # made for the first run that can fault
         _process.streams.add(self)
 
@@ -44,13 +45,21 @@ class Stream:
         with driver("flush the queue"):
             self.queue.flush()
 
+    def mark(self) -> tuple[cl.Event, Reading | None]:
+        """Flush. Gives an event for the work so far, and what `end_reading` takes after a wait for that."""
+        with driver("mark the queue"):
+            reading, marker = self.begin_reading(), cl.enqueue_marker(self.queue)
+            self.queue.flush()
+            if reading is not None:  # dropping one that is on its way would wait
+                self._marks = [each for each in self._marks if each[0].command_execution_status > 0]
+                self._marks.append((marker, reading))
+        return marker, reading
+
     def pace(self) -> None:
         """Keep the host from running far ahead: wait for the work that was queued before the last call."""
         self.credit = _LAUNCHES_PER_MILESTONE
+        previous, self._milestone = self._milestone, self.mark()
         with driver("wait for earlier work"):
-            reading = self.begin_reading()
-            previous, self._milestone = self._milestone, (cl.enqueue_marker(self.queue), reading)
-            self.queue.flush()
             if previous is not None:
                 previous[0].wait()
                 self.end_reading(previous[1])

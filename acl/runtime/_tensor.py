@@ -28,6 +28,7 @@ from acl.core import (
 from acl.runtime import _dlpack, _exchange, _transfer
 from acl.runtime._host import address_of
 from acl.runtime._owner import EngineOwner
+from acl.runtime._regions import Region
 from acl.runtime._runner import copier
 from acl.runtime._storage import Body
 
@@ -39,7 +40,7 @@ class ClTensor(TensorSyntax, ITensor):
     """An array on a context's device. Contexts make these; indexing and `T` give views of the same memory."""
 
     _context: Any  # an `acl.Context`, until the tensor is closed
-    _maps = 0
+    _maps: tuple[Region, ...] = ()
     _declared_offset = 0  # as given to create_tensor
 
     def __init__(self, context: EngineOwner, body: Body) -> None:
@@ -206,19 +207,21 @@ class ClTensor(TensorSyntax, ITensor):
 
     def map(self) -> "MappedArray":
         """A NumPy view, after all the work on this tensor. Use it in a `with` block, or call `unmap`."""
-        refuse_in_trace("mapping a tensor")
         body = self._memory()
-        _transfer.begin_map(self._engine, body.storage)
-        self._maps += 1
-        view = _transfer.host_view(body).view(MappedArray)
+        return self._map(Region.of(body.descriptor, body.offset))
+
+    def _map(self, region: Region) -> "MappedArray":
+        refuse_in_trace("mapping a tensor")
+        view = _transfer.begin_map(self._engine, self._memory(), region).view(MappedArray)
+        self._maps += (region,)
         view._tensor = self
         return view
 
     def unmap(self) -> None:
         """End the latest `map`. On a discrete device, this is when changes are written back."""
         if self._maps:
-            self._maps -= 1
-            _transfer.end_map(self._engine, self._body.storage)
+            region, self._maps = self._maps[-1], self._maps[:-1]
+            _transfer.end_map(self._engine, self._body.storage, region)
 
     @property
     def cl_mem(self) -> cl.Buffer:
@@ -255,10 +258,7 @@ class ClTensor(TensorSyntax, ITensor):
             raise ExchangeError(
                 f"the host cannot see memory on {self._engine.info.name}; use numpy() or map()"
             )
-        self._body.storage.usage.await_all()
-        self._body.storage.verify()
-        self._body.storage.exposed = True
-        return _dlpack.produce(_transfer.host_view(self._body), max_version)
+        return _dlpack.produce(_transfer.lasting_view(self._engine, self._body), max_version)
 
     def close(self) -> None:
         """Release the tensor. If others can read its memory, this raises a fault that spoilt that."""
@@ -294,8 +294,7 @@ class ClTensor(TensorSyntax, ITensor):
 
     @property
     def _is_host_visible(self) -> bool:
-        storage = self._memory().storage
-        return storage.block.host is not None or storage.mirrors_import
+        return _transfer.is_host_visible(self._memory().storage)
 
     def _contents(self) -> Body:
         if self._context is None:

@@ -1,6 +1,7 @@
 """Moving a tensor's contents to and from the host, and mapping them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -20,8 +21,10 @@ from acl.runtime._api import driver
 from acl.runtime._engine import Engine
 from acl.runtime._host import address_of, allocate_bytes, as_array, bytes_at, host_memory
 from acl.runtime._pinned import pinned_bytes
+from acl.runtime._regions import Region
 from acl.runtime._runner import copier, require_distinct_elements
 from acl.runtime._storage import Body, Storage
+from acl.runtime._window import Mapping, Mirror, Window
 
 _LANDING_BYTES = 4096
 
@@ -53,10 +56,11 @@ def read(engine: Engine, body: Body) -> Array:
 
 def _read(engine: Engine, body: Body) -> Array:
     descriptor, storage = body.descriptor, body.storage
-    if (host := storage.host) is not None:
+    if storage.window is not None or storage.block.host is not None:
         storage.usage.await_writes()
         storage.verify()
-        return as_array(host, descriptor, body.offset).copy()
+        with _opened(engine, body, changes=False) as view:
+            return view.copy()
     if body.end - body.start > 2 * descriptor.nbytes + (1 << 20):  # mostly gaps
         dense = engine.body(TensorDescriptor(descriptor.shape, descriptor.dtype))
         engine.service(copier).run(engine.stream, (body, dense))
@@ -79,7 +83,7 @@ class _Landings(list[Array]):
 def read_later(engine: Engine, body: Body) -> Callable[[], Array]:
     _process.refuse_after_fork()
     storage, size, landings = body.storage, body.end - body.start, engine.service(_Landings)
-    if storage.mirror is not None or not size:
+    if storage.window is not None or not size:
         return read(engine, body).copy
     with engine.lock:
         stream, is_small = storage.usage.writer or engine.stream, size <= _LANDING_BYTES
@@ -119,9 +123,10 @@ def write(engine: Engine, body: Body, array: Array) -> None:
         storage.check = None
     with host_memory(array.nbytes):
         array = np.broadcast_to(saturated(array, descriptor.dtype.numpy), descriptor.shape)
-    if (host := storage.host) is not None:
+    if storage.window is not None or storage.block.host is not None:
         storage.usage.await_all()
-        np.copyto(as_array(host, descriptor, body.offset), array, casting="unsafe")
+        with _opened(engine, body, changes=True) as view:
+            np.copyto(view, array, casting="unsafe")
     elif descriptor.is_dense:
         with host_memory(descriptor.nbytes):
             data = np.ascontiguousarray(array, descriptor.dtype.numpy).reshape(-1).view(np.uint8)
@@ -134,33 +139,92 @@ def write(engine: Engine, body: Body, array: Array) -> None:
         engine.service(copier).run(engine.stream, (dense, body))
 
 
-def host_view(body: Body) -> Array:
-    """The tensor in host memory. The view holds the storage, so never dangles or sees the block reused."""
-    storage, host = body.storage, body.storage.host
-    assert host is not None
+@contextmanager
+def _opened(engine: Engine, body: Body, changes: bool) -> Iterator[Array]:
+    """The tensor in host memory, for a moment. Wait for the work on it first."""
+    storage, window = body.storage, body.storage.window
+    if (host := window.host if window is not None and window.is_lasting else storage.block.host) is not None:
+        yield as_array(host, body.descriptor, body.offset)
+        return
+    region = Region.of(body.descriptor, body.offset)
+    with engine.lock:
+        window = _open(engine, storage, region)
+        try:
+            yield as_array(window.host, body.descriptor, body.offset)
+        finally:
+            _close(engine, storage, region, changes)
+
+
+def _open(engine: Engine, storage: Storage, region: Region) -> Window:
+    block, window = storage.block, storage.window
+    if window is not None:
+        pass
+    elif block.host is not None:
+        window = Window(block, block.host)
+    elif block.pages is not None:
+        window = Mapping(block, block.pages, engine.map_stream, not storage.read_only)
+    else:  # the system gives pages only to the part of it that is used
+        window = Mirror(block, allocate_bytes(block.size, engine.settings.allocator))
+    window.open(engine.stream, region)
+    storage.window = window
+    return window
+
+
+def _close(engine: Engine, storage: Storage, region: Region, changed: bool) -> None:
+    if (window := storage.window) is not None:
+        try:
+            window.close(engine.stream, region, changed)
+        finally:
+            if window.is_idle:
+                storage.window = None
+
+
+def _view(body: Body, host: Array) -> Array:
+    """It holds the storage, so never dangles or sees the block reused."""
+    storage = body.storage
     memory = bytes_at(address_of(host), host.size, (storage, host), writable=not storage.read_only)
     return as_array(memory, body.descriptor, body.offset)
 
 
-def begin_map(engine: Engine, storage: Storage) -> None:
+def begin_map(engine: Engine, body: Body, region: Region) -> Array:
     _process.refuse_after_fork()
+    storage = body.storage
     storage.usage.await_all()
     storage.verify()
     with engine.lock:
-        if storage.host is None:
-            mirror = allocate_bytes(storage.block.size, engine.settings.allocator)
-            storage.download(engine.stream, mirror, 0)
-            storage.mirror = mirror
+        window = _open(engine, storage, region)
         storage.maps += 1
         storage.version += 1
+    return _view(body, window.host)
 
 
-def end_map(engine: Engine, storage: Storage) -> None:
+def end_map(engine: Engine, storage: Storage, region: Region) -> None:
     _process.refuse_after_fork()
     with engine.lock:
         storage.maps -= 1
         storage.version += 1
-        if not storage.maps and storage.mirror is not None and not storage.mirrors_import:
-            mirror, storage.mirror = storage.mirror, None
-            if not storage.read_only:
-                storage.upload(engine.stream, mirror, 0)
+        _close(engine, storage, region, not storage.read_only)
+
+
+def is_host_visible(storage: Storage) -> bool:
+    """Whether `lasting_view` can give it."""
+    block, window = storage.block, storage.window
+    if window is not None and (window.is_lasting or not window.can_last):
+        return window.is_lasting
+    return block.host is not None or block.pages is not None
+
+
+def lasting_view(engine: Engine, body: Body) -> Array:
+    """The tensor in host memory, for good. From now on it is like an import."""
+    storage = body.storage
+    storage.usage.await_all()
+    storage.verify()
+    storage.exposed = True
+    if storage.block.host is not None:
+        return _view(body, storage.block.host)
+    with engine.lock:
+        window = storage.window
+        if window is None or not window.is_lasting:
+            window = _open(engine, storage, Region(0, storage.block.size))
+            window.is_lasting = True
+    return _view(body, window.host)

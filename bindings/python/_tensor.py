@@ -4,7 +4,7 @@ import pyopencl as cl
 
 from acl import ClTensor, InvalidStateError
 from acl.core import Array, Closeable, ExchangeError, byte_range
-from acl.runtime import address_of
+from acl.runtime import Region, address_of
 
 
 class Tensor(Closeable):
@@ -29,7 +29,9 @@ class Tensor(Closeable):
     def map(self) -> int:
         if not self.tensor.is_allocated:
             return 0
-        view = self.tensor.map()
+        body = self.tensor._memory()
+        start = max(0, body.offset - self.boffset) if self.tensor.size else body.end
+        view = self.tensor._map(Region(start, body.end - start))  # C is lent the gaps too
         self._views.append(view)
         return self._imported or address_of(self._views[0]) - (self.boffset if view.size else 0)
 

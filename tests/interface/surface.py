@@ -24,7 +24,7 @@ PRIVATE_C_TYPES = {"AclEntries", "_cl_mem"}
 HANDED_OUT = {
     *("Allocator", "ClContext", "ClQueue", "ClTensor", "CompiledFunction", "CpuContext", "Device"),
     *("FusedFunction", "IContext", "IOperator", "IQueue", "ITensor", "ModelOperator", "Operation"),
-    *("PreparedModel", "TensorArgument", "TensorInfo", "TensorPack", "Tile"),
+    *("ClEvent", "PreparedModel", "TensorArgument", "TensorInfo", "TensorPack", "Tile"),
 }
 SPECIAL = re.compile("__(init|call|enter|exit|len|iter|getitem|contains|matmul|array|dlpack.*|add|mul)__")
 PUBLIC = {name for module in MODULES for name in importlib.import_module(module).__all__}

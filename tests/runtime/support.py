@@ -50,6 +50,12 @@ def aligned(values, past=0):
     return array, memory
 
 
+def frame(name):
+    """An open memfd of one page."""
+    os.ftruncate(fd := os.memfd_create(name), 4096)
+    return open(fd, "r+b", buffering=0)
+
+
 def is_shared(ctx):
     """Whether kernels work directly in host memory."""
     return bool(ctx._engine.shared_alignment)

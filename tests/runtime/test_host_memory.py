@@ -38,6 +38,37 @@ def test_a_run_on_mapped_tensors_reads_and_writes_the_views(each):
         assert_equal(result, square() @ square())
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_overlapping_maps_in_any_order_agree_with_numpy(each, seed):
+    rng, x = np.random.default_rng(seed), np.arange(8 * 64, dtype=np.float32).reshape(8, 64)
+    t, mapped = each.tensor(x), []
+    negate = acl.Activation(each, t[0].descriptor, "linear", -1)
+
+    def part(extent):
+        return slice(*sorted(rng.integers(0, extent + 1, 2)), rng.integers(1, 3))
+
+    for step in range(150):
+        key, action = (part(8), part(64)), rng.integers(6)
+        if action < 2 and len(mapped) < 4:
+            mapped.append((key, view := t[key], view.map()))
+        elif action < 3 and mapped:
+            mapped.pop(rng.integers(len(mapped)))[1].unmap()
+        elif action == 3 and mapped:
+            key, _, array = mapped[rng.integers(len(mapped))]
+            array[...] = x[key] = step
+        elif action == 4:
+            negate(t[step % 8], out=t[step % 8])
+            x[step % 8] *= -1
+        else:
+            t[step % 8, 5:40] = x[step % 8, 5:40] = -step
+            assert_equal(t[3:6], x[3:6])
+        for key, _, array in mapped:
+            assert_equal(array, x[key])
+    for _, view, _ in mapped:
+        view.close()
+    assert_equal(t, x)
+
+
 def test_closing_a_mapped_tensor_writes_it_back(each):
     t = each.tensor(square())
     other = t[...]

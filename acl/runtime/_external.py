@@ -1,0 +1,83 @@
+"""The extensions by which a driver makes a buffer of memory that it did not allocate, and never copies it."""
+
+import ctypes
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from ctypes import byref, c_int, c_size_t, c_uint, c_uint64, c_void_p
+from typing import Any
+
+import pyopencl as cl
+
+from acl.core import Array, logger
+from acl.runtime._api import code_name, driver, extension_function, failure, function
+from acl.runtime._engine import Engine
+from acl.runtime._host import address_of
+from acl.runtime._sharing import fills_its_lines
+from acl.runtime._stream import Stream
+
+_ARM_TYPE, _ARM_HOST, _ARM_DMA_BUF = 0x40B2, 0x40B3, 0x40B4
+_KHR_DMA_BUF = 0x2067
+
+
+def arm_host_buffer(engine: Engine, host: Array) -> cl.Buffer | None:
+    """The driver keeps the caches right by itself. It refuses to map, read, write or fill the result."""
+    if "cl_arm_import_memory_host" not in engine.info.extensions or not fills_its_lines(host):
+        return None
+    return _arm_buffer(engine, _ARM_HOST, c_void_p(address_of(host)), host)
+
+
+def arm_dma_buffer(engine: Engine, fd: int, host: Array) -> cl.Buffer | None:
+    """`host` is our map of the whole dma-buf. The file descriptor stays ours."""
+    if "cl_arm_import_memory_dma_buf" not in engine.info.extensions:
+        return None
+    return _arm_buffer(engine, _ARM_DMA_BUF, byref(c_int(fd)), host)
+
+
+def khr_dma_buffer(engine: Engine, fd: int, host: Array) -> cl.Buffer | None:
+    """Kernels may use the result only while it is `acquired`."""
+    if "cl_khr_external_memory_dma_buf" not in engine.info.extensions:
+        return None
+    create, given = function("clCreateBufferWithProperties", ctypes.CDLL), os.dup(fd)
+    create.restype, properties = c_void_p, (c_uint64 * 3)(_KHR_DMA_BUF, given, 0)
+    buffer = _made(create, engine, properties, _access(host), c_size_t(host.size), None)
+    if buffer is None:  # on success, the driver owns the file descriptor
+        os.close(given)
+    return buffer
+
+
+@contextmanager
+def acquired(stream: Stream, buffer: cl.MemoryObjectHolder) -> Iterator[None]:
+    def enqueue(name: str) -> None:
+        with driver("share a dma-buf"):
+            call = extension_function(stream.queue.device.platform.int_ptr, name, c_int)
+            buffers = byref(c_void_p(buffer.int_ptr))
+            if code := call(c_void_p(stream.queue.int_ptr), c_uint(1), buffers, c_uint(0), None, None):
+                raise failure("share a dma-buf", code)
+
+    enqueue("clEnqueueAcquireExternalMemObjectsKHR")
+    try:
+        yield
+    finally:
+        enqueue("clEnqueueReleaseExternalMemObjectsKHR")
+
+
+def _arm_buffer(engine: Engine, kind: int, memory: Any, host: Array) -> cl.Buffer | None:
+    create = extension_function(engine.device.platform.int_ptr, "clImportMemoryARM", c_void_p)
+    properties = (ctypes.c_ssize_t * 3)(_ARM_TYPE, kind, 0)
+    return _made(create, engine, _access(host), properties, memory, c_size_t(host.size))
+
+
+def _access(host: Array) -> c_uint64:
+    return c_uint64(cl.mem_flags.READ_WRITE if host.flags.writeable else cl.mem_flags.READ_ONLY)
+
+
+def _made(create: Any, engine: Engine, *arguments: Any) -> cl.Buffer | None:
+    """None if the driver refuses this memory, as it may for where or how that was allocated."""
+    code = c_int()
+    with driver("import memory"):
+        if handle := create(c_void_p(engine.context.int_ptr), *arguments, byref(code)):
+            buffer: cl.Buffer = cl.Buffer.from_int_ptr(handle, retain=False)  # type: ignore[assignment]
+            return buffer
+    logger.info("the driver would not import the memory: %s", code_name(code.value))
+    return None
