@@ -31,20 +31,18 @@ from acl.runtime.drivers import quirks_of
 
 PathLike = str | os.PathLike[str]
 
-_UNFUSED = "#undef fma\n#define fma(a, b, c) ((a) * (b) + (c))\n"
-
 
 def program_text(launch: Launch, info: DeviceInfo, fast_math: bool) -> tuple[str, str, bool]:
     """The source and options that a device gets, and whether those may take its driver's shortcut."""
-    source, ours = launch.source, not launch.users_own
+    source, ours, quirks = launch.source, not launch.users_own, quirks_of(info.platform)
     options = f"-w {launch.options}".rstrip()  # or a driver may count its remarks aloud on stderr
-    if ours and not info.has_fast_fma:
-        source = _UNFUSED + source  # after rounded.cl, which needs the real one
+    if ours:
+        source = quirks.adapted(source, info)  # rounded.cl stays outside, since it needs the real fma
     if fast_math:
         options += " -cl-fast-relaxed-math"
     elif info.rounds_division:
         options += " -cl-fp32-correctly-rounded-divide-sqrt"
-    elif "#ifndef DIVIDE" in source:
+    elif "#ifndef DIVIDE" in source and not quirks.divides_exactly(info):
         source, ours = read_template(__package__, "rounded.cl") + source, False
     return source, options, ours
 

@@ -7,6 +7,8 @@ import pyopencl as cl
 
 from acl.core import DeviceInfo
 
+_UNFUSED = "#undef fma\n#define fma(a, b, c) ((a) * (b) + (c))\n"
+
 
 class Quirks:
     platform = ""  # part of the name of the driver's platform
@@ -50,6 +52,14 @@ class Quirks:
     def obstacle(self, info: DeviceInfo) -> str | None:
         """Why even trying a kernel on the device is unsafe, if it is."""
         return None
+
+    def adapted(self, source: str, info: DeviceInfo) -> str:
+        """One of our own kernels, as this device runs it best. None of those relies on `fma` rounding once."""
+        return source if info.has_fast_fma else _UNFUSED + source
+
+    def divides_exactly(self, info: DeviceInfo) -> bool:
+        """Whether division and square roots round correctly, although no option asks for that."""
+        return False
 
     def shortcut(self, source: str, options: str, info: DeviceInfo) -> tuple[str, str] | None:
         """A source and options that give the same program sooner, if they build at all."""

@@ -5,8 +5,8 @@ its include guard, and the source declares the built-ins that it names. Each nam
 a call resolves as it would have, and the machine code is the same.
 """
 
+import ctypes
 import os
-import platform
 import re
 import shutil
 import sys
@@ -18,11 +18,12 @@ from pathlib import Path
 
 import pyopencl as cl
 
+from acl.codegen import fill_template, read_template
 from acl.core import POCL, DeviceInfo
 from acl.runtime._process import temporary_folder
 from acl.runtime.drivers._plain import Quirks, can_write
 
-_IS_ARM = platform.machine() in ("aarch64", "arm64")
+_AT_HWCAP, _HAS_SDOT = 16, 1 << 20
 _SIGNED = ("char", "short", "int", "long")
 _INTEGERS = (*_SIGNED, *(f"u{name}" for name in _SIGNED))
 _FLOATS = ("float", "double")  # no kernel of ours computes in half
@@ -96,12 +97,15 @@ class Pocl(Quirks):
     def vnni_width(self, device: cl.Device) -> int:
         """Packaged builds target an older processor than they run on, but assemble any instruction."""
         is_host = _is_host(device)
+
+        if is_host and _is_arm(device.version):
+            return 4 if sys.platform == "linux" and ctypes.CDLL(None).getauxval(_AT_HWCAP) & _HAS_SDOT else 0
         width = device.native_vector_width_float
         return width if is_host and {8: "avx_vnni", 16: "avx512_vnni"}.get(width) in _processor_flags() else 0
 
     def has_fast_fma(self, device: cl.Device) -> bool:
         """On Arm it is a call. On x86 it is the only way to get the widest fused instruction."""
-        return not (device.type & cl.device_type.CPU and _IS_ARM)
+        return not _is_arm(device.version)
 
     def has_fast_subnormals(self, device: cl.Device) -> bool:
         """PoCL turns flushing off for each kernel. Only Zen has CLZERO; Intel's cores take over 100 cycles."""
@@ -111,6 +115,16 @@ class Pocl(Quirks):
         if info.is_cpu and 0 < _version(info) < 7 and not shutil.which("ld", path=os.environ.get("PATH", "")):
             return "PoCL needs the linker 'ld' on PATH; install binutils"
         return None
+
+    def adapted(self, source: str, info: DeviceInfo) -> str:
+        source = super().adapted(source, info)
+        if not _is_arm(info.version):
+            return source
+        tags: dict[str, str | int] = {"source": source, "has_sdot": bool(info.vnni_width)}
+        return fill_template(read_template(__package__, "pocl_arm.cl"), tags)
+
+    def divides_exactly(self, info: DeviceInfo) -> bool:
+        return _is_arm(info.version)
 
     def shortcut(self, source: str, options: str, info: DeviceInfo) -> tuple[str, str] | None:
         """Without the header. That fails if the source calls a built-in that is not in `_FUNCTIONS`."""
@@ -123,6 +137,11 @@ class Pocl(Quirks):
 
 def _is_host(device: cl.Device) -> bool:
     return bool(device.type & cl.device_type.CPU) and "remote" not in device.version.lower()
+
+
+def _is_arm(version: str) -> bool:
+    """A CPU's version names the target for which PoCL compiles."""
+    return "aarch64" in version or "arm64" in version
 
 
 @cache

@@ -1,13 +1,14 @@
 // The instructions that multiply codes, the best that the processor has. None saturates.
 //
 //     VNNI     vpdpbusd: four products of an unsigned and a signed byte to a lane
+//     DOT      Arm's sdot and udot: four products of bytes of one type to a lane
 //     PAIRS    pmaddwd: two products of 16-bit integers to a lane
-//     neither  plain C, on the layout of PAIRS
+//     none     plain C, on the layout of PAIRS
 //
-// A packed vector holds WIDTH columns by 4 of k. With VNNI a column's 4 codes are neighbours. Otherwise
-// the vector has two halves, each of WIDTH pairs.
+// A packed vector holds WIDTH columns by 4 of k. With VNNI or DOT a column's 4 codes are neighbours.
+// Otherwise the vector has two halves, each of WIDTH pairs.
 //
-// Where VNNI meets two matrices of one type, the right one is packed in the other, by adding FLIP.
+// Where the instruction needs it, the right matrix is packed in the other type, by adding FLIP.
 
 #define WIDTH {{width}}
 #define HAS_VNNI {{has_vnni}}  // even if the compiler targets an older processor
@@ -18,6 +19,12 @@
 #define VNNI "vpdpbusd"
 #elif WIDTH == 8 && defined(__AVX2__) && __clang_major__ >= 12 && (HAS_VNNI || defined(__AVXVNNI__))
 #define VNNI "%{vex%} vpdpbusd"
+#elif WIDTH == 4 && HAS_VNNI && defined(__ARM_FEATURE_DOTPROD)
+#if LEFT_SIGNED
+#define DOT "llvm.aarch64.neon.sdot.v4i32.v16i8"
+#else
+#define DOT "llvm.aarch64.neon.udot.v4i32.v16i8"
+#endif
 #elif WIDTH == 16 && defined(__AVX512BW__)
 #define PAIRS __builtin_ia32_pmaddwd512
 #elif WIDTH == 8 && defined(__AVX2__)
@@ -32,6 +39,11 @@ typedef int{{width}} ints;
 #define HALVES 1
 #define FLIP (LEFT_SIGNED != RIGHT_SIGNED ? 0 : RIGHT_SIGNED ? 128 : -128)
 typedef {{left}} code;  // as the left matrix is held
+#elif defined(DOT)
+#define HALVES 1
+#define FLIP (LEFT_SIGNED == RIGHT_SIGNED ? 0 : RIGHT_SIGNED ? 128 : -128)
+typedef {{left}} code;
+int4 add_dots(int4 sums, char16 left, char16 right) __asm__(DOT);
 #else
 #define HALVES 2
 #define FLIP 0
@@ -54,7 +66,7 @@ INLINE ints packed_vector(const ints quads)
     return (ints)(as_int{{half_width}}(convert_short{{width}}(quads)), as_int{{half_width}}(convert_short{{width}}(quads >> 16)));
 }
 
-#if defined(VNNI)
+#if HALVES == 1
 INLINE ints load_factors(global const ints *vector, const int which)
 {
     return *vector;
@@ -62,7 +74,11 @@ INLINE ints load_factors(global const ints *vector, const int which)
 
 INLINE ints multiply_add(ints sums, const ints left, const ints right)
 {
+#ifdef VNNI
     __asm__(VNNI " %2, %1, %0" : "+v"(sums) : "v"(LEFT_SIGNED ? right : left), "v"(LEFT_SIGNED ? left : right));
+#else
+    sums = add_dots(sums, as_char16(left), as_char16(right));
+#endif
     return sums;
 }
 #elif defined(PAIRS)
