@@ -86,7 +86,8 @@ static void transfer(const char *folder, size_t index, int writes)
     snprintf(path, sizeof path, "%s/%zu", folder, index);
     FILE *file = fopen(path, writes ? "wb" : "rb");
     const AclRunnerMemory each = memory[index];
-    if (!file || !(writes ? fwrite(each.array, each.size, 1, file) : fread(each.array, each.size, 1, file))) exit(1);
+    if (!file || !(writes ? fwrite(each.array, each.size, 1, file) : fread(each.array, each.size, 1, file)))
+        exit(1);
     fclose(file);
 }
 

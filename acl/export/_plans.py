@@ -33,7 +33,7 @@ class _Kind(IntEnum):
     IMAGE = 5
 
 
-_FIELD_TYPES, _OFFSET = {"i": 0, "I": 0, "q": 1, "Q": 1, "f": 2}, 3
+_FIELD_TYPES, _OFFSET = {"i": 0, "I": 4, "q": 1, "Q": 1, "f": 2}, 3
 
 
 def given_buffers(recipe: Recipe) -> list[str]:
@@ -86,6 +86,7 @@ class PlanWriter:
 
     def _buffer(self, argument: Argument) -> tuple[int, ...] | None:
         if isinstance(argument, Image):
+            assert self._starts[argument.buffer] == 0
             slot = self._slots[argument.buffer]
             return _Kind.IMAGE, slot, argument.channel_type, argument.width, argument.height
         if not isinstance(argument, Pointer):

@@ -1,6 +1,6 @@
 /* The runner of acl's exported files. acl_runner.h says how to use it, and docs/export-format.md what it reads.
  *
- *     failing and memory  ->  reading the file  ->  the device  ->  programs  ->  plans  ->  constants  ->  runs
+ *     failing -> reading the file -> sizes -> the device -> programs -> plans -> constants -> runs
  *
  * A failure jumps back to the public function. So whatever must be freed hangs on the runner from the moment
  * that it is made, and a thing counts as ready only after its last step.
@@ -51,7 +51,8 @@
 #define NV_MAJOR 0x4000 /* CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV; the minor follows */
 
 #define LIST(type) struct { type *at; size_t count; }
-#define EACH(type, item, list) for (type *item = (list).at; item != NULL && item < (list).at + (list).count; item++)
+#define EACH(type, item, list)                                                                                 \
+    for (type *item = (list).at; item != NULL && item < (list).at + (list).count; item++)
 
 typedef struct { uint64_t plain, running; } Sum;
 typedef struct { const unsigned char *at; size_t size; } Bytes;
@@ -85,7 +86,7 @@ typedef struct {
     bool is_ready;
 } Program;
 
-enum { INT32, INT64, FLOAT32, OFFSET, FIELD_TYPES };
+enum { INT32, INT64, FLOAT32, OFFSET, UINT32, FIELD_TYPES };
 typedef struct { int type; size_t at, formula, slot; int64_t item_size; } Field;
 
 enum { SLOT, SCRATCH, STATE, STATUS, NUMBERS, IMAGE, ARGUMENT_KINDS };
@@ -261,8 +262,8 @@ static void check(Runner *r, cl_int code, const char *action)
 {
     const bool is_memory = code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY;
     if (code != CL_SUCCESS)
-        fail(r, is_memory ? AclRunnerOutOfMemory : AclRunnerDriverError, "the driver could not %s: OpenCL error %d",
-             action, code);
+        fail(r, is_memory ? AclRunnerOutOfMemory : AclRunnerDriverError,
+             "the driver could not %s: OpenCL error %d", action, code);
 }
 
 /* Zeroed, with a byte to spare for the end of a text. */
@@ -335,7 +336,8 @@ static void read_at(Runner *r, uint64_t offset, unsigned char *into, size_t size
     if (r->data) memcpy(into, r->data + offset, size);
     for (size_t done = 0; !r->data && done < size;) {
         const ssize_t count = pread(r->file, into + done, size - done, (off_t)(offset + done));
-        if (count < 0 && errno != EINTR) fail(r, AclRunnerBadFile, "cannot read %s: %s", r->label, strerror(errno));
+        if (count < 0 && errno != EINTR)
+            fail(r, AclRunnerBadFile, "cannot read %s: %s", r->label, strerror(errno));
         require(r, count != 0, "it has been cut short since it was opened");
         done += count > 0 ? (size_t)count : 0;
     }
@@ -441,8 +443,9 @@ static Formulas formulas(Reader *in)
     EACH(Formula, each, list) {
         const size_t earlier = (size_t)(each - list.at);
         each->operation = (int)below(in, OPERATIONS);
-        each->a = each->operation == NUMBER ? number(in, INT64_MIN, INT64_MAX)
-                                            : (int64_t)below(in, each->operation == DIM ? in->runner->dims.count : earlier);
+        each->a = each->operation == NUMBER
+                      ? number(in, INT64_MIN, INT64_MAX)
+                      : (int64_t)below(in, each->operation == DIM ? in->runner->dims.count : earlier);
         each->b = each->operation > DIM ? (int64_t)below(in, earlier) : 0;
     }
     return list;
@@ -516,7 +519,8 @@ static void parse_constants(Runner *r, Reader *in)
     READ_LIST(in, r->constants);
     EACH(Constant, each, r->constants) {
         each->part = (each->is_defined = flag(in)) ? &r->parts.at[below(in, r->parts.count)] : NULL;
-        require(r, !each->part || each->part->size <= (uint64_t)MOST_BYTES, "a weight is too large for this host");
+        require(r, !each->part || each->part->size <= (uint64_t)MOST_BYTES,
+                "a weight is too large for this host");
         each->size = each->part ? (size_t)each->part->size : byte_count(in);
     }
     READ_LIST(in, r->steps);
@@ -579,14 +583,16 @@ static void parse_file(Runner *r, uint64_t size)
     if (memcmp(header.magic, magic, lesser(size, 4)))
         fail(r, AclRunnerBadFile, "%s is not a file from 'acl export'", r->label);
     if (size < sizeof header) fail(r, AclRunnerBadFile, "%s is cut short, within its header", r->label);
-    require(r, !memcmp(header.magic, magic, sizeof magic), "its first bytes are changed, as by a copy in text mode");
+    require(r, !memcmp(header.magic, magic, sizeof magic),
+            "its first bytes are changed, as by a copy in text mode");
     if (header.version < 1 || header.version > ACL_RUNNER_FORMAT_VERSION)
         fail(r, AclRunnerOtherVersion,
              "%s has format version %" PRIu64 ", and this runner opens versions 1 to %d; "
-             "build with the runner of the acl that exported it", r->label, header.version, ACL_RUNNER_FORMAT_VERSION);
+             "build with the runner of the acl that exported it",
+             r->label, header.version, ACL_RUNNER_FORMAT_VERSION);
     if (size < header.size)
-        fail(r, AclRunnerBadFile, "%s is cut short: it has %" PRIu64 " of its %" PRIu64 " bytes", r->label, size,
-             header.size);
+        fail(r, AclRunnerBadFile, "%s is cut short: it has %" PRIu64 " of its %" PRIu64 " bytes", r->label,
+             size, header.size);
     require(r, size == header.size, "it has bytes after its end");
     require(r, header.table_size <= size - sizeof header, "its table is larger than itself");
 
@@ -629,7 +635,8 @@ static void parse_argument(Reader *in, Plan *plan, Launch *launch, Argument *arg
     READ_LIST(in, argument->fields);
     EACH(Field, each, argument->fields) {
         each->type = (int)below(in, FIELD_TYPES);
-        each->at = (size_t)number(in, 0, (int64_t)fixed.size - (each->type == INT64 || each->type == OFFSET ? 8 : 4));
+        each->at =
+            (size_t)number(in, 0, (int64_t)fixed.size - (each->type == INT64 || each->type == OFFSET ? 8 : 4));
         each->formula = below(in, plan->formulas.count);
         if (each->type != OFFSET) continue;
         launch->slots |= (uint64_t)1 << (each->slot = below(in, plan->slots.count)) % 64;
@@ -666,7 +673,7 @@ static void parse_plan(Runner *r, Plan *plan, size_t part, size_t slots)
 
 /* ---- Sizes ---- */
 
-/* Those from `first` to before `end`. False if one has no value in 64 bits. Division rounds down, as in Python. */
+/* From `first` to before `end`. False if one has no value in 64 bits. Division rounds down, as in Python. */
 static bool evaluate(const Runner *r, Formulas list, size_t first, size_t end)
 {
     for (Formula *each = list.at + first; each < list.at + end; each++) {
@@ -705,7 +712,8 @@ static _Noreturn void refuse_sizes(Runner *r, const char *reason)
     char sizes[256] = "";
     EACH(Dim, each, r->dims) {
         const size_t used = strlen(sizes);
-        snprintf(sizes + used, sizeof sizes - used, "%s%s=%" PRId64, used ? ", " : "", each->info.name, each->size);
+        snprintf(sizes + used, sizeof sizes - used, "%s%s=%" PRId64, used ? ", " : "", each->info.name,
+                 each->size);
     }
     require(r, r->dims.count > 0, "its sizes have no values");
     fail(r, AclRunnerInvalidArgument, "%s cannot run with %s: %s", r->label, sizes, reason);
@@ -742,7 +750,8 @@ static void describe_inputs(Runner *r)
 {
     EACH(Dim, each, r->dims)
         if (each->size < 0)
-            fail(r, AclRunnerInvalidArgument, "the Dim '%s' has no size; call AclRunnerSetSize", each->info.name);
+            fail(r, AclRunnerInvalidArgument, "the Dim '%s' has no size; call AclRunnerSetSize",
+                 each->info.name);
     require_sizes(r, evaluate(r, r->formulas, 0, r->formulas.count));
     for (Tensor *each = r->tensors.at; each < r->tensors.at + r->inputs; each++)
         describe(r, each, r->formulas, &each->layout);
@@ -756,7 +765,8 @@ static bool serves(Runner *r, Recipe *recipe)
         if (each->formula >= done && !evaluate(r, recipe->formulas, done, each->formula + 1)) return false;
         done = each->formula >= done ? each->formula + 1 : done;
         const int64_t value = recipe->formulas.at[each->formula].value;
-        if (each->relation == IS_NOT_NEGATIVE ? value < 0 : (value == 0) != (each->relation == IS_ZERO)) return false;
+        if (each->relation == IS_NOT_NEGATIVE ? value < 0 : (value == 0) != (each->relation == IS_ZERO))
+            return false;
     }
     require_sizes(r, evaluate(r, recipe->formulas, done, recipe->formulas.count));
     return true;
@@ -785,7 +795,9 @@ static Recipe *present_recipe(Runner *r)
 static const char *fact_text(Runner *r, cl_platform_id platform, cl_device_id device, cl_uint query)
 {
     char *start = allocate(r, &r->passing, KB, 1);
-    check(r, device ? clGetDeviceInfo(device, query, KB, start, NULL) : clGetPlatformInfo(platform, query, KB, start, NULL),
+    check(r,
+          device ? clGetDeviceInfo(device, query, KB, start, NULL)
+                 : clGetPlatformInfo(platform, query, KB, start, NULL),
           "describe the device");
     for (char *end = start + strlen(start); end > start && end[-1] == ' ';) *--end = 0;
     return start + strspn(start, " ");
@@ -822,7 +834,8 @@ static const char *objection(Runner *r, cl_device_id device)
     if (strcmp(platform_text(r, device, CL_PLATFORM_NAME), r->wanted.platform)) return "has another driver";
     if (r->wanted.by_name && strcmp(fact_text(r, NULL, device, CL_DEVICE_NAME), r->wanted.name))
         return "is another model, whose sub-groups or images may differ";
-    for (cl_uint at = 0; at < 2 && r->wanted.least_sm; at++) clGetDeviceInfo(device, NV_MAJOR + at, sizeof *sm, sm + at, NULL);
+    for (cl_uint at = 0; at < 2 && r->wanted.least_sm; at++)
+        clGetDeviceInfo(device, NV_MAJOR + at, sizeof *sm, sm + at, NULL);
     const int64_t version = 10 * (int64_t)sm[0] + sm[1];
     if (version < r->wanted.least_sm || (r->wanted.most_sm && version > r->wanted.most_sm))
         return formatted(r, &r->passing, "is sm%" PRId64 " and not sm%" PRId64, version, r->wanted.least_sm);
@@ -871,7 +884,8 @@ static void require_linker(Runner *r)
     static const char usual[] = "/usr/local/bin:/usr/bin:/bin";
     const char *path = getenv("PATH");
     if (has_program(path, "ld")) return;
-    if (!has_program(usual, "ld")) fail(r, AclRunnerDriverError, "PoCL needs the linker 'ld' on PATH; install binutils");
+    if (!has_program(usual, "ld"))
+        fail(r, AclRunnerDriverError, "PoCL needs the linker 'ld' on PATH; install binutils");
     setenv("PATH", path && *path ? formatted(r, &r->passing, "%s:%s", path, usual) : usual, 1);
 }
 
@@ -919,14 +933,17 @@ static void open_device(Runner *r, AclRunnerOptions given)
         if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
             fail(r, AclRunnerInvalidArgument, "the queue runs out of order; expected one that runs in order");
         if ((given.context && given.context != context) || (given.device && given.device != devices[0]))
-            fail(r, AclRunnerInvalidArgument, "the queue belongs to another context or device than the options name");
+            fail(r, AclRunnerInvalidArgument,
+                 "the queue belongs to another context or device than the options name");
         given.context = context;
     } else if (given.context && !given.device) {
-        check(r, clGetContextInfo(given.context, CL_CONTEXT_DEVICES, sizeof devices, devices, &count), "describe the context");
+        check(r, clGetContextInfo(given.context, CL_CONTEXT_DEVICES, sizeof devices, devices, &count),
+              "describe the context");
         count /= sizeof *devices;
     } else if (!given.device && !(count = list_devices(devices, 64, is_pocl && should_pin()))) {
-        fail(r, AclRunnerOtherDevice, "no OpenCL driver lists a device, and %s needs %s (%s)%s", r->label, r->wanted.name,
-             r->wanted.platform, is_pocl ? ". PoCL lists none unless it can write to POCL_CACHE_DIR or ~/.cache" : "");
+        fail(r, AclRunnerOtherDevice, "no OpenCL driver lists a device, and %s needs %s (%s)%s", r->label,
+             r->wanted.name, r->wanted.platform,
+             is_pocl ? ". PoCL lists none unless it can write to POCL_CACHE_DIR or ~/.cache" : "");
     }
     const char *reasons = "";
     for (size_t at = 0; at < count; at++) consider(r, devices[at], &reasons);
@@ -944,7 +961,8 @@ static void open_device(Runner *r, AclRunnerOptions given)
 
     DEVICE_FACT(r, r->device, CL_DEVICE_LOCAL_MEM_SIZE, r->local_memory);
     DEVICE_FACT(r, r->device, CL_DEVICE_MAX_MEM_ALLOC_SIZE, r->max_allocation);
-    r->device_hash = hashed(hashed(0xcbf29ce484222325u, r->device_name), platform_text(r, r->device, CL_PLATFORM_VERSION));
+    r->device_hash =
+        hashed(hashed(0xcbf29ce484222325u, r->device_name), platform_text(r, r->device, CL_PLATFORM_VERSION));
     r->device_hash = hashed(r->device_hash, fact_text(r, NULL, r->device, CL_DEVICE_VERSION));
     r->device_hash = hashed(r->device_hash, fact_text(r, NULL, r->device, CL_DRIVER_VERSION));
 }
@@ -963,13 +981,14 @@ static void release(Runner *r, Memory *memory)
 /* Huge pages fill sooner, and spare kernels most misses of the TLB. */
 static void map_pages(Runner *r, Memory *memory, size_t size)
 {
-    const size_t slack = size >= HUGE_PAGE ? HUGE_PAGE : 0;
-    size = round_up(size, (size_t)sysconf(_SC_PAGESIZE));
-    unsigned char *start = mmap(NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    const size_t slack = size >= HUGE_PAGE ? HUGE_PAGE : 0,
+                 whole = round_up(size, (size_t)sysconf(_SC_PAGESIZE));
+    unsigned char *start =
+        mmap(NULL, whole + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED) fail(r, AclRunnerOutOfMemory, "the host cannot give %zu bytes", size);
     const size_t before = slack ? -(uintptr_t)start % HUGE_PAGE : 0;
     if (before) munmap(start, before);
-    if (slack) munmap(start + before + size, slack - before);
+    if (slack) munmap(start + before + whole, slack - before);
     if (slack) madvise(start + before, size, MADV_HUGEPAGE);
     *memory = (Memory){NULL, size, start + before, true};
 }
@@ -990,12 +1009,12 @@ static void create(Runner *r, Memory *memory, size_t size, unsigned char *host)
     size = allocation_for(r, size);
     if (r->wanted.is_cpu && !host) map_pages(r, memory, size);
     else *memory = (Memory){NULL, size, host, false};
-    memory->buffer = clCreateBuffer(r->context, CL_MEM_READ_WRITE | (memory->host ? CL_MEM_USE_HOST_PTR : 0), size,
-                                    memory->host, &code);
+    memory->buffer = clCreateBuffer(r->context, CL_MEM_READ_WRITE | (memory->host ? CL_MEM_USE_HOST_PTR : 0),
+                                    size, memory->host, &code);
     check(r, code, "allocate memory");
 }
 
-/* Whether it had to be replaced. Memory that has only just been outgrown will be again, so it gets some headroom. */
+/* Whether it had to be replaced. What has only just been outgrown will be again, so gets some headroom. */
 static bool grow(Runner *r, Memory *memory, size_t size)
 {
     if (memory->buffer && memory->size >= size) return false;
@@ -1006,7 +1025,8 @@ static bool grow(Runner *r, Memory *memory, size_t size)
 
 static void release_arena(Runner *r, Arena *arena)
 {
-    if (arena->pinned && arena->host) clEnqueueUnmapMemObject(r->queue, arena->pinned, arena->host, 0, NULL, NULL);
+    if (arena->pinned && arena->host)
+        clEnqueueUnmapMemObject(r->queue, arena->pinned, arena->host, 0, NULL, NULL);
     if (arena->pinned) clReleaseMemObject(arena->pinned);
     release(r, &arena->memory);
     *arena = (Arena){0};
@@ -1026,10 +1046,11 @@ static void grow_arena(Runner *r, Arena *arena, size_t size)
     release_arena(r, arena);
     create(r, &arena->memory, size + size / 4, NULL);
     if ((arena->host = arena->memory.host)) return;
-    arena->pinned = clCreateBuffer(r->context, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, arena->memory.size, NULL, &code);
+    arena->pinned =
+        clCreateBuffer(r->context, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, arena->memory.size, NULL, &code);
     check(r, code, "pin host memory");
-    arena->host = clEnqueueMapBuffer(r->queue, arena->pinned, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, arena->memory.size,
-                                     0, NULL, NULL, &code);
+    arena->host = clEnqueueMapBuffer(r->queue, arena->pinned, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
+                                     arena->memory.size, 0, NULL, NULL, &code);
     check(r, code, "pin host memory");
 }
 
@@ -1037,12 +1058,15 @@ static void grow_arena(Runner *r, Arena *arena, size_t size)
  * how OpenCL wants to be told of the host's reads and writes. */
 static void send(Runner *r, cl_mem buffer, const void *host, size_t size)
 {
-    if (size) check(r, clEnqueueWriteBuffer(r->queue, buffer, CL_FALSE, 0, size, host, 0, NULL, NULL), "copy to the device");
+    if (size)
+        check(r, clEnqueueWriteBuffer(r->queue, buffer, CL_FALSE, 0, size, host, 0, NULL, NULL),
+              "copy to the device");
 }
 
 static void fetch(Runner *r, cl_mem buffer, void *host, size_t size, bool waits)
 {
-    check(r, clEnqueueReadBuffer(r->queue, buffer, waits, 0, size, host, 0, NULL, NULL), "finish the queued work");
+    check(r, clEnqueueReadBuffer(r->queue, buffer, waits, 0, size, host, 0, NULL, NULL),
+          "finish the queued work");
 }
 
 static void finish(Runner *r) { check(r, clFinish(r->queue), "finish the queued work"); }
@@ -1076,7 +1100,8 @@ static Bytes recall(Runner *r, Bytes identity)
 {
     struct stat about;
     const char *path = r->cache ? cache_path(r, identity, "bin") : NULL;
-    if (!path || stat(path, &about) || about.st_size <= (off_t)sizeof(Sum) || about.st_size > (off_t)MOST_PARSED)
+    if (!path || stat(path, &about) || about.st_size <= (off_t)sizeof(Sum) ||
+        about.st_size > (off_t)MOST_PARSED)
         return (Bytes){0};
     const size_t size = (size_t)about.st_size - sizeof(Sum);
     unsigned char *payload = allocate(r, &r->passing, size, 1);
@@ -1110,8 +1135,9 @@ static bool try_build(Runner *r, Program *program, Bytes binary, const char *pre
 {
     cl_int code;
     if (program->built) clReleaseProgram(program->built);
-    program->built = source ? clCreateProgramWithSource(r->context, 2, (const char *[]){prelude, source}, NULL, &code)
-                            : clCreateProgramWithBinary(r->context, 1, &r->device, &binary.size, &binary.at, NULL, &code);
+    program->built =
+        source ? clCreateProgramWithSource(r->context, 2, (const char *[]){prelude, source}, NULL, &code)
+               : clCreateProgramWithBinary(r->context, 1, &r->device, &binary.size, &binary.at, NULL, &code);
     return !code && !clBuildProgram(program->built, 1, &r->device, options, NULL, NULL);
 }
 
@@ -1121,7 +1147,8 @@ static _Noreturn void refuse_build(Runner *r, const Program *program)
     clGetProgramBuildInfo(program->built, r->device, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
     char *log = allocate(r, &r->passing, size, 1);
     clGetProgramBuildInfo(program->built, r->device, CL_PROGRAM_BUILD_LOG, size, log, NULL);
-    refuse_device(r, formatted(r, &r->passing, "%s cannot build its kernel %s: %.400s", r->device_name, program->name, log));
+    refuse_device(r, formatted(r, &r->passing, "%s cannot build its kernel %s: %.400s", r->device_name,
+                               program->name, log));
 }
 
 /* A program has a binary for each device of its context. A sub-device's is under its parent. */
@@ -1132,7 +1159,9 @@ static Bytes binary_of(Runner *r, cl_program program)
     check(r, clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof sizes, sizes, NULL), "give a binary");
     for (size_t each = 64; each--;)
         if (sizes[each]) binaries[at = each] = allocate(r, &r->passing, sizes[each], 1);
-    if (sizes[at]) check(r, clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binaries, binaries, NULL), "give a binary");
+    if (sizes[at])
+        check(r, clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binaries, binaries, NULL),
+              "give a binary");
     return (Bytes){binaries[at], sizes[at]};
 }
 
@@ -1163,12 +1192,13 @@ static void build(Runner *r, Program *program)
     if (!binary.size || !try_build(r, program, binary, NULL, NULL, program->options)) {
         const char *source = (const char *)contents(r, &r->parts.at[program->source]).at;
         const char *prelude = (const char *)contents(r, &r->parts.at[program->prelude]).at;
-        if (!(*program->prelude_options && try_build(r, program, binary, prelude, source, program->prelude_options)) &&
+        if (!(*program->prelude_options &&
+              try_build(r, program, binary, prelude, source, program->prelude_options)) &&
             !try_build(r, program, binary, "", source, program->options))
             refuse_build(r, program);
         binary = r->cache || *program->ptx_target ? binary_of(r, program->built) : (Bytes){0};
-        if (*program->ptx_target &&
-            !try_build(r, program, binary = retargeted(r, binary, program->ptx_target), NULL, NULL, program->options))
+        if (*program->ptx_target && !try_build(r, program, binary = retargeted(r, binary, program->ptx_target),
+                                               NULL, NULL, program->options))
             refuse_build(r, program);
         if (binary.size) remember(r, program->identity, binary);
     }
@@ -1186,14 +1216,17 @@ static void create_kernel(Runner *r, Launch *launch)
     launch->kernel = clCreateKernel(launch->program->built, name, &code);
     check(r, code, "create a kernel");
     if (r->wanted.trusts_group_limits)
-        clGetKernelWorkGroupInfo(launch->kernel, r->device, CL_KERNEL_WORK_GROUP_SIZE, sizeof limit, &limit, NULL);
+        clGetKernelWorkGroupInfo(launch->kernel, r->device, CL_KERNEL_WORK_GROUP_SIZE, sizeof limit, &limit,
+                                 NULL);
     if (limit < launch->group_size)
-        refuse_device(r, formatted(r, &r->passing, "its kernel %s has work-groups of %zu, and %s allows it %zu", name,
-                                   launch->group_size, r->device_name, limit));
+        refuse_device(r, formatted(r, &r->passing, "its kernel %s has work-groups of %zu, and %s allows it %zu",
+                                   name, launch->group_size, r->device_name, limit));
     if (r->local_memory < (uint64_t)r->wanted.local_memory)
-        clGetKernelWorkGroupInfo(launch->kernel, r->device, CL_KERNEL_LOCAL_MEM_SIZE, sizeof local, &local, NULL);
+        clGetKernelWorkGroupInfo(launch->kernel, r->device, CL_KERNEL_LOCAL_MEM_SIZE, sizeof local, &local,
+                                 NULL);
     if (local > r->local_memory)
-        refuse_device(r, formatted(r, &r->passing, "its kernel %s needs %" PRIu64 " bytes of local memory, and %s has %" PRIu64,
+        refuse_device(r, formatted(r, &r->passing,
+                                   "its kernel %s needs %" PRIu64 " bytes of local memory, and %s has %" PRIu64,
                                    name, (uint64_t)local, r->device_name, r->local_memory));
 }
 
@@ -1259,21 +1292,24 @@ static cl_mem buffer_for(Runner *r, Plan *plan, Argument *argument)
 
 static void set_arguments(Runner *r, Plan *plan, Launch *launch)
 {
-    require_sizes(r, !__builtin_mul_overflow(size_of(r, plan->formulas, launch->groups), launch->group_size, &launch->items));
+    require_sizes(r, !__builtin_mul_overflow(size_of(r, plan->formulas, launch->groups), launch->group_size,
+                                             &launch->items));
     EACH(Argument, argument, launch->arguments) {
         EACH(Field, each, argument->fields) {
             int64_t value = plan->formulas.at[each->formula].value;
             const float real = (float)(double)value; /* rounded twice, as in Python */
             if (each->type == OFFSET)
                 value = (int64_t)((uint64_t)value + plan->slots.at[each->slot].offset) / each->item_size;
-            if (each->type == INT32) require_sizes(r, value >= INT32_MIN && value <= UINT32_MAX);
+            if (each->type == INT32) require_sizes(r, value == (int32_t)value);
+            if (each->type == UINT32) require_sizes(r, value == (uint32_t)value);
             memcpy(argument->bytes + each->at, each->type == FLOAT32 ? (const void *)&real : &value,
                    each->type == INT64 || each->type == OFFSET ? 8 : 4);
         }
         const cl_mem buffer = buffer_for(r, plan, argument);
         const cl_uint index = (cl_uint)(argument - launch->arguments.at);
-        check(r, argument->kind == NUMBERS ? clSetKernelArg(launch->kernel, index, argument->size, argument->bytes)
-                                           : clSetKernelArg(launch->kernel, index, sizeof buffer, &buffer),
+        check(r,
+              argument->kind == NUMBERS ? clSetKernelArg(launch->kernel, index, argument->size, argument->bytes)
+                                        : clSetKernelArg(launch->kernel, index, sizeof buffer, &buffer),
               "set a kernel's argument");
     }
 }
@@ -1326,7 +1362,9 @@ static void launch_all(Runner *r, Plan *plan)
         const bool has_changed = !was_bound || each->slots & plan->moved;
         if (has_changed) set_arguments(r, plan, each);
         if (each->items && (has_changed || !each->on_rebind))
-            check(r, clEnqueueNDRangeKernel(r->queue, each->kernel, 1, NULL, &each->items, &each->group_size, 0, NULL, NULL),
+            check(r,
+                  clEnqueueNDRangeKernel(r->queue, each->kernel, 1, NULL, &each->items, &each->group_size, 0,
+                                         NULL, NULL),
                   "launch a kernel");
     }
     plan->moved = 0;
@@ -1357,7 +1395,8 @@ static void run_trial(Runner *r, const Trial *trial)
         void *result = allocate(r, &r->passing, round->size, 1);
         fetch(r, r->trial_memory.at[count - 1].buffer, result, round->size, true);
         if (!sums_to(result, round->size, round->sum))
-            refuse_device(r, formatted(r, &r->passing, "its %s kernels give a wrong answer under this driver", trial->name));
+            refuse_device(r, formatted(r, &r->passing, "its %s kernels give a wrong answer under this driver",
+                                       trial->name));
     }
     EACH(Memory, each, r->trial_memory) release(r, each);
     release_plan(r, &r->once);
@@ -1368,7 +1407,8 @@ static void run_trial(Runner *r, const Trial *trial)
 
 static Constant *constant_at(Runner *r, const size_t *index) { return &r->constants.at[*index]; }
 
-/* Marks the steps that make what the recipe lacks, and all that those read. Returns the bytes that will stay. */
+/* Marks the steps that make what the recipe lacks, and all that those read. Returns the bytes that will stay.
+ */
 static size_t mark_needs(Runner *r, const Recipe *recipe)
 {
     size_t staying = 0;
@@ -1412,9 +1452,12 @@ static void retire(Runner *r, const Step *step)
 {
     EACH(size_t, index, step->constants) {
         Constant *each = constant_at(r, index);
-        if (each->is_ready || each->is_kept || !each->memory.buffer || each->last_reader > (size_t)(step - r->steps.at)) continue;
+        if (each->is_ready || each->is_kept || !each->memory.buffer ||
+            each->last_reader > (size_t)(step - r->steps.at))
+            continue;
         Memory *least = r->spares;
-        for (Memory *spare = r->spares; spare < r->spares + SPARES; spare++) least = spare->size < least->size ? spare : least;
+        for (Memory *spare = r->spares; spare < r->spares + SPARES; spare++)
+            least = spare->size < least->size ? spare : least;
         release(r, least);
         *least = each->memory;
         each->memory = (Memory){0};
@@ -1488,7 +1531,8 @@ static Plan *prepare(Runner *r)
     r->fault = r->put_off;
     r->put_off = (Fault){0};
     for (size_t at = 0; at < recipe->constants.count; at++)
-        fill_slot(&recipe->plan, r->tensors.count + at, constant_at(r, &recipe->constants.at[at])->memory.buffer, 0, true);
+        fill_slot(&recipe->plan, r->tensors.count + at,
+                  constant_at(r, &recipe->constants.at[at])->memory.buffer, 0, true);
     recipe->is_ready = true;
     return &recipe->plan;
 }
@@ -1511,14 +1555,16 @@ static void check_buffer(Runner *r, Tensor *tensor, const AclRunnerMemory *given
     BUFFER_FACT(r, given->buffer, CL_MEM_ASSOCIATED_MEMOBJECT, parent);
     BUFFER_FACT(r, given->buffer, CL_MEM_OFFSET, origin);
     host = flags & CL_MEM_USE_HOST_PTR ? host : NULL;
-    if (context != r->context) fail(r, AclRunnerInvalidArgument, "the buffer for '%s' is of another context", name);
+    if (context != r->context)
+        fail(r, AclRunnerInvalidArgument, "the buffer for '%s' is of another context", name);
     if (flags & (tensor->info.role == AclRunnerInput ? CL_MEM_WRITE_ONLY : CL_MEM_READ_ONLY))
         fail(r, AclRunnerInvalidArgument, "the buffer for '%s' has flags that bar kernels from it", name);
     if (given->offset % ALIGNMENT || (uintptr_t)host % ALIGNMENT)
-        fail(r, AclRunnerInvalidArgument, "'%s' must start at a multiple of %d bytes in its buffer's memory", name, ALIGNMENT);
+        fail(r, AclRunnerInvalidArgument, "'%s' must start at a multiple of %d bytes in its buffer's memory",
+             name, ALIGNMENT);
     if (given->offset > size || tensor->info.size > size - given->offset)
-        fail(r, AclRunnerInvalidArgument, "'%s' takes %zu bytes from the offset %zu, and its buffer has %zu", name,
-             tensor->info.size, given->offset, size);
+        fail(r, AclRunnerInvalidArgument, "'%s' takes %zu bytes from the offset %zu, and its buffer has %zu",
+             name, tensor->info.size, given->offset, size);
     tensor->span.owner = host ? NULL : parent ? parent : given->buffer;
     tensor->span.start = (host ? (uintptr_t)host : origin) + given->offset;
 }
@@ -1532,16 +1578,19 @@ static void choose_routes(Runner *r, const AclRunnerMemory *memory, bool takes_a
         const AclRunnerMemory *given = &memory[at];
         const bool is_output = info->role == AclRunnerOutput;
         if (info->size && !given->buffer == !given->array)
-            fail(r, AclRunnerInvalidArgument, "'%s' needs an array or a buffer, and has %s", info->name, given->array ? "both" : "neither");
+            fail(r, AclRunnerInvalidArgument, "'%s' needs an array or a buffer, and has %s", info->name,
+                 given->array ? "both" : "neither");
         if (info->size && given->buffer) {
             check_buffer(r, each, given);
             each->route = IN_BUFFER;
             continue;
         }
         if (info->size && !takes_arrays)
-            fail(r, AclRunnerInvalidArgument, "'%s' is an array; AclRunnerEnqueue takes buffers, and AclRunnerRun both", info->name);
+            fail(r, AclRunnerInvalidArgument,
+                 "'%s' is an array; AclRunnerEnqueue takes buffers, and AclRunnerRun both", info->name);
         if (given->size < info->size)
-            fail(r, AclRunnerInvalidArgument, "'%s' takes %zu bytes, and its array has %zu", info->name, info->size, given->size);
+            fail(r, AclRunnerInvalidArgument, "'%s' takes %zu bytes, and its array has %zu", info->name,
+                 info->size, given->size);
         uint64_t filled = (uint64_t)each->item_size;
         for (size_t axis = 0; axis < info->rank; axis++) filled *= (uint64_t)info->shape[axis];
         each->is_sent = !is_output || filled < info->size; /* gaps keep what they held */
@@ -1565,7 +1614,8 @@ static void refuse_overlaps(Runner *r)
             if (other != written && other->info.size && other->span.owner == written->span.owner &&
                 other->span.start < written->span.start + written->info.size &&
                 written->span.start < other->span.start + other->info.size)
-                fail(r, AclRunnerInvalidArgument, "'%s' is written, and overlaps '%s'", written->info.name, other->info.name);
+                fail(r, AclRunnerInvalidArgument, "'%s' is written, and overlaps '%s'", written->info.name,
+                     other->info.name);
     }
 }
 
@@ -1613,8 +1663,8 @@ static void run(Runner *r, const AclRunnerMemory *memory, size_t count, bool wai
 {
     size_t ends[2] = {0, GRAIN}; /* the status word comes first */
     if (count != r->tensors.count || (count && !memory))
-        fail(r, AclRunnerInvalidArgument, "%s has %zu tensors, and the run is given %zu", r->label, r->tensors.count,
-             memory ? count : 0);
+        fail(r, AclRunnerInvalidArgument, "%s has %zu tensors, and the run is given %zu", r->label,
+             r->tensors.count, memory ? count : 0);
     present_recipe(r);
     choose_routes(r, memory, waits, ends);
     refuse_overlaps(r);
@@ -1639,7 +1689,8 @@ static void run(Runner *r, const AclRunnerMemory *memory, size_t count, bool wai
     else finish(r);
     for (size_t at = r->inputs; at < count; at++) {
         const Tensor *each = &r->tensors.at[at];
-        if (each->route == STAGED && each->info.size) memcpy(memory[at].array, r->gathered.host + each->place, each->info.size);
+        if (each->route == STAGED && each->info.size)
+            memcpy(memory[at].array, r->gathered.host + each->place, each->info.size);
     }
     release_shared(r);
     if (r->unchecked) note_status(r);
@@ -1677,7 +1728,8 @@ static void open_file(Runner *r, const char *path, uint64_t size, const AclRunne
     if (path) {
         if ((r->file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) < 0 || fstat(r->file, &about))
             fail(r, AclRunnerBadFile, "cannot open %s: %s", path, strerror(errno));
-        if (!S_ISREG(about.st_mode)) fail(r, AclRunnerBadFile, "cannot open %s: it is not a regular file", path);
+        if (!S_ISREG(about.st_mode))
+            fail(r, AclRunnerBadFile, "cannot open %s: it is not a regular file", path);
         size = (uint64_t)about.st_size;
     }
     r->chunk = allocate(r, &r->blocks, CHUNK, 1);
@@ -1701,7 +1753,8 @@ static AclRunnerStatus open_either(AclRunner *runner, const char *path, const vo
                                    const AclRunnerOptions *options)
 {
     if (runner) *runner = NULL;
-    if (!runner || (!path && !data)) return refuse(AclRunnerInvalidArgument, "the runner's place, the path or the data is NULL");
+    if (!runner || (!path && !data))
+        return refuse(AclRunnerInvalidArgument, "the runner's place, the path or the data is NULL");
     Runner *r = calloc(1, sizeof *r);
     if (!r) return refuse(AclRunnerOutOfMemory, "the host has no memory left");
     r->file = -1;
@@ -1717,7 +1770,8 @@ AclRunnerStatus AclRunnerOpen(AclRunner *runner, const char *path, const AclRunn
     return open_either(runner, path, NULL, 0, options);
 }
 
-AclRunnerStatus AclRunnerOpenMemory(AclRunner *runner, const void *data, size_t size, const AclRunnerOptions *options)
+AclRunnerStatus AclRunnerOpenMemory(AclRunner *runner, const void *data, size_t size,
+                                    const AclRunnerOptions *options)
 {
     return open_either(runner, NULL, data, size, options);
 }
@@ -1753,7 +1807,9 @@ size_t AclRunnerTensorCount(AclRunner r) { return r ? r->tensors.count : 0; }
 static void require_index(Runner *r, const void *result, size_t index, size_t count, const char *things)
 {
     if (!result) fail(r, AclRunnerInvalidArgument, "the place for the result is NULL");
-    if (index >= count) fail(r, AclRunnerInvalidArgument, "the index is %zu, and %s has %zu %s", index, r->label, count, things);
+    if (index >= count)
+        fail(r, AclRunnerInvalidArgument, "the index is %zu, and %s has %zu %s", index, r->label, count,
+             things);
 }
 
 AclRunnerStatus AclRunnerGetDim(AclRunner r, size_t index, AclRunnerDim *dim)
@@ -1768,18 +1824,24 @@ static void set_size(Runner *r, const char *name, int64_t size)
         const AclRunnerDim *info = &each->info;
         if (!name || strcmp(info->name, name)) continue;
         if (size < info->min || size > info->max || size % info->step)
-            fail(r, AclRunnerInvalidArgument, "%s is %" PRId64 ", but it was exported to be %" PRId64 " to %" PRId64 "%s", name, size,
-                 info->min, info->max, info->step > 1 ? formatted(r, &r->passing, ", in steps of %" PRId64, info->step) : "");
+            fail(r, AclRunnerInvalidArgument,
+                 "%s is %" PRId64 ", but it was exported to be %" PRId64 " to %" PRId64 "%s", name, size,
+                 info->min, info->max,
+                 info->step > 1 ? formatted(r, &r->passing, ", in steps of %" PRId64, info->step) : "");
         if (size != each->size) r->recipe = NULL;
         each->size = size;
         return;
     }
     for (size_t at = 0; at < lesser(r->dims.count, 16); at++)
         names = formatted(r, &r->passing, "%s%s'%s'", names, at ? ", " : "", r->dims.at[at].info.name);
-    fail(r, AclRunnerInvalidArgument, "%s has no Dim '%s'; it has %s", r->label, name ? name : "", *names ? names : "none");
+    fail(r, AclRunnerInvalidArgument, "%s has no Dim '%s'; it has %s", r->label, name ? name : "",
+         *names ? names : "none");
 }
 
-AclRunnerStatus AclRunnerSetSize(AclRunner r, const char *dim, int64_t size) { GUARDED(r, set_size(r, dim, size)); }
+AclRunnerStatus AclRunnerSetSize(AclRunner r, const char *dim, int64_t size)
+{
+    GUARDED(r, set_size(r, dim, size));
+}
 
 static void get_tensor(Runner *r, size_t index, AclRunnerTensor *tensor)
 {

@@ -3,7 +3,8 @@
  *     AclRunner runner;
  *     AclRunnerOpen(&runner, "model.aclx", NULL);
  *     AclRunnerSetSize(runner, "length", 128);
- *     AclRunnerRun(runner, (AclRunnerMemory[]){{.array = x, .size = sizeof x}, {.array = y, .size = sizeof y}}, 2);
+ *     AclRunnerMemory memory[] = {{.array = x, .size = sizeof x}, {.array = y, .size = sizeof y}};
+ *     AclRunnerRun(runner, memory, 2);
  *     AclRunnerClose(runner);
  *
  * A call that fails says why through AclRunnerLastError, and leaves the runner fit for another try. Nothing is
