@@ -11,7 +11,7 @@ import typer
 
 import acl
 import mlgo
-from acl.cli import _bench, _cache, _config, _devices, _export, _gemm, _generate, _mlgo, _run, _tune
+from acl.cli import _bench, _cache, _config, _devices, _export, _gemm, _generate, _mlgo, _report, _run, _tune
 from acl.cli._output import complain
 
 __all__ = ["main"]
@@ -31,6 +31,7 @@ _app.command()(_generate.generate)
 _app.command()(_generate.chat)
 _app.command()(_bench.bench)
 _app.command()(_tune.tune)
+_app.command()(_report.report)
 _app.command()(_config.config)
 _app.add_typer(_cache.app, name="cache")
 _app.add_typer(_mlgo.app, name="mlgo")

@@ -60,22 +60,25 @@ def devices(
         fail(f"acl: {failures} of the checks failed")
 
 
+def versions() -> dict[str, str]:
+    found = {"acl": acl.__version__, "Python": platform.python_version()}
+    return found | {name: version(name) for name in ("pyopencl", "numpy")} | {"system": platform.platform()}
+
+
 def _checked(device: acl.Device, quietly: bool) -> dict[str, Any]:
     from acl.cli._self_test import self_test  # which imports fusion
 
     say = (lambda _: None) if quietly else print_line
-    versions = {"acl": acl.__version__, "Python": platform.python_version()}
-    versions |= {name: version(name) for name in ("pyopencl", "numpy")} | {"system": platform.platform()}
     info, checks = device.info, []
     say("")
     say(f"Device {device.index}: {info.name}; {info.version}; driver {info.driver}")
-    say(", ".join(f"{name} {text}" for name, text in versions.items()))
+    say(", ".join(f"{name} {text}" for name, text in versions().items()))
     with _options.open_context(str(device.index)) as context:
         for each in self_test(context):
             error = "" if each.error is None else f"error {each.error:.1e}, "
             say(f"  {each.name:<36} {error}{f'FAILED: {each.problem}' if each.problem else 'passed'}")
             checks.append(vars(each))
-    return {"versions": versions, "checks": checks}
+    return {"versions": versions(), "checks": checks}
 
 
 def _problem(device: acl.Device) -> str | None:
