@@ -74,4 +74,7 @@ for example in gemm sketch; do
     eval "cc \"\$root/examples/c/$example.c\" $(env/bin/acl config --cflags --libs) -lm -o $example"
     "./$example"
 done
+if echo '#include <CL/cl.h>' | cc -E - >/dev/null 2>&1; then
+    eval "cc -fsyntax-only \"\$root/examples/c/run_exported.c\" $(env/bin/acl config --runner)"
+fi
 echo "the $1 install works"

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict
+from contextlib import ExitStack
+from dataclasses import asdict, fields
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,7 +16,7 @@ from acl.cli._files import check_outputs
 from acl.cli._output import print_fields, print_json, size_text
 
 if TYPE_CHECKING:
-    from acl.onnx import ValueInfo
+    from acl.onnx import Picture, ValueInfo
 
 _RANGE = re.compile(r"(\d{1,16})(?:\.\.(\d{1,16})(?::(\d{1,16}))?)?", re.ASCII)
 
@@ -42,6 +44,13 @@ def export(
         str | None,
         typer.Option(metavar="FILE", help="Export for the device that 'acl devices --save' described."),
     ] = None,
+    picture: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="INPUT[,KEY=VALUE]...",
+            help="An input for a camera's bytes, as in images,pixels=bgr,mean=124:116:104. Repeatable.",
+        ),
+    ] = None,
     precision: _model.PrecisionOption = _model.Precision.F32,
     keep_f32: _model.KeepF32 = None,
     fast_math: Annotated[bool, typer.Option("--fast-math", help="As enable_fast_math: less exact.")] = False,
@@ -54,18 +63,15 @@ def export(
     from acl.export import read_device, save_model
 
     output, ranges = f"{Path(model).stem}.aclx" if output is None else output, _ranges(dim or ())
+    pictures = dict(map(_picture, picture or ()))
     check_outputs({"-o": output}, [*_model.model_files(model), device_file, heuristics])
     if device_file is not None:
         described = read_device(device_file).info
         ip_target = ip_target or (described.ip_target if heuristics else None)
-    settings = {"kernel_config_file": heuristics, "ip_target": ip_target}
-    with (
-        acl.create_context(device=device, enable_fast_math=fast_math, **settings) as context,  # type: ignore[arg-type]
-        acl.onnx.Session(
-            model, context=context, precision=precision.value, keep_f32=keep_f32 or ()
-        ) as session,
-    ):
-        assert isinstance(context, acl.ClContext)
+    with ExitStack() as stack:
+        context = stack.enter_context(_options.open_context(device, heuristics, ip_target, fast_math))
+        load = partial(acl.onnx.Session, context=context, precision=precision.value, keep_f32=keep_f32 or ())
+        session = stack.enter_context(load(model, pictures=pictures))
         shapes = _shapes(
             session.get_inputs(), {name: size for name, (size, _) in ranges.items()}, shape or ()
         )
@@ -91,6 +97,19 @@ def export(
             ("Recipes", f"{summary.recipes}, with {summary.programs} programs"),
         ]
     )
+
+
+def _picture(text: str) -> tuple[str, "Picture"]:
+    (name, *settings), known = text.split(","), [each.name for each in fields(acl.onnx.Picture)]
+    given: dict[str, Any] = {}
+    try:
+        for key, _, value in (each.partition("=") for each in settings):
+            if key not in known:
+                raise ValueError(f"{key!r} is not one of {', '.join(known)}")
+            given[key] = [*map(float, value.split(":"))] if key in ("mean", "scale") else value
+        return name, acl.onnx.Picture(**given)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--picture") from None
 
 
 def _ranges(given: Sequence[str]) -> dict[str, tuple[int, int]]:

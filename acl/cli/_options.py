@@ -72,8 +72,13 @@ def weight_types(names: Sequence[str] | None) -> list[str]:
 
 
 def open_context(
-    device: str | None = None, heuristics: str | None = None, ip_target: str | None = None
+    device: str | None = None,
+    heuristics: str | None = None,
+    ip_target: str | None = None,
+    fast_math: bool = False,
 ) -> acl.ClContext:
-    context = acl.create_context(device=device, kernel_config_file=heuristics, ip_target=ip_target)
+    context = acl.create_context(
+        device=device, kernel_config_file=heuristics, ip_target=ip_target, enable_fast_math=fast_math
+    )
     assert isinstance(context, acl.ClContext)
     return context

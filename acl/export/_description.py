@@ -16,6 +16,11 @@ FORMAT, VERSION = "acl device", 1
 _MOST_BYTES = 1 << 20
 _ADVICE = "'acl devices --save FILE' writes one"
 _AT_LEAST_ONE = ("compute_units", "max_work_group_size", "global_memory", "max_allocation", "vector_width")
+_CHOICES: dict[str, list[Any]] = {
+    "address_bits": [32, 64],
+    "vnni_width": [0, 4, 8, 16],
+    "sub_group_language": ["", "CL1.2", "CL2.0", "CL3.0"],
+}
 
 
 @dataclass(frozen=True)
@@ -91,7 +96,7 @@ def _info(facts: Any) -> DeviceInfo:
         if type(value) is not kind or (kind is int and not least <= value < 1 << 62):
             wanted = {int: f"a whole number from {least} up", bool: "true or false", str: "a text"}
             raise ValueError(f"{name} is {value!r:.40}, but must be {wanted.get(kind, 'a list of texts')}")
+        if value not in (allowed := _CHOICES.get(name, [value])):
+            raise ValueError(f"{name} is {value!r:.40}, but must be one of {', '.join(map(repr, allowed))}")
         found[name] = value
-    if found.get("address_bits", 64) not in (32, 64):
-        raise ValueError(f"address_bits is {found['address_bits']}, but must be 32 or 64")
     return DeviceInfo(**found)

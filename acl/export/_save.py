@@ -1,7 +1,7 @@
 """The three things that can be exported, each as a program for every size."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from acl._factory import create_context
 from acl.core import (
@@ -22,6 +22,7 @@ from acl.core import (
     integer,
     substituted,
     symbols_in,
+    with_fixed,
 )
 from acl.core import path as path_argument
 from acl.export._coverage import Coverage
@@ -32,6 +33,8 @@ from acl.onnx import Session
 from acl.operators import open_context
 from acl.runtime import Body, ClTensor, Context, Held, PathLike, Program, body_of
 from mlgo import fileio
+
+_Shape: TypeAlias = Sequence[int] | TensorDescriptor
 
 
 class _Subject(NamedTuple):
@@ -45,7 +48,7 @@ class _Subject(NamedTuple):
 def save_model(
     session: Session,
     path: PathLike,
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    shapes: Mapping[str, _Shape] | None = None,
     *,
     steps: Mapping[str, int] | None = None,
     device_file: PathLike | None = None,
@@ -162,10 +165,11 @@ def _require_forward(name: str, tensor: TensorDescriptor) -> None:
 
 
 def _in_steps(
-    shapes: Mapping[str, Sequence[int]], steps: Mapping[str, int]
-) -> tuple[dict[str, list[int]], dict[Atom, int]]:
+    shapes: Mapping[str, _Shape], steps: Mapping[str, int]
+) -> tuple[dict[str, _Shape], dict[Atom, int]]:
     """With each of those Dims as a multiple of a new one, and the step of each new one."""
-    given = {name: extents(f"the shape of {name!r}", shape) for name, shape in shapes.items()}
+    described = {name: x for name, x in shapes.items() if isinstance(x, TensorDescriptor)}
+    given = {name: extents(f"the shape of {name!r}", getattr(x, "shape", x)) for name, x in shapes.items()}
     symbols = {each.operands[0]: each for each in symbols_in(n for shape in given.values() for n in shape)}
     values, stepped = {}, {}
     for name, step in steps.items():
@@ -178,4 +182,5 @@ def _in_steps(
             raise InvalidArgumentError(f"{name} runs from {least} to {most}, so cannot have the step {step}")
         dim = Dim(name, min=ceil_div(least, step), max=most // step)
         values[symbols[name]], stepped[symbols_in([dim])[0]] = dim * step, step
-    return {name: [substituted(n, values) for n in shape] for name, shape in given.items()}, stepped
+    found: dict[str, _Shape] = {name: [substituted(n, values) for n in x] for name, x in given.items()}
+    return found | {name: with_fixed(each, values) for name, each in described.items()}, stepped

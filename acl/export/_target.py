@@ -54,7 +54,8 @@ class Target:
         """What a device must have to run these rightly, as the file lists it."""
         info = self.info
         is_retargeted = any(each.ptx_target for each in launches)
-        uses_vnni = any(_VNNI in each.source for each in launches)
+        # On Arm, every kernel is compiled with leave to use sdot.
+        uses_vnni = info.vnni_width == 4 or any(_VNNI in each.source for each in launches)
         return (
             *(info.name, info.platform, info.is_cpu),
             any(each.extras for each in launches),
@@ -63,5 +64,5 @@ class Target:
             *(info.sm_version, info.sm_version if is_retargeted else 0),
             max((each.work_group_size for each in launches), default=1),
             info.local_memory,
-            [_VNNI_FLAGS[info.vnni_width]] if uses_vnni else [],
+            [_VNNI_FLAGS[info.vnni_width]] if uses_vnni and info.is_cpu else [],
         )

@@ -175,7 +175,7 @@ class Session(Child[Context]):
         return ModelOperator(self.context, *self._whole(shapes, self.context.device))
 
     def _whole(
-        self, shapes: Mapping[str, Sequence[int]] | None, device: DeviceInfo
+        self, shapes: Mapping[str, Sequence[int] | TensorDescriptor] | None, device: DeviceInfo
     ) -> tuple[Program, Sequence[str], Sequence[str]]:
         """The model as one program, with the names of its inputs and outputs. Nothing is compiled."""
         model, context = self._open_model(), open_context(self.context)

@@ -78,7 +78,8 @@ static void set_sizes(char **paths, char **settings, int count)
     for (int at = 0; at < count; at++) {
         char *equals = strrchr(settings[at], '='), *end = NULL;
         const int64_t size = equals ? strtoll(equals + 1, &end, 10) : 0;
-        if (!equals || end == equals + 1 || *end) die("'%s' is one file too many, and is not DIM=SIZE", settings[at]);
+        if (!equals || end == equals + 1 || *end)
+            die("'%s' is one file too many, and is not DIM=SIZE", settings[at]);
         *equals = 0;
         check(AclRunnerSetSize(runner, settings[at], size));
     }
@@ -86,7 +87,8 @@ static void set_sizes(char **paths, char **settings, int count)
         check(AclRunnerGetDim(runner, index, &dim));
         int is_set = dim.min == dim.max;
         for (int at = 0; at < count; at++) is_set |= !strcmp(settings[at], dim.name);
-        if (!is_set && open.name) die("both %s and %s are open; give one, as in %s=%" PRId64, open.name, dim.name, dim.name, dim.max);
+        if (!is_set && open.name)
+            die("both %s and %s are open; give one, as in %s=%" PRId64, open.name, dim.name, dim.name, dim.max);
         if (!is_set) open = dim;
     }
     if (open.name) fit(open, paths);
@@ -96,9 +98,10 @@ static void refuse_to_overwrite(const char *output, char **others, size_t count)
 {
     struct stat written, other;
     for (size_t at = 0; at < count; at++) {
-        const int is_same = !stat(output, &written) && !stat(others[at], &other)
-                                ? S_ISREG(written.st_mode) && written.st_dev == other.st_dev && written.st_ino == other.st_ino
-                                : !strcmp(output, others[at]);
+        const int is_same =
+            !stat(output, &written) && !stat(others[at], &other)
+                ? S_ISREG(written.st_mode) && written.st_dev == other.st_dev && written.st_ino == other.st_ino
+                : !strcmp(output, others[at]);
         if (is_same) die("the output %s is the same file as %s; give it another name", output, others[at]);
     }
 }
@@ -106,7 +109,9 @@ static void refuse_to_overwrite(const char *output, char **others, size_t count)
 static void transfer(const char *path, AclRunnerMemory memory, int writes)
 {
     FILE *file = fopen(path, writes ? "wb" : "rb");
-    if (!file || (writes ? fwrite(memory.array, 1, memory.size, file) : fread(memory.array, 1, memory.size, file)) != memory.size ||
+    if (!file ||
+        (writes ? fwrite(memory.array, 1, memory.size, file) : fread(memory.array, 1, memory.size, file)) !=
+            memory.size ||
         fclose(file))
         die("cannot %s %s: %s", writes ? "write" : "read", path, strerror(errno));
 }
@@ -126,7 +131,8 @@ int main(int argc, char **argv)
     check(AclRunnerOpen(&runner, argv[1], NULL));
     const size_t inputs = AclRunnerInputCount(runner), count = AclRunnerTensorCount(runner);
     char **paths = argv + 2;
-    if ((size_t)argc - 2 < count) die("%s needs files for %zu inputs and %zu outputs", argv[1], inputs, count - inputs);
+    if ((size_t)argc - 2 < count)
+        die("%s needs files for %zu inputs and %zu outputs", argv[1], inputs, count - inputs);
     set_sizes(paths, paths + count, argc - 2 - (int)count);
 
     AclRunnerMemory *memory = calloc(count + 1, sizeof *memory);
@@ -134,7 +140,8 @@ int main(int argc, char **argv)
         const AclRunnerTensor tensor = tensor_at(at);
         if (at >= inputs) refuse_to_overwrite(paths[at], argv + 1, at + 1);
         else if (size_of_file(paths[at]) != tensor.size)
-            die("%s has %zu bytes, and '%s' as %s takes %zu", paths[at], size_of_file(paths[at]), tensor.name, described(tensor), tensor.size);
+            die("%s has %zu bytes, and '%s' as %s takes %zu", paths[at], size_of_file(paths[at]), tensor.name,
+                described(tensor), tensor.size);
         if (!memory || !(memory[at].array = calloc(tensor.size + 1, 1))) die("out of memory");
         memory[at].size = tensor.size;
         if (at < inputs) transfer(paths[at], memory[at], 0);

@@ -85,7 +85,7 @@ def test_the_wheel_is_whole_and_names_no_folder_of_its_build(wheel, headers):
         f"{NATIVE}/lib/cmake/AclCompute/AclComputeConfig.cmake",
     }
     for path in (*(ROOT / "acl").rglob("*.*"), *(ROOT / "mlgo").rglob("*.*")):
-        if path.suffix in (".py", ".cl", ".mlgo", ".csv"):
+        if path.suffix in (".py", ".cl", ".mlgo", ".csv", ".c", ".h"):
             wanted.add(path.relative_to(ROOT).as_posix())
     assert wanted - names == set()
     for name in names:

@@ -16,15 +16,15 @@ from bindings.builder._headers import Headers
 from bindings.builder._library import INCLUDE, SHIM
 
 MODULES = [
-    *("acl", "acl.cli", "acl.configs", "acl.fusion", "acl.llm", "acl.onnx", "acl.onnx.backend"),
-    *("acl.onnx.provider", "acl.ops", "acl.tuning", "acl.writer", "mlgo", "mlgo.fit"),
+    *("acl", "acl.cli", "acl.configs", "acl.export", "acl.fusion", "acl.llm", "acl.onnx"),
+    *("acl.onnx.backend", "acl.onnx.provider", "acl.ops", "acl.tuning", "acl.writer", "mlgo", "mlgo.fit"),
 ]
 PRIVATE_C_TYPES = {"AclEntries", "_cl_mem"}
 # Users are handed these and never make them, so their constructors may change.
 HANDED_OUT = {
     *("Allocator", "ClContext", "ClQueue", "ClTensor", "CompiledFunction", "CpuContext", "Device"),
     *("FusedFunction", "IContext", "IOperator", "IQueue", "ITensor", "ModelOperator", "Operation"),
-    *("ClEvent", "PreparedModel", "TensorArgument", "TensorInfo", "TensorPack", "Tile"),
+    *("ClEvent", "PreparedModel", "Summary", "TensorArgument", "TensorInfo", "TensorPack", "Tile"),
 }
 SPECIAL = re.compile("__(init|call|enter|exit|len|iter|getitem|contains|matmul|array|dlpack.*|add|mul)__")
 PUBLIC = {name for module in MODULES for name in importlib.import_module(module).__all__}
