@@ -108,7 +108,7 @@ class Pocl(Quirks):
         return not _is_arm(device.version)
 
     def has_fast_subnormals(self, device: cl.Device) -> bool:
-        """PoCL turns flushing off for each kernel. Only Zen has CLZERO; Intel's cores take over 100 cycles."""
+        """PoCL turns flushing off for each kernel. Only Zen has CLZERO; Intel takes over 100 cycles."""
         return _is_host(device) and "clzero" in _processor_flags()
 
     def obstacle(self, info: DeviceInfo) -> str | None:

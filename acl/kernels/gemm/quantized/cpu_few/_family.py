@@ -22,7 +22,7 @@ from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._family import GemmConfig
 from acl.kernels.gemm._problem import GemmProblem
 from acl.kernels.gemm._writer import GemmWriter
-from acl.kernels.gemm.quantized._family import PanelFamily, most_rows, panel_tags
+from acl.kernels.gemm.quantized._family import PanelFamily, most_rows, panel_tags, weights_of
 
 _LONGEST_K = 32768
 _SUMS = 8  # vectors, which leaves registers for the codes
@@ -77,10 +77,15 @@ class QuantizedCpuFewFamily(PanelFamily[QuantizedCpuFewConfig]):
         writer = GemmWriter(problem, split)
         writer.integers(task_panels=task_panels)
         fetch_line(writer)
+        fields = weights_of(problem).format.fields
         tags: dict[str, str | int] = {
             **vars(config),
             **panel_tags(writer, width, device),
             "width": width,
+            "step_field_bytes": sum(
+                PANEL_ROWS * STEP_COLUMNS * each.dtype.itemsize // each.span for each in fields if each.span
+            ),
+            "subnormal": device.has_fast_subnormals,
             "block_k": block_k,
             "vectors": min(PANEL_ROWS // width, 4, _SUMS // config.m0),
             "load_left": writer.load_left(8, "k"),

@@ -5,6 +5,9 @@
 // to match. That makes three instructions for a vector of weights: and, convert, fma. The rest of the format
 // is applied once to each block, through the sum of the left matrix over it.
 //
+// With SUBNORMAL there is no conversion: read as a float, an integer below 2^24 is itself times 2^-149. Each row
+// of the copy is raised by a power of two that makes up for that, and its results are brought back. Both are exact.
+//
 // WIDTH     floats in a SIMD register
 // M0        rows to a task
 // VECTORS   of a panel's 32 / WIDTH, those that are summed at once
@@ -17,33 +20,40 @@
 #define BLOCK_K {{block_k}}
 #define BLOCKS {{blocks}}
 #define CODE_WIDTH {{code_width}}
+#define SUBNORMAL {{subnormal}}
 #define STEP_BYTES (128 * {{bits}})
+#define STEP_FIELD_BYTES {{step_field_bytes}}  // on average
 #define AHEAD {{ahead}}  // bytes
 typedef float{{width}} floats;
 
 {{helpers}}
 
-// Where the code of column i is left. The one at the top of a word is brought down, since it has the sign bit.
+// Where the code of column i is in its word, and how far it is brought down: it must keep clear of the sign bit.
 INLINE uint place_of(const uint i)
 {
     return right_shift(i / 2) + i % 2 * 16;
 }
 
-INLINE bool is_top(const uint i)
+INLINE uint fall_of(const uint i)
 {
-    return place_of(i) + CODE_WIDTH == 32;
+    return place_of(i) + CODE_WIDTH > (SUBNORMAL ? 24 : 31) ? place_of(i) : 0;
 }
 
 INLINE floats code_in_place(const right_codes codes, const uint i)
 {
-    const uint{{width}} word = right_word(codes, i / 2);
     const uint mask = ((1u << CODE_WIDTH) - 1) << place_of(i);
-    return convert_float{{width}}(as_int{{width}}(is_top(i) ? word >> place_of(i) : word & mask));
+    const uint{{width}} code = (right_word(codes, i / 2) & mask) >> fall_of(i);
+    return SUBNORMAL ? as_float{{width}}(code) : convert_float{{width}}(as_int{{width}}(code));
+}
+
+INLINE float power(const int exponent)
+{
+    return as_float((127 + exponent) << 23);
 }
 
 INLINE float divisor(const uint i)
 {
-    return is_top(i) ? 1 : as_float((127 - place_of(i)) << 23);
+    return power((int)fall_of(i) - (int)place_of(i));
 }
 
 // PoCL compiles a kernel's body three times over, and a function that it calls only once.
@@ -58,20 +68,39 @@ __attribute__((noinline)) void run_task(
     {{batch_coordinates}}
     {{clear_fault}}
 
+    const size_t code_bytes = (size_t)((k + 31) / 32) * STEP_BYTES, field_bytes = {{panel_bytes}} - code_bytes;
+    for (int line = 0; line < AHEAD; line += 64) {
+        global const uchar *panel = {{first_panel}} + first_panel * {{panel_bytes}};
+        FETCH_LINE(panel + (size_t)first_step * STEP_BYTES + line, 1);
+        FETCH_LINE(panel + code_bytes + line, 1);
+    }
+
     const float8 divisors = (float8)(divisor(0), divisor(1), divisor(2), divisor(3),
                                      divisor(4), divisor(5), divisor(6), divisor(7));
+    float restores[M0];  // times 2^64, which no float could hold together with the rest
     for (int i = 0; i < M0; i++) {
+        uint8 greatest = 0;
+        for (uint eighth = 0; eighth < steps * 4; eighth++) {
+            const int row = first_row + i, depth = first_step * 32 + eighth * 8;
+            {{load_left}}
+            copy[eighth * M0 + i] = left;
+            greatest = max(greatest, as_uint8(left) << 1);
+        }
+        const uint4 four = max(greatest.lo, greatest.hi);
+        const int rise = min(127, 247 - (int)(max(max(four.x, four.y), max(four.z, four.w)) >> 24));  // to 2^120
+        const float8 factors = divisors * (SUBNORMAL ? power(rise) : 1);
+        restores[i] = power(85 - rise);
         for (uint block = 0; block < steps * BLOCKS; block++) {
             float8 sum = 0;
             #pragma unroll
             for (int j = 0; j < 4 / BLOCKS; j++) {
-                const int eighth = block * (4 / BLOCKS) + j, row = first_row + i, depth = first_step * 32 + eighth * 8;
-                {{load_left}}
-                copy[eighth * M0 + i] = left * divisors;
-                sum += left;
+                local float8 *eight = copy + (block * (4 / BLOCKS) + j) * M0 + i;
+                sum += *eight;
+                *eight *= factors;
             }
             const float4 four = sum.lo + sum.hi;
-            block_sums[block * M0 + i] = (four.x + four.z) + (four.y + four.w);
+            const float total = (four.x + four.z) + (four.y + four.w);
+            block_sums[block * M0 + i] = SUBNORMAL ? total * power(rise - 85) * 0x1p-64f : total;
         }
     }
 
@@ -85,9 +114,14 @@ __attribute__((noinline)) void run_task(
         for (int i = 0; i < M0 * VECTORS; i++) totals[i] = 0;
 
         for (uint step = first_step; step < first_step + steps; step++) {
+            // The codes run on past the fields into the next panel, whose own fields are fetched meanwhile.
+            const size_t later = (size_t)step * STEP_BYTES + AHEAD;
             #pragma unroll
             for (int line = 0; line < STEP_BYTES * (AHEAD > 0); line += 64)
-                FETCH_LINE(panel + (size_t)step * STEP_BYTES + AHEAD + line, 1);
+                FETCH_LINE(panel + later + (later < code_bytes ? 0 : field_bytes) + line, 1);
+            #pragma unroll
+            for (int line = 0; line < STEP_FIELD_BYTES * (AHEAD > 0); line += 64)
+                FETCH_LINE(panel + {{panel_bytes}} + code_bytes + (size_t)step * STEP_FIELD_BYTES + line, 1);
             #pragma unroll
             for (uint block = 0; block < BLOCKS; block++, left_sums += M0) {
                 floats sums[M0][VECTORS];
@@ -99,7 +133,9 @@ __attribute__((noinline)) void run_task(
                     #pragma unroll
                     for (int v = 0; v < VECTORS; v++) right_load_joined(codes + v, panel, first + v * WIDTH, step, quarter);
                     #pragma unroll
-                    for (int d = 0; d < 8; d++) {
+                    for (int turn = 0; turn < 8; turn++) {
+                        // Bytes go a word at a time, so that only one of the two needs a register.
+                        const int d = CODE_WIDTH == 8 ? (turn & 1) | (turn & 2) << 1 | (turn & 4) >> 1 : turn;
                         #pragma unroll
                         for (int v = 0; v < VECTORS; v++) {
                             const floats code = code_in_place(codes[v], d);
@@ -129,7 +165,7 @@ __attribute__((noinline)) void run_task(
         #pragma nounroll
         for (int i = 0; i < M0 * VECTORS; i++) {
             const int row = first_row + i / VECTORS, column = first_column + i % VECTORS * WIDTH;
-            const floats value = results[i];
+            const floats value = SUBNORMAL ? results[i] * restores[i / VECTORS] * 0x1p64f : results[i];
             {{epilogue}}
         }
     }
