@@ -33,12 +33,12 @@ SIZES = {
 }
 _TOKENS = 128
 _FIRST_TOKEN = """
-import resource, sys, acl
+import sys, acl
 model = acl.llm.load(sys.argv[1])
 tokens = model.generate(model.tokenizer.encode("Once upon a time"), 128, stop=())
 print(next(tokens), flush=True)
 list(tokens)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])  # getrusage would count the parent's
 """
 
 

@@ -9,7 +9,9 @@ import numpy as np
 
 from acl.core import MAX_NESTING, NESTS, ArgumentTypeError, InvalidArgumentError, TensorDescriptor, mapped
 from acl.fusion._surroundings import atom_key, is_atom
-from acl.runtime import Body, ClTensor, Context, body_of
+from acl.runtime import Body, ClTensor, Context, QuantizedTensor, body_of
+
+_TENSORS, _NONE = {ClTensor, QuantizedTensor}, atom_key(None)  # asking isinstance about an ABC is slow
 
 
 @dataclass(frozen=True)
@@ -68,10 +70,14 @@ class Call:
         """This runs at every call, so it treats tensors, the usual case, without calling anything."""
         keys, context, positions = [], self.context, self.positions
         for value in values:
-            if not isinstance(value, ClTensor):
-                keys.append(self._key(value, depth))
-                context = self.context
-                continue
+            if type(value) not in _TENSORS:
+                if value is None:
+                    keys.append(_NONE)
+                    continue
+                if isinstance(value, NESTS) or not isinstance(value, ClTensor):
+                    keys.append(self._key(value, depth))
+                    context = self.context
+                    continue
             if context is None:
                 context = self.context = value._context or value.context
             body = value._body if value._context is context else body_of(value, "a tensor", context)
@@ -83,13 +89,6 @@ class Call:
         return keys
 
     def _key(self, value: Any, depth: int) -> Any:
-        if is_atom(value):
-            return atom_key(value)
-        if isinstance(value, Body):
-            self.positions[value] = len(self.bodies)
-            self.bodies.append(value)
-            self.layouts += value.descriptor._key, False
-            return self.positions[value]
         if isinstance(value, NESTS):
             if depth >= MAX_NESTING:
                 raise InvalidArgumentError(f"arguments nest at most {MAX_NESTING} deep")
@@ -97,6 +96,13 @@ class Call:
                 self.objects.append(type(value))
             items = value.items() if isinstance(value, dict) else value
             return type(value), *self._keys(items, depth + 1)
+        if is_atom(value):
+            return atom_key(value)
+        if isinstance(value, Body):
+            self.positions[value] = len(self.bodies)
+            self.bodies.append(value)
+            self.layouts += value.descriptor._key, False
+            return self.positions[value]
         if isinstance(value, slice):
             return slice, *self._keys((value.start, value.stop, value.step), depth + 1)
         if isinstance(value, np.ndarray):

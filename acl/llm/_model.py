@@ -147,23 +147,29 @@ class Model:
         ours: list[int] | None = None  # the cache as this left it; another sequence replaces the list
         for left in reversed(range(count)):
             with self._lock:
-                if self._cached is not ours:
+                if is_first := self._cached is not ours:  # which does not wait for the step to be planned
                     sampler = Sampler(self.context, rules, ids, self.vocabulary_size)
                     position = self.context.tensor([len(ids)], "int32")
                     *_, x = self._read(ids, _shared(self._cached, ids[:-1]))
-                    picked, ours = sampler.pick(self._predict(x[-1:]), position), self._cached
-                read = picked.numpy_later()
-                if left:  # the device goes on while the host waits for this token
-                    logits, position = _network.step(picked, position, self._network, self._settings)
-                    picked = sampler.pick(logits, position)
+                    picked = sampler.pick(self._predict(x[-1:]), position)
+                elif len(self._cached) < len(ids):
+                    picked, position = self._step(picked, position, sampler)
+                    self._cached.append(ids[-1])
+                ours, read = self._cached, picked.numpy_later()
+                if goes_on := left and not is_first:  # while the host waits for this token
+                    picked, position = self._step(picked, position, sampler)
                 if (token := int(read()[0])) == self.vocabulary_size:
                     self._cached = []
                     raise self._overflow()
                 ids.append(token)
-                ours += [token] if left else []
+                ours += [token] if goes_on else []
             if token in stop:
                 return
             yield token
+
+    def _step(self, token: Tensor, position: Tensor, sampler: Sampler) -> tuple[Tensor, Tensor]:
+        logits, position = _network.step(token, position, self._network, self._settings)
+        return sampler.pick(logits, position), position
 
     def _read(self, ids: list[int], start: int) -> Iterator[Tensor]:
         """The last layer's result for each chunk of the ids from `start` on. Those before are in the cache.

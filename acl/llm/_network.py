@@ -15,19 +15,18 @@ Tensor: TypeAlias = Any  # a ClTensor, or what stands for one in a trace
 class Linear(NamedTuple):
     weight: Tensor  # (outputs, inputs)
     bias: Tensor | None
+    rest: "Linear | None" = None  # more outputs, whose weights have another type
 
 
 class Layer(NamedTuple):
-    """The outputs of a list of Linear lie side by side."""
-
     attention_norm: Tensor
-    attention_in: list[Linear]  # queries, keys, values
+    attention_in: Linear  # queries, keys, values
     query_norm: Tensor | None
     key_norm: Tensor | None
-    attention_out: list[Linear]
+    attention_out: Linear
     mlp_norm: Tensor
-    mlp_in: list[Linear]  # gate, up
-    mlp_out: list[Linear]
+    mlp_in: Linear  # gate, up
+    mlp_out: Linear
     cache: Tensor  # (key heads and then value heads, position, size)
 
 
@@ -77,7 +76,7 @@ def transform(x: Tensor, at: Places, layer: Layer, s: Settings) -> Tensor:
 @acl.fuse
 def predict(x: Tensor, norm: Tensor, output: Tensor, dtype: acl.DataType, s: Settings) -> Tensor:
     """The logits, in float32."""
-    return _project(ops.rms_norm(x, norm, eps=s.epsilon), [Linear(output, None)], dtype).astype("float32")
+    return _project(ops.rms_norm(x, norm, eps=s.epsilon), Linear(output, None), dtype).astype("float32")
 
 
 @acl.fuse
@@ -89,9 +88,10 @@ def step(token: Tensor, position: Tensor, network: Network, s: Settings) -> tupl
     return predict(x, network.norm, network.output, network.layers[0].cache.dtype, s), end
 
 
-def _project(x: Tensor, linears: list[Linear], dtype: acl.DataType) -> Tensor:
+def _project(x: Tensor, linear: Linear | None, dtype: acl.DataType) -> Tensor:
     x, parts = x if x.dtype is dtype else x.astype(dtype), []
-    for weight, bias in linears:
+    while linear is not None:
+        weight, bias, linear = linear
         y = x @ (weight.astype(dtype) if weight.dtype.itemsize < dtype.itemsize else weight).T
         parts.append(y if bias is None else y + bias)
     return parts[0] if len(parts) == 1 else ops.concat(parts, 1)

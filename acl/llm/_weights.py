@@ -92,10 +92,8 @@ class Loader:
         return Network(tables[0], layers, norm, tables[-1], self._context.tensor(turns, "float32"))
 
     def _layer(self, prefix: str) -> Layer:
-        def linears(*names: str) -> list[Linear]:
-            """Matrices of one type become one, which saves launches."""
-            runs = groupby((prefix + each for each in names), lambda each: self._type(f"{each}.weight"))
-            return [self._linear(list(run)) for _, run in runs]
+        def linears(*names: str) -> Linear:
+            return self._linear([prefix + each for each in names])
 
         def vector(name: str) -> Any:
             return self._vector([f"{prefix}{name}.weight"])
@@ -113,9 +111,10 @@ class Loader:
         )
 
     def _linear(self, names: Sequence[str]) -> Linear:
-        return Linear(
-            self._matrix([f"{x}.weight" for x in names]), self._vector([f"{x}.bias" for x in names])
-        )
+        """Matrices of one type become one, which saves launches."""
+        run = list(next(groupby(names, lambda each: self._type(f"{each}.weight")))[1])
+        weight, bias = self._matrix([f"{x}.weight" for x in run]), self._vector([f"{x}.bias" for x in run])
+        return Linear(weight, bias, self._linear(rest) if (rest := names[len(run) :]) else None)
 
     def _vector(self, names: Sequence[str]) -> Any:
         """None if the model has none of them. A bias that is missing among others is zeros."""
