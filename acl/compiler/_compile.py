@@ -88,7 +88,7 @@ def compile_graph(
             (*between.items(), *(each for step in steps for each in step.recipe.scratch)),
             tuple(each for step in steps for each in step.recipe.state),
         )
-        joined = chained(recipe := laid_out(recipe), target)
+        joined = chained(recipe := laid_out(recipe), steps, target)
         return Compiled(
             recipe=recipe,
             chained=joined,

@@ -24,7 +24,7 @@ from acl.kernels.attention import (
     PlainAttentionConfig,
     SplitAttentionConfig,
 )
-from acl.kernels.chain import can_be_stage, chain_of, chain_state
+from acl.kernels.chain import can_be_stage, chain_of, chain_state, starts_early
 from acl.kernels.decoding import Codes, pack_weights
 from acl.kernels.elementwise import MapConfig, TurnConfig, copy
 from acl.kernels.fused import Tensors, operations
@@ -37,6 +37,7 @@ from acl.kernels.gemm import (
     GemmConfig,
     GemmFamily,
     GemmProblem,
+    GemvConfig,
     GroupedConfig,
     HopperConfig,
     HopperF32Config,

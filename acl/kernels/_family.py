@@ -8,6 +8,9 @@ from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 from acl.core import DataType, DeviceInfo, Recipe
 from acl.kernels._config import KernelConfig
 
+# A line of a kernel's own function that every work item passes. In a chain, the kernel waits only there.
+EARLIER_RESULTS = "// From here on, it needs the results of earlier kernels."
+
 
 class Problem(Protocol):
     @property

@@ -81,7 +81,7 @@ def _chain_trial(device: DeviceInfo, dtype: DataType) -> _Trial:
         copy(square.shape, a, turned, replace(device, max_work_group_size=32)),
         copy(square.shape, turned, out, device),
     )
-    launches = *state.launches, chain_of(stages, (), device)
+    launches = *state.launches, chain_of([[each] for each in stages], (), device)
     return _Trial(
         Recipe(launches, state=(*state.state, ("turned", square.nbytes))),
         {"a": square, "out": square},

@@ -1,7 +1,7 @@
 """Makes one launch of several; see chain.cl."""
 
 from collections.abc import Collection, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from struct import pack
 
 from acl.codegen import INLINE, fill_template, read_template
@@ -21,6 +21,7 @@ from acl.kernels.chain._stage import as_stage
 from acl.kernels.elementwise import counters
 
 _COUNTERS = "chain_counters"
+_REGISTERS = 128  # of a work item, so that a compute unit holds 512 of those
 
 
 def chain_state(device: DeviceInfo) -> Recipe:
@@ -29,8 +30,18 @@ def chain_state(device: DeviceInfo) -> Recipe:
     return Recipe((zero,), state=(state,))
 
 
-def chain_of(launches: Sequence[Launch], scratch: Collection[str], device: DeviceInfo) -> Launch:
-    """The buffers named in `scratch` lie in one allocation, so are one argument."""
+def chain_of(levels: Sequence[Sequence[Launch]], scratch: Collection[str], device: DeviceInfo) -> Launch:
+    """The launches of a level need nothing of each other.
+
+    The buffers named in `scratch` lie in one allocation, so are one argument.
+    """
+    launches = [launch for level in levels for launch in level]
+    firsts = [0, 0, *accumulate(map(len, levels[:-1]))]
+    turns = [
+        f"TURN({_start(before)}, {_start(first)}, {int(first == firsts[-1])})"
+        for level, (before, first) in zip(levels, pairwise(firsts), strict=True)
+        for _ in level
+    ]
     size, first_scratch = max(launch.work_group_size for launch in launches), None
     stages: dict[object, tuple[int, str]] = {}
     buffers: dict[Argument, str] = {}
@@ -39,8 +50,13 @@ def chain_of(launches: Sequence[Launch], scratch: Collection[str], device: Devic
     for place, launch in enumerate(launches):
         if launch.program not in stages:
             stages[launch.program] = len(stages), as_stage(launch, len(stages))
-        stage, start = stages[launch.program][0], f"given.ends[{place - 1}]" if place else "0"
-        passed = [f"ticket - {start}", f"given.ends[{place}] - {start}", f"&storage->of_{stage}"]
+        stage, start = stages[launch.program][0], _start(place)
+        passed = [
+            f"ticket - {start}",
+            f"given.ends[{place}] - {start}",
+            turns[place],
+            f"&storage->of_{stage}",
+        ]
         calls.append(f"{'} else ' * bool(place)}if (ticket < given.ends[{place}]) {{")
         if launch.work_group_size < size:
             calls.append(f"    if (get_local_id(0) >= {launch.work_group_size}) return;")
@@ -65,6 +81,7 @@ def chain_of(launches: Sequence[Launch], scratch: Collection[str], device: Devic
     tags: dict[str, str | int] = {
         "stages": "\n\n".join(source for _, source in stages.values()),
         "count": len(launches),
+        "last_level": _start(firsts[-1]),
         "inline": INLINE,
         "names": ", ".join(buffers.values()),
         "work_group_size": size,
@@ -75,7 +92,14 @@ def chain_of(launches: Sequence[Launch], scratch: Collection[str], device: Devic
     }
     source = fill_template(read_template(__package__, "chain_cpu.cl" if device.is_cpu else "chain.cl"), tags)
     arguments = Pointer(_COUNTERS), *buffers, Joined.REST, *numbers
-    return Launch("chain", source, device.compute_units if device.is_cpu else ends[-1], size, arguments)
+    if device.is_cpu:
+        return Launch("chain", source, device.compute_units, size, arguments)
+    return Launch("chain", source, ends[-1], size, arguments, options=f"-cl-nv-maxrregcount={_REGISTERS}")
+
+
+def _start(place: int) -> str:
+    """The first ticket of a stage."""
+    return f"given.ends[{place - 1}]" if place else "0"
 
 
 def _parted(arguments: tuple[Argument, ...]) -> tuple[Sequence[Argument], Sequence[Argument]]:

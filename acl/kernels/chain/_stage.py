@@ -8,6 +8,7 @@ import re
 
 from acl.codegen import INLINE
 from acl.core import Launch
+from acl.kernels._family import EARLIER_RESULTS
 
 _KERNEL = re.compile(r"^kernel __attribute__\(\(reqd_work_group_size\(.*\)\)\)\nvoid \w+\(", re.MULTILINE)
 _LOCAL = re.compile(r"^ *local ((?:union \{[^}]*\}|\w+) \w[^;=]*;).*\n", re.MULTILINE)
@@ -26,13 +27,22 @@ def can_be_stage(launch: Launch) -> bool:
     return len(parts) == 2 and not _PLACE.search(parts[0])
 
 
+def starts_early(launch: Launch) -> bool:
+    """Whether it has work to do before it needs the results of the stages before it."""
+    return EARLIER_RESULTS in launch.source
+
+
 def as_stage(launch: Launch, number: int) -> str:
     """It declares the function `stage_N` and the types `storage_N` and, if it has numbers, `given_numbers_N`.
 
-    The function takes a work-group's number, their count, its local memory and then the kernel's arguments.
+    The function takes a work-group's number, their count, its turn, its local memory and then the kernel's
+    arguments.
     """
     # What an earlier stage wrote cannot be read through the cache for data that never changes.
     head, body = _KERNEL.split(launch.source.replace("ld.global.nc", "ld.global"))
+    if not starts_early(launch):
+        body = body.replace("\n{", f"\n{{\n    {EARLIER_RESULTS}", 1)
+    body = body.replace(EARLIER_RESULTS, "chain_await(stage_turn);")
     declarations = _LOCAL.findall(body)
     renames = {name or kind: f"{name or kind}_{number}" for name, kind in _DECLARED.findall(_plain(head))}
     inside = {name: f"(stage_storage->{name})" for each in declarations for name in _variables(each)} | {
@@ -50,8 +60,8 @@ def as_stage(launch: Launch, number: int) -> str:
             f"typedef struct {{ {' '.join(declarations) or 'uint unused;'} }} storage_{number};",
             *(f"#define {name} {text}" for name, text in inside.items()),
             f"{INLINE} void stage_{number}(",
-            f"    const uint stage_group, const uint stage_groups, local storage_{number} *stage_storage,"
-            + _LOCAL.sub("", body),
+            "    const uint stage_group, const uint stage_groups, const chain_turn stage_turn,",
+            f"    local storage_{number} *stage_storage," + _LOCAL.sub("", body),
             *(f"#undef {name.partition('(')[0]}" for name in macros if name not in _FROM_THE_RUNTIME),
         ]
     )

@@ -1,4 +1,5 @@
-// Several small kernels, the stages, in one launch on NVIDIA. Each waits for all of those before it.
+// Several small kernels, the stages, in one launch on NVIDIA. Neighbours that need nothing of each other make
+// a level. A stage waits for all the levels before its own, at the place where it first needs their results.
 //
 //      tickets:  [ stage 0 | stage 1 | stage 2 ]      a work-group for each
 //                          ends[0]   ends[1]   ends[2]
@@ -9,41 +10,51 @@
 // `counters` has the tickets drawn and the tickets done. Both start at 0, and wrap to 0 at the last.
 // A stage may have smaller work-groups than the chain, because barriers do not wait for warps that have left.
 
-{{stages}}
-
-#define STAGES {{count}}
-#define DONE 32  // in a cache line of its own
 #define INLINE {{inline}}
 
-INLINE uint draw(global uint *counter, const uint all)
+// `wanted` tickets must be done, and from `soon` on that is near. The last level wraps the count at `all`.
+typedef struct { global uint *done; uint soon, wanted, all; } chain_turn;
+
+INLINE uint chain_draw(global uint *counter, const uint all)
 {
     uint before;
     asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(before) : "l"(counter), "r"(all - 1));
     return before;
 }
 
-INLINE void publish(global uint *counter, const uint all)
+INLINE void chain_publish(global uint *counter, const uint all)
 {
     asm volatile("red.release.gpu.global.inc.u32 [%0], %1;" :: "l"(counter), "r"(all - 1) : "memory");
 }
 
 // Only the last load acquires, because that empties the cache which the unit's other work-groups are using.
-INLINE void await(global const uint *counter, const uint soon, const uint wanted)
+INLINE void chain_await(const chain_turn turn)
 {
-    uint done;
-    do {
-        asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(done) : "l"(counter) : "memory");
-        if (done < soon) asm volatile("nanosleep.u32 400;");
-    } while (done < wanted);
-    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(done) : "l"(counter) : "memory");
+    if (get_local_id(0) == 0 && turn.wanted) {
+        uint done;
+        do {
+            asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(done) : "l"(turn.done) : "memory");
+            if (done < turn.soon) asm volatile("nanosleep.u32 400;");
+        } while (done < turn.wanted);
+        asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(done) : "l"(turn.done) : "memory");
+    }
+    if (get_local_id(0) == 0 && turn.all) chain_draw(turn.done, turn.all);  // nothing waits for its results
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 }
 
 // Tells the compiler that all of a warp has the same value.
-INLINE uint uniform(uint value)
+INLINE uint chain_uniform(uint value)
 {
     asm volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(value));
     return value;
 }
+
+#undef INLINE
+{{stages}}
+
+#define STAGES {{count}}
+#define DONE 32  // in a cache line of its own
+#define TURN(soon, wanted, is_last) (chain_turn){counters + DONE, soon, wanted, is_last ? all : 0}
 
 typedef struct {
     {{fields}}
@@ -51,8 +62,11 @@ typedef struct {
     int status_slot;
 } __attribute__((aligned(8))) chain_numbers;
 
-kernel __attribute__((reqd_work_group_size({{work_group_size}}, 1, 1)))
-void chain(
+// A stated size would override the build's limit on registers. But with none, the driver allows only 256.
+#if {{work_group_size}} > 256
+__attribute__((reqd_work_group_size({{work_group_size}}, 1, 1)))
+#endif
+kernel void chain(
     global uint *counters,
     {{buffers}}
     const chain_numbers given)
@@ -61,22 +75,14 @@ void chain(
         {{members}}
     } storage[1] __attribute__((aligned(128)));
     local uint drawn;
-    const uint all = given.ends[STAGES - 1], last_start = given.ends[STAGES - 2];
+    const uint all = given.ends[STAGES - 1];
 
-    if (get_local_id(0) == 0) {
-        const uint ticket = drawn = draw(counters, all);
-        uint earlier_start = 0, start = 0;
-        #pragma unroll
-        for (int i = 0; i < STAGES - 1; i++)
-            if (ticket >= given.ends[i]) earlier_start = start, start = given.ends[i];
-        if (start) await(counters + DONE, earlier_start, start);
-        if (ticket >= last_start) draw(counters + DONE, all);  // nothing waits for its results
-    }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    if (get_local_id(0) == 0) drawn = chain_draw(counters, all);
+    barrier(CLK_LOCAL_MEM_FENCE);
 
-    const uint ticket = uniform(drawn);
+    const uint ticket = chain_uniform(drawn);
     {{calls}}
-    if (ticket >= last_start) return;
+    if (ticket >= {{last_level}}) return;
     barrier(CLK_GLOBAL_MEM_FENCE);
-    if (get_local_id(0) == 0) publish(counters + DONE, all);
+    if (get_local_id(0) == 0) chain_publish(counters + DONE, all);
 }

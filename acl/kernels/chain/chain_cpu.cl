@@ -3,14 +3,11 @@
 //
 // Each work-group's last draw is past the end, so that counter wraps after as many more.
 
-{{stages}}
-
-#define STAGES {{count}}
-#define DONE 32  // in a cache line of its own
 #define SPINS 4000
-#define INLINE {{inline}}
 
-INLINE uint draw(global uint *counter, const uint all)
+typedef struct { global const uint *done; uint wanted; } chain_turn;
+
+static uint chain_draw(global uint *counter, const uint all)
 {
     const uint before = __atomic_fetch_add(counter, 1, __ATOMIC_ACQ_REL);
     if (before == all - 1) *counter = 0;
@@ -19,7 +16,7 @@ INLINE uint draw(global uint *counter, const uint all)
 
 // After a while it sleeps, as the driver's threads would: the thread that it waits for may need this core.
 // sched_yield would not do, since that gives a whole time slice to any other busy program.
-INLINE void await(global const uint *counter, const uint wanted)
+static __attribute__((noinline)) void chain_wait_until(global const uint *counter, const uint wanted)
 {
     for (uint spins = 0; __atomic_load_n(counter, __ATOMIC_ACQUIRE) < wanted; spins++) {
 #if defined(__x86_64__)
@@ -31,6 +28,14 @@ INLINE void await(global const uint *counter, const uint wanted)
 #endif
     }
 }
+
+#define chain_await(turn) chain_wait_until(turn.done, turn.wanted)
+
+{{stages}}
+
+#define STAGES {{count}}
+#define DONE 32  // in a cache line of its own
+#define TURN(soon, wanted, is_last) (chain_turn){counters + DONE, wanted}
 
 typedef struct {
     {{fields}}
@@ -49,11 +54,7 @@ __attribute__((noinline)) void run_stages(
     const chain_numbers given)
 {
     const uint all = given.ends[STAGES - 1];
-    for (uint ticket; (ticket = draw(counters, all + groups)) < all; draw(counters + DONE, all)) {
-        uint start = 0;
-        for (int i = 0; i < STAGES - 1; i++)
-            if (ticket >= given.ends[i]) start = given.ends[i];
-        await(counters + DONE, start);
+    for (uint ticket; (ticket = chain_draw(counters, all + groups)) < all; chain_draw(counters + DONE, all)) {
         {{calls}}
     }
 }

@@ -9,6 +9,7 @@ from acl.kernels.gemm._problem import GemmProblem, pitch_alignment
 from acl.kernels.gemm.cpu import CpuConfig, transpose_function
 from acl.kernels.gemm.cpu_integer import CpuIntegerConfig
 from acl.kernels.gemm.cpu_skinny import CpuSkinnyConfig
+from acl.kernels.gemm.gemv import GemvConfig
 from acl.kernels.gemm.grouped import GroupedConfig
 from acl.kernels.gemm.hopper import (
     LOCAL_MEMORY,

@@ -4,7 +4,18 @@ from dataclasses import dataclass, replace
 
 from acl.codegen import Operand, Sampler, TemplateWriter, Vector
 from acl.core import DeviceInfo, Layout, element_strides, is_fixed, same
-from acl.graph import Chain, Group, ProductShape, Reshape, inverse, join, memory_of, quantized, unviewed
+from acl.graph import (
+    Chain,
+    Group,
+    Input,
+    ProductShape,
+    Reshape,
+    inverse,
+    join,
+    memory_of,
+    quantized,
+    unviewed,
+)
 from acl.kernels.fused import Emitter, Place, Tensors, operations
 from acl.kernels.gemm._cpu_window import window_for_cpu
 from acl.kernels.gemm._lowering import as_matrix, lower
@@ -82,6 +93,7 @@ def product_problem(group: Group, tensors: Tensors, device: DeviceInfo) -> GemmP
     read = {unviewed(source)[0] for each in after for source in each.inputs} - group.members.keys()
     return replace(
         problem,
+        right_is_ready=isinstance(source, Input) and tensors.homes[source].buffer == right.buffer,
         epilogue=_Epilogue(group, tensors, device, views),
         epilogue_operations=sum(map(operations, after)),
         epilogue_reads=any(same(each.size, node.size) for each in read),

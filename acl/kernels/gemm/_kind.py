@@ -7,6 +7,7 @@ from acl.kernels.gemm._problem import GemmProblem, is_transposed, pitch_alignmen
 from acl.kernels.gemm.cpu import CpuFamily
 from acl.kernels.gemm.cpu_integer import CpuIntegerFamily
 from acl.kernels.gemm.cpu_skinny import CpuSkinnyFamily
+from acl.kernels.gemm.gemv import GemvFamily
 from acl.kernels.gemm.grouped import GroupedFamily
 from acl.kernels.gemm.hopper import HopperF32Family, HopperFamily
 from acl.kernels.gemm.mma import MmaFamily
@@ -44,6 +45,7 @@ GEMM = Kind(
         WinogradFamily(),
         TiledFamily(),
         SkinnyFamily(),
+        GemvFamily(),
         GroupedFamily(),
         MmaFamily(),
         PanelFamily(),

@@ -31,6 +31,7 @@ class GemmProblem:
     epilogue_reads: bool = False  # a tensor as large as the result
     prologue: Prologue | None = None  # what makes `a`, which does not exist before
     constant_rhs: bool = False
+    right_is_ready: bool = False  # no earlier kernel of the same run writes `b`
     codes: tuple[DataType, DataType] | None = None  # what `a` and `b` hold, once they are seen as words
     weights: WeightLoader | None = None  # makes `b` quantised: its strides are then those of decoded weights
     window: WindowLoader | None = (

@@ -2,6 +2,7 @@
 
 A template declares `batch` and `part`, and then has `{{batch_coordinates}}`.
 The parameters `m`, `n`, `k`, `parts` and `part_depth` always exist.
+A template that reads only the right matrix up to some line says so there, with `{{earlier_results}}`.
 """
 
 from collections.abc import Mapping
@@ -19,6 +20,7 @@ from acl.codegen import (
     within,
 )
 from acl.core import DataType, Launch
+from acl.kernels._family import EARLIER_RESULTS
 from acl.kernels.gemm._problem import GemmProblem, is_transposed
 
 Axis = Literal["m", "n", "k"]
@@ -172,6 +174,7 @@ class GemmWriter(TemplateWriter):
         tags = {
             **tags,
             "batch_coordinates": self._batch_coordinates,
+            "earlier_results": EARLIER_RESULTS * self.problem.right_is_ready,
             "sum": register_type(self.problem.sum_type),
         }
         source = self.source(read_template(package, f"{name}.cl"), tags)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 
-from acl.codegen import Operand, Sampler, Vector
+from acl.codegen import Operand
 from acl.core import (
     FULL_ALIGNMENT,
     DataType,
@@ -19,10 +19,11 @@ from acl.kernels._family import fits, one_of
 from acl.kernels.elementwise import copy
 from acl.kernels.gemm._builder import PACKED, GemmBuilder
 from acl.kernels.gemm._family import GemmConfig, GemmFamily
+from acl.kernels.gemm._left_row import left_row_tags
 from acl.kernels.gemm._problem import GemmProblem, is_transposed, pitch_alignment
 from acl.kernels.gemm._writer import GemmWriter, Split
 from acl.kernels.gemm.mma import MmaConfig, MmaFamily, mma_functions
-from acl.kernels.reduce import Geometry, passes_of, row_macros
+from acl.kernels.reduce import Geometry
 
 _ROWS, _ITEMS, _WIDTH = 16, 16, 8
 _STEP = _ITEMS * _WIDTH
@@ -90,25 +91,12 @@ class PanelFamily(GemmFamily[PanelConfig]):
 
         writer = GemmWriter(replace(problem, b=right), Split(1, k))
         geometry = Geometry(True, _WIDTH, m, k // _WIDTH, _ITEMS, _ROWS, kept=ceil_div(k, _STEP))
-
-        def keep(vector: Vector) -> None:
-            rounded = writer.convert("rounded", vector, problem.dtype)
-            writer.line(f"panel_row[position / {_WIDTH}] = as_halves({rounded.name});")
-
-        if problem.prologue:
-            passes = passes_of(problem.prologue, geometry, device, writer, keep, "block_n == 0")
-        else:
-            with writer.block(f"for (int position = {_WIDTH} * item; position < k; position += {_STEP})"):
-                keep(writer.load("left", problem.a, Sampler(("row", "position"), _WIDTH)))
-            passes = writer.fragment()
         tags: dict[str, str | int] = {
             **vars(config),
             "depth": geometry.kept * _STEP,
             "ampere": device.sm_version >= 80,
-            "is_bfloat": problem.dtype is DataType.BFLOAT16,
             "ptx": mma_functions(problem.dtype),
-            "row_macros": row_macros(geometry, "int"),
-            "passes": passes,
+            **left_row_tags(writer, geometry, device, "panel_row", "block_n == 0"),
             "right_address": writer.address(right, "depth", "column"),
             "epilogue": writer.epilogue(2),
         }

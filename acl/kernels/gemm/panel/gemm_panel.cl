@@ -24,14 +24,6 @@
 
 {{ptx}}
 
-// A bf16 value is rounded already.
-INLINE uint4 as_halves(const float8 value)
-{
-    ushort8 bits = convert_ushort8(as_uint8(value) >> 16);
-    if (!{{is_bfloat}}) vstore_half8_rte(value, 0, (private half *)&bits);
-    return as_uint4(bits);
-}
-
 kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gemm_panel(
     {{parameters}})

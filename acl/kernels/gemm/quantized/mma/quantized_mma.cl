@@ -40,8 +40,8 @@ INLINE float4 multiply(const uint4 tall, const uint2 wide, const float4 sum)
     return (float4)(x, y, z, w);
 }
 
-INLINE void load_step(right_codes *codes, right_fields fields[PANELS][BLOCKS], uint4 *left,
-                      global const uchar *const *panels, global const uint4 *const *rows, const uint step, const uint k)
+INLINE void load_weights(right_codes *codes, right_fields fields[PANELS][BLOCKS], global const uchar *const *panels,
+                         const uint step, const uint k)
 {
     const uint quarter = get_local_id(0) % 4, row = get_local_id(0) % 32 / 4 * 4;
     #pragma unroll
@@ -51,9 +51,13 @@ INLINE void load_step(right_codes *codes, right_fields fields[PANELS][BLOCKS], u
         for (int b = 0; b < BLOCKS; b++)
             right_load_fields(fields[p] + b, panels[p], row, b ? min(step * 32 + 16, k - 1) : step * 32, k);
     }
+}
+
+INLINE void load_rows(uint4 *left, global const uint4 *const *rows, const uint step, const uint k)
+{
     #pragma unroll
     for (int i = 0; i < OCTETS; i++)
-        left[i] = WHOLE_STEPS || step * 32 + quarter * 8 < k ? rows[i][(size_t)step * 4] : (uint4)0;
+        left[i] = WHOLE_STEPS || step * 32 + get_local_id(0) % 4 * 8 < k ? rows[i][(size_t)step * 4] : (uint4)0;
 }
 
 // Adds a step of one panel. Of each 8 rows of the result, a lane has 2, by 4 columns.
@@ -131,7 +135,13 @@ void quantized_mma(
     #pragma unroll
     for (int s = 0; s < STAGES; s++) {
         const uint step = first_step + warp + s * WARPS;
-        if (step < end) load_step(codes[s], fields[s], left[s], panels, rows, step, k);
+        if (step < end) load_weights(codes[s], fields[s], panels, step, k);
+    }
+    {{earlier_results}}
+    #pragma unroll
+    for (int s = 0; s < STAGES; s++) {
+        const uint step = first_step + warp + s * WARPS;
+        if (step < end) load_rows(left[s], rows, step, k);
     }
     #pragma nounroll
     for (uint lead = first_step + warp; lead < end; lead += STAGES * WARPS) {
@@ -141,7 +151,9 @@ void quantized_mma(
             if (step >= end) break;
             #pragma unroll
             for (int p = 0; p < PANELS; p++) multiply_step(sums[p], codes[s][p], fields[s][p], left[s], quarter);
-            if (next < end) load_step(codes[s], fields[s], left[s], panels, rows, next, k);
+            if (next >= end) continue;
+            load_weights(codes[s], fields[s], panels, next, k);
+            load_rows(left[s], rows, next, k);
         }
     }
 
