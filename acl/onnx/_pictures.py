@@ -21,6 +21,7 @@ class Picture:
 
     `pixels` names the bytes of a pixel as they lie in memory, and `channels` the model's, which by default
     are red, green and blue, or gray if it has only one. `layout` is that of the model's own input.
+    A gray model uses the first of three numbers.
     """
 
     mean: float | Sequence[float] = 0.0
@@ -71,11 +72,7 @@ def _convert(graph: ModelGraph, declared: ValueInfo, picture: Picture) -> ValueI
         )
     if channels == "gray" != picture.pixels:
         raise InvalidArgumentError(f"{what}: it has one channel, so needs gray pixels, not {picture.pixels}")
-    factors = [np.array(each, np.float32) for each in (picture.mean, picture.scale)]
-    for label, each in zip(("mean", "scale"), factors, strict=True):
-        if each.size not in (1, count):
-            raise InvalidArgumentError(f"{what}: {label} has {each.size} numbers, for {count} channels")
-
+    factors = [np.array(each, np.float32)[:count] for each in (picture.mean, picture.scale)]
     places = (0,) * count if picture.pixels == "gray" else tuple(map(picture.pixels.index, channels))
     converted = graph.new_name()
     graph.nodes = [

@@ -60,7 +60,7 @@ class Context(EngineOwner):
 
     @property
     def mlgo(self) -> mlgo.Heuristics:
-        """The trees of `kernel_config_file`. There are none if no file was given, or it was bad."""
+        """The trees of `kernel_config_file` or `heuristics`. There are none if neither was given, or bad."""
         return self._settings.heuristics
 
     @property

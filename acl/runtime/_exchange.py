@@ -74,7 +74,7 @@ def host_storage(engine: Engine, host: Array, is_heap: bool = False) -> Storage:
     sharing = engine.sharing
     if engine.shared_alignment and sharing.takes(host):
         return Storage(block_over(engine.context, host, engine.host_usage))
-    if (buffer := arm_host_buffer(engine, host)) is not None:
+    if (buffer := arm_host_buffer(engine, host, is_heap)) is not None:
         block = Block(buffer, usage=engine.host_usage, pages=host)
         return Storage(block, window=Window.over(block, host))
     # A driver may keep a copy of pages that it cannot pin, and then a map writes to them.

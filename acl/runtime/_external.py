@@ -2,8 +2,9 @@
 
 import ctypes
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from ctypes import byref, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
@@ -20,9 +21,11 @@ _ARM_TYPE, _ARM_HOST, _ARM_DMA_BUF = 0x40B2, 0x40B3, 0x40B4
 _KHR_DMA_BUF = 0x2067
 
 
-def arm_host_buffer(engine: Engine, host: Array) -> cl.Buffer | None:
+def arm_host_buffer(engine: Engine, host: Array, is_heap: bool) -> cl.Buffer | None:
     """The driver keeps the caches right by itself. It refuses to map, read, write or fill the result."""
     if "cl_arm_import_memory_host" not in engine.info.extensions or not fills_its_lines(host):
+        return None
+    if not is_heap and _may_be_a_devices(address_of(host)):  # Arm leaves the import of such pages undefined
         return None
     return _arm_buffer(engine, _ARM_HOST, c_void_p(address_of(host)), host)
 
@@ -60,6 +63,16 @@ def acquired(stream: Stream, buffer: cl.MemoryObjectHolder) -> Iterator[None]:
         yield
     finally:
         enqueue("clEnqueueReleaseExternalMemObjectsKHR")
+
+
+def _may_be_a_devices(address: int) -> bool:
+    """Whether the address is in a map of a device's memory, such as a camera's buffer."""
+    with suppress(OSError), open("/proc/self/maps", errors="replace") as maps:
+        for line in maps:
+            start, end = (int(each, 16) for each in line.partition(" ")[0].split("-"))
+            if start <= address < end:
+                return re.search(" /dev/(?!shm/|zero)|dma.?buf", line) is not None
+    return True
 
 
 def _arm_buffer(engine: Engine, kind: int, memory: Any, host: Array) -> cl.Buffer | None:

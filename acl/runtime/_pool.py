@@ -142,7 +142,7 @@ class Pool:
             alignment = max(sharing.alignment, FULL_ALIGNMENT)
             return block_over(self._context, allocate_bytes(size, self._allocator, alignment))
         with driver(f"allocate {size:,} of its {self._info.global_memory:,} bytes"):
-            if sharing.needs_maps:
+            if sharing.needs_maps and self._allocator is None:  # else a map must give the allocator's memory
                 return block_over(self._context, sharing.pages(self._context, size), by_maps=True)
             return Block(cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size))
 

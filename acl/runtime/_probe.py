@@ -52,9 +52,10 @@ def _sharing(kernel: DriverKernel, stream: Stream, is_cpu: bool) -> Sharing | No
                 with suppress(cl.Error, AclError):
                     if _shares(kernel, stream, alignment):
                         return Sharing(alignment, needs_maps=True)
-            svm = Sharing(needs_maps=True, uses_svm=True)
-            if stream.queue.device.svm_capabilities and _works_by_maps(kernel, stream, svm):
-                return svm
+            for alignment in (PAGE, 0) if stream.queue.device.svm_capabilities else ():  # images need much
+                with suppress(cl.Error, AclError):
+                    if _works_by_maps(kernel, stream, svm := Sharing(0, True, alignment)):
+                        return svm
     return None
 
 

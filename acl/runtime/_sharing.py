@@ -19,7 +19,7 @@ PAGE, CACHE_LINE = 4096, 64
 class Sharing:
     alignment: int = 0  # a buffer over host memory at a multiple of this is no copy; 0 if each one is
     needs_maps: bool = False  # it is a GPU, so the host may touch shared memory only while that is mapped
-    uses_svm: bool = False
+    svm_alignment: int | None = None  # to ask for, if tensors lie in SVM; 0 leaves it to the driver
 
     def takes(self, host: Array) -> bool:
         """Whether kernels would work in this very memory, given a buffer over it."""
@@ -29,9 +29,9 @@ class Sharing:
 
     def pages(self, context: cl.Context, size: int) -> Array:
         """New memory for a GPU to share. Call it in a `driver` block."""
-        if not self.uses_svm:
+        if self.svm_alignment is None:
             return allocate_bytes(size, None, PAGE)
-        memory = cl.SVMAllocation(context, size, 0, cl.svm_mem_flags.READ_WRITE)
+        memory = cl.SVMAllocation(context, size, self.svm_alignment, cl.svm_mem_flags.READ_WRITE)
         return bytes_at(memory.svm_ptr, size, memory)
 
 

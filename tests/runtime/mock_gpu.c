@@ -195,8 +195,9 @@ void *clEnqueueMapBuffer(cl_command_queue queue, cl_mem handle, cl_bool blocks, 
     if (!buffer->is_shadowed && !is("no-maps"))
         return REAL(queue)->clEnqueueMapBuffer(queue, handle, blocks, flags, start, size, PASS_WAITS, code);
     char *host = buffer->host + start;
-    *code = is("no-maps") ? CL_SUCCESS
-                          : REAL(queue)->clEnqueueReadBuffer(queue, handle, blocks, start, size, host, PASS_WAITS);
+    *code = CL_SUCCESS;
+    if (!is("no-maps"))
+        *code = REAL(queue)->clEnqueueReadBuffer(queue, handle, blocks, start, size, host, PASS_WAITS);
     return host;
 }
 
@@ -215,7 +216,7 @@ cl_int clEnqueueUnmapMemObject(cl_command_queue queue, cl_mem handle, void *addr
     if (is("no-maps") || !ended.writes)
         return CL_SUCCESS;
     mock_copied += buffer->counts * ended.size;
-    return REAL(queue)->clEnqueueWriteBuffer(queue, handle, CL_FALSE, ended.start, ended.size, address, PASS_WAITS);
+    return REAL(queue)->clEnqueueWriteBuffer(queue, handle, 0, ended.start, ended.size, address, PASS_WAITS);
 }
 
 /* The maps of buffers over host memory that are open now. */
@@ -356,7 +357,8 @@ static cl_mem imported(cl_context context, cl_mem_flags flags, int fd, size_t si
 {
     if (is_named(fd, "/memfd:dma-buf-odd"))
         return *code = CL_INVALID_OPERATION, NULL;
-    void *host = really_map(NULL, size, PROT_READ | (flags & CL_MEM_READ_ONLY ? 0 : PROT_WRITE), MAP_SHARED, fd, 0);
+    int protection = PROT_READ | (flags & CL_MEM_READ_ONLY ? 0 : PROT_WRITE);
+    void *host = really_map(NULL, size, protection, MAP_SHARED, fd, 0);
     require(host != MAP_FAILED && is_named(fd, "/memfd:dma-buf"), "this is no dma-buf, or not a writable one");
     return remember(REAL(context)->clCreateBuffer(context, flags | CL_MEM_USE_HOST_PTR, size, host, code), facts);
 }

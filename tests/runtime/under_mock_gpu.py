@@ -2,7 +2,10 @@
 
 import ctypes
 import gc
+import mmap
 import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
@@ -116,6 +119,31 @@ def test_a_run_on_a_dma_buf(ctx, name):
                 op(a, a, out=out)
                 ctx.default_queue.finish()
             assert os.pread(result.fileno(), 256, 0) == (square(seed) @ square(seed)).tobytes()
+
+
+@pytest.mark.skipif(KIND != "mali", reason="only Arm's import has the rule")
+def test_a_users_own_map_of_a_dma_buf_is_not_given_to_the_driver(ctx):
+    with frame("dma-buf") as file:
+        pages = np.frombuffer(mmap.mmap(file.fileno(), 4096), np.uint8)
+    before = ctx.memory_used
+    with ctx.import_array(pages):
+        assert ctx.memory_used - before == 4096  # its working copy
+
+
+def test_threads_map_their_own_rows_of_one_tensor_while_others_run(ctx):
+    t, op, turn = ctx.tensor(np.zeros((4, 8, 8), np.float32)), square_gemm(ctx), threading.Lock()
+
+    def work(row):
+        queue, out = ctx.create_queue(), ctx.create_tensor(SQUARE)
+        for seed in range(row, 100, 4):
+            with t[row].map() as view, turn:
+                view[...] = square(seed)
+            with turn:
+                op(t[row], t[row], out=out, queue=queue)
+            assert_equal(out, square(seed) @ square(seed))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
 
 
 @pytest.mark.slow
