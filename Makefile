@@ -4,7 +4,7 @@
 
 BIN := .venv/bin
 BUILD_INPUTS := pyproject.toml constraints.txt \
-	$(wildcard setup.py bindings/shim/*.* bindings/provider/*.* bindings/builder/*.* include/*/*.h)
+	$(wildcard setup.py bindings/shim/*.* bindings/provider/*.* bindings/builder/*.* include/*/*.h*)
 
 .PHONY: demo test test-full lint setup check-install check-lowest onnxruntimes standins
 .NOTPARALLEL:

@@ -9,6 +9,7 @@ from acl.core import (
     Allocator,
     ArgumentTypeError,
     ExecutionMode,
+    InvalidArgumentError,
     ShapeObserver,
     Target,
     TuningMode,
@@ -34,6 +35,9 @@ from acl.runtime import (
     ending_with_python,
     open_engine,
 )
+
+_HeuristicsLike = mlgo.Heuristics | str | bytes | bytearray | memoryview
+_IN_MEMORY = "<heuristics in memory>"  # stands for their path in messages
 
 
 class _Arithmetic:
@@ -65,6 +69,7 @@ def create_context(
     *,
     device: DeviceLike | None = None,
     kernel_config_file: PathLike | None = None,
+    heuristics: _HeuristicsLike | None = None,
     ip_target: str | None = None,
     mode: ExecutionMode | str | int = ExecutionMode.FAST_RERUN,
     enable_fast_math: bool = False,
@@ -74,19 +79,26 @@ def create_context(
 ) -> ClContext | CpuContext:
     """A ClContext on the best working device, or with Target.CPU a CpuContext.
 
-    `device` is an index into `devices()`, "gpu", "cpu", or part of a name. A `kernel_config_file` that
-    cannot be used costs a warning, and the built-in heuristics serve.
+    `device` is an index into `devices()`, "gpu", "cpu", or part of a name. `heuristics` is what a
+    `kernel_config_file` would hold. One that cannot be used costs a warning, and the built-in ones serve.
     """
     follow_environment()
     if allocator is not None and not isinstance(allocator, Allocator):
         raise ArgumentTypeError("allocator must have the methods allocate(size, alignment) and free(address)")
     units = 0 if max_compute_units is None else integer("max_compute_units", max_compute_units)
     file = "" if kernel_config_file is None else path("kernel_config_file", kernel_config_file)
+    if heuristics is not None:
+        if file:
+            raise InvalidArgumentError("both kernel_config_file and heuristics are given; pass one of them")
+        if not isinstance(heuristics, _HeuristicsLike):
+            kind_name = type(heuristics).__name__
+            raise ArgumentTypeError(f"heuristics must be an mlgo.Heuristics, text or bytes, not {kind_name}")
+        file = _IN_MEMORY
     settings = Settings(
         target=member("target", target, Target),
         mode=member("mode", mode, ExecutionMode),
         ip_target=None if ip_target is None else instance("ip_target", ip_target, str),
-        heuristics=_read_heuristics(file),
+        heuristics=_read_heuristics(file, heuristics),
         heuristics_file=file,
         fast_math=flag("enable_fast_math", enable_fast_math),
         max_compute_units=units if units > 0 else None,
@@ -123,10 +135,13 @@ def _shape_observers() -> tuple[ShapeObserver, ...]:
     return (ShapeLog(file),)
 
 
-def _read_heuristics(file: str) -> mlgo.Heuristics:
+def _read_heuristics(file: str, given: _HeuristicsLike | None) -> mlgo.Heuristics:
     if file:
         try:
-            heuristics = mlgo.load(file)
+            if isinstance(given, mlgo.Heuristics | None):
+                heuristics = mlgo.load(file) if given is None else given
+            else:
+                heuristics = mlgo.loads(given if isinstance(given, str) else bytes(given), name=file)
         except mlgo.MlgoError as error:
             warn(f"{error}; using the built-in heuristics")
         else:

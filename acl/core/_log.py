@@ -31,9 +31,12 @@ def follow_environment() -> None:
     if level is None:
         warn(f"ACL_LOG is {name!r}; expected debug, info, warning or error")
         return
-    logger.setLevel(level)
-    if not any(handler.name == "ACL_LOG" for handler in logger.handlers):
+    logger.setLevel(
+        min([level, *(each.level for each in logger.handlers if each.level and each.name != "ACL_LOG")])
+    )
+    if (handler := next((each for each in logger.handlers if each.name == "ACL_LOG"), None)) is None:
         handler = logging.StreamHandler()
         handler.name = "ACL_LOG"
         handler.setFormatter(logging.Formatter("acl: %(levelname)s: %(message)s"))
         logger.addHandler(handler)
+    handler.setLevel(level)  # another handler may have asked the logger for more

@@ -16,6 +16,7 @@ from acl.onnx._tensors import external_record
 ModelLike: TypeAlias = str | os.PathLike[str] | bytes | Any  # or an onnx.ModelProto
 
 _MOST_BYTES = 1 << 31
+_TOO_LARGE = "it passes ONNX's limit of 2 GB; a larger model keeps its weights as external data"
 
 
 def label_of(model: ModelLike) -> str:
@@ -30,6 +31,8 @@ def read_model(model: ModelLike) -> ModelGraph:
         if path is not None:
             model = _parse(_contents(path))
         elif isinstance(model, bytes | bytearray | memoryview):
+            if memoryview(model).nbytes >= _MOST_BYTES:
+                raise ModelError(_TOO_LARGE)
             model = _parse(bytes(model))
         elif type(model).__name__ != "ModelProto":
             raise ArgumentTypeError(f"a model is a path, bytes or a ModelProto, not {type(model).__name__}")
@@ -72,7 +75,7 @@ def _contents(path: Path) -> bytes:
                 return data
     except (OSError, ValueError) as error:
         raise ModelError(getattr(error, "strerror", None) or str(error)) from None
-    raise ModelError("it passes ONNX's limit of 2 GB; a larger model keeps its weights as external data")
+    raise ModelError(_TOO_LARGE)
 
 
 @cache

@@ -1,6 +1,7 @@
 """The C types, the shim's services, and the checks of pointers that every entry point needs."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -43,6 +44,13 @@ def required(name: str, pointer: Pointer) -> Pointer:
 def read_text(pointer: Pointer) -> str | None:
     """A C string, or None if it is null or empty. Bytes that are not text survive, as in a path."""
     return os.fsdecode(ffi.string(pointer)) or None if pointer else None
+
+
+def read_bytes(name: str, pointer: Pointer, size: int) -> memoryview:
+    """The host's own memory, for use during the call."""
+    if size > sys.maxsize:
+        raise InvalidArgumentError(f"{name} has {size:,} bytes, which is more than any memory")
+    return memoryview(ffi.buffer(required(name, pointer), size))
 
 
 def encode(text: str) -> bytes:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, Protocol, TypeVar
 
-from acl import ClQueue, InvalidArgumentError, IOperator, TensorPack
+from acl import ClEvent, ClQueue, InvalidArgumentError, IOperator, TensorPack
 from acl.core import Child
 from acl.runtime import Context
 
@@ -73,6 +73,7 @@ class Table(dict[int, T], Generic[T]):
 
 contexts: Table[Context] = Table("AclContext")
 queues: Table[ClQueue] = Table("AclQueue")
+events: Table[ClEvent] = Table("AclEvent")
 tensors: Table[Tensor] = Table("AclTensor")
 packs: Table[TensorPack] = Table("AclTensorPack")
 operators: Table[IOperator] = Table("AclOperator")
@@ -85,7 +86,7 @@ providers: Table["Provider"] = Table("AclParts")
 def live_contexts() -> set[Context]:
     """Those with a handle, and those that were destroyed but have a child with one."""
     children: list[Child[Any]] = [each.tensor for each in list(tensors.values())]
-    children += [*queues.values(), *packs.values(), *operators.values(), *models.values()]
+    children += [*queues.values(), *packs.values(), *operators.values(), *models.values(), *events.values()]
     own = [each.context for each in list(providers.values())]
     own += [each.context for each in list(language_models.values())]
     return {*contexts.values(), *own, *filter(None, (child._context for child in children))}

@@ -40,8 +40,7 @@ class Tensor(Closeable):
         self.tensor.unmap()
 
     def import_memory(self, address: int) -> None:
-        if self._buffer is not None:
-            self.tensor._declared_offset = self.boffset
+        self.tensor._declared_offset = self.boffset
         self.tensor.import_memory(address)
         self._imported, self._buffer = address, None
 

@@ -1,4 +1,5 @@
-/* What libaclcompute adds to Arm Compute Library's interface: errors, devices, cl_mem import and GEMM.
+/* What libaclcompute adds to Arm Compute Library's interface: errors, the log, devices, events, imports
+ * and GEMM.
  * arm_compute/Acl.h gives the rules that all functions share.
  *
  * Each struct here begins with its size, so that a later release can add fields at the end. Start from its
@@ -34,6 +35,27 @@ const char *AclGetLastError(void);
  * Threads:   safe.
  * Statuses:  none. It works even if the runtime cannot start. */
 const char *AclGetStatusName(AclStatus status);
+
+/* ---- The log ---- */
+
+typedef enum AclLogLevel {
+    AclLogDebug = 10,
+    AclLogInfo = 20,
+    AclLogWarning = 30,
+    AclLogError = 40
+} AclLogLevel;
+
+/* Given one message in UTF-8, which lasts until the call returns. Any thread may make the call, but only one
+ * at a time. It may not call a function that returns a status. */
+typedef void (*AclLogCallback)(void *user_data, AclLogLevel level, const char *message);
+
+/* Send the whole process's messages of `level` and above to `callback`, in place of any earlier one. Warnings
+ * then go there and not to stderr. With a null `callback`, they go to stderr again.
+ *
+ * Ownership: `user_data` stays yours. Once this returns, the earlier callback is neither running nor called.
+ * Threads:   safe.
+ * Statuses:  AclInvalidArgument for an unknown level, unless `callback` is null. */
+AclStatus AclSetLogCallback(AclLogCallback callback, void *user_data, AclLogLevel level);
 
 /* ---- Devices ---- */
 
@@ -83,18 +105,58 @@ typedef struct AclContextOptionsExt {
     const char *device;    /* an index such as "1", "gpu", "cpu", or part of a name; overrides ACL_DEVICE */
     const char *ip_target; /* the name to look for in kernel_config_file, in place of the device's own */
     const char *cache_dir; /* where compiled programs are kept; overrides ACL_CACHE_DIR */
+    const void *heuristics; /* the contents of an .mlgo file, in place of kernel_config_file; may be null */
+    size_t heuristics_size; /* in bytes */
 } AclContextOptionsExt;
 
-#define ACL_CONTEXT_OPTIONS_EXT_INIT {sizeof(AclContextOptionsExt), NULL, NULL, NULL}
+#define ACL_CONTEXT_OPTIONS_EXT_INIT {sizeof(AclContextOptionsExt), NULL, NULL, NULL, NULL, 0}
 
 /* AclCreateContext with more options. Both sets may be null.
  *
  * Ownership: you destroy *ctx with AclDestroyContext.
  * Threads:   safe.
- * Statuses:  as for AclCreateContext; AclInvalidArgument also for a badly sized `more`, or a `device` that
- *            matches none. */
+ * Statuses:  as for AclCreateContext; AclInvalidArgument also for a badly sized `more`, a `device` that
+ *            matches none, or both `heuristics` and kernel_config_file. */
 AclStatus AclCreateContextExt(AclContext *ctx, AclTarget target, const AclContextOptions *options,
                               const AclContextOptionsExt *more);
+
+/* ---- Queues and events ---- */
+
+/* Make the device start on the queued work, without waiting for it. A driver may otherwise hold it back.
+ *
+ * Ownership: nothing changes hands.
+ * Threads:   safe.
+ * Statuses:  AclInvalidArgument for a bad handle. */
+AclStatus AclQueueFlush(AclQueue queue);
+
+typedef struct AclEvent_ *AclEvent;
+
+/* Flush the queue, and make an event for the end of the work that is in it now.
+ *
+ * Ownership: you destroy *event with AclDestroyEvent. It may outlive the queue.
+ * Threads:   safe.
+ * Statuses:  AclInvalidArgument for a bad handle or a null `event`; AclInvalidObjectState if the context was
+ *            destroyed. */
+AclStatus AclCreateEvent(AclEvent *event, AclQueue queue);
+
+/* Wait for that work, and not for any that was queued later. Imported memory then holds its results.
+ *
+ * Ownership: nothing changes hands.
+ * Threads:   safe.
+ * Statuses:  as AclQueueFinish. */
+AclStatus AclWaitForEvent(AclEvent event);
+
+/* Whether AclWaitForEvent would return at once. Only that call reports a kernel's fault.
+ *
+ * Ownership: nothing changes hands.
+ * Threads:   safe.
+ * Statuses:  AclInvalidArgument for a bad handle or a null `done`. */
+AclStatus AclIsEventDone(AclEvent event, bool *done);
+
+/* Ownership: the handle ends. The work still completes, and is not waited for.
+ * Threads:   not while another thread uses this event.
+ * Statuses:  AclInvalidArgument for a bad handle. */
+AclStatus AclDestroyEvent(AclEvent event);
 
 /* ---- Tensors ---- */
 
@@ -121,6 +183,16 @@ struct _cl_mem; /* a cl_mem is a pointer to this */
  *            pointer, a malformed descriptor, an image, or a buffer too small or of another cl_context. */
 AclStatus AclCreateTensorFromClMem(AclTensor *tensor, AclContext ctx, const AclTensorDescriptor *desc,
                                    struct _cl_mem *buffer);
+
+/* Make a tensor over a Linux dma-buf, such as a camera's frame, with element 0 desc->boffset bytes in. A memfd
+ * serves too. The tensor is read-only if `fd` is. A driver that cannot import it gets a copy in each run.
+ * Leave the memory alone between a run and the wait for it.
+ *
+ * Ownership: you destroy *tensor with AclDestroyTensor. `fd` stays yours, and may be closed at once.
+ * Threads:   safe.
+ * Statuses:  AclInvalidArgument for a bad handle, a null pointer, a malformed descriptor, or an `fd` that is
+ *            not open, cannot be mapped or is too small. */
+AclStatus AclCreateTensorFromDmaBuf(AclTensor *tensor, AclContext ctx, const AclTensorDescriptor *desc, int fd);
 
 /* The bytes from the start of the tensor's memory to the end of its last element, with boffset and gaps:
  * what AclMapTensor lends and AclTensorImport needs. It is 0 for a tensor with no elements.

@@ -37,6 +37,47 @@ AclStatus AclLoadModel(AclModel *model, AclContext ctx, const char *path, uint64
 AclStatus AclLoadModelKeepingFloat32(AclModel *model, AclContext ctx, const char *path,
                                      const char *const *nodes, size_t count);
 
+/* An input of floats that is to take a camera's bytes: AclUInt8 of {bytes of a pixel, width, height, batch}.
+ * The model gets (byte - mean) * scale, computed in its first kernel. A null string gives the default. */
+typedef struct AclPicture {
+    size_t struct_size;
+    const char *input;    /* its name */
+    const char *pixels;   /* the bytes in memory: "rgb" (default), "bgr", "rgba", "bgra", "argb", "abgr", "gray" */
+    const char *channels; /* the model's: "rgb", "bgr" or "gray"; by default "rgb", or "gray" if it has one */
+    const char *layout;   /* of the model's input, slowest first: "nchw" (default) or "nhwc" */
+    float mean[3];        /* for each of the model's channels; a gray model uses the first */
+    float scale[3];       /* likewise; ACL_PICTURE_INIT makes them 1 */
+} AclPicture;
+
+#define ACL_PICTURE_INIT {sizeof(AclPicture), NULL, NULL, NULL, NULL, {0, 0, 0}, {1, 1, 1}}
+
+typedef struct AclModelOptions {
+    size_t struct_size;
+    uint64_t flags;                  /* bits of AclModelFlags */
+    const char *const *keep_float32; /* as for AclLoadModelKeepingFloat32 */
+    size_t keep_float32_count;
+    const AclPicture *const *pictures;
+    size_t picture_count;
+} AclModelOptions;
+
+#define ACL_MODEL_OPTIONS_INIT {sizeof(AclModelOptions), 0, NULL, 0, NULL, 0}
+
+/* AclLoadModel with more options, which may be null.
+ *
+ * Ownership: as AclLoadModel.
+ * Threads:   safe.
+ * Statuses:  as AclLoadModelKeepingFloat32; AclInvalidArgument also for a badly sized struct, or a picture that
+ *            is malformed, is given twice or does not suit its input. */
+AclStatus AclLoadModelExt(AclModel *model, AclContext ctx, const char *path, const AclModelOptions *options);
+
+/* The same, from the contents of an ONNX file. Such a model cannot have external data.
+ *
+ * Ownership: you destroy *model with AclDestroyModel. `data` is not needed after the call.
+ * Threads:   safe.
+ * Statuses:  as AclLoadModelExt; AclInvalidArgument also for a `size` of 2 GB or more. */
+AclStatus AclLoadModelFromMemory(AclModel *model, AclContext ctx, const void *data, size_t size,
+                                 const AclModelOptions *options);
+
 /* Ownership: the operators that were compiled from it go on working. Its weights leave host memory, except
  *            those that a CPU device reads in place.
  * Threads:   not while another thread uses this model.
@@ -82,13 +123,14 @@ AclStatus AclGetModelSlotInfo(AclModel model, int32_t slot_id, AclModelSlotInfo 
 AclStatus AclGetModelSlot(AclModel model, const char *name, int32_t *slot_id);
 
 /* Compile the model for `count` named inputs. Those with no open extent may be left out. An open extent may
- * come from AclDeclareDim. A run takes a dense tensor in every slot.
+ * come from AclDeclareDim. A run takes a dense tensor in every slot, except that a picture has the strides
+ * that it is given here, as for padded rows.
  * `op` may be ARM_COMPUTE_VALIDATE_OPERATOR_SUPPORT.
  *
  * Ownership: you destroy *op with AclDestroyOperator. The operators of one model share its weights.
  * Threads:   safe.
  * Statuses:  AclInvalidArgument for a bad handle, a null pointer or a malformed descriptor; also for a wrong,
- *            missing or repeated name, a wrong type or shape, or strides (AclUnsupportedConfig when
+ *            missing or repeated name, or a wrong type, shape or strides (AclUnsupportedConfig when
  *            validating); AclUnsupportedConfig if the contents of an input decide a shape. */
 AclStatus AclCompileModel(AclOperator *op, AclModel model, const char *const *names,
                           const AclTensorDescriptor *inputs, size_t count);

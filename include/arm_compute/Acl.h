@@ -14,7 +14,8 @@
  *  - Besides those listed, a function that returns a status may give AclOutOfMemory or AclRuntimeError:
  *    the driver failed, the runtime could not start, or this process was forked after the first call.
  *  - Any thread may call. "Threads: safe" means that calls on the same objects may overlap, too.
- *    No function that returns a status may be called from a signal handler or an AclAllocator callback.
+ *    No function that returns a status may be called from a signal handler, an AclAllocator callback or an
+ *    AclLogCallback.
  */
 #ifndef ACLCOMPUTE_ACL_H
 #define ACLCOMPUTE_ACL_H

@@ -68,8 +68,9 @@ AclStatus AclMapTensor(AclTensor tensor, void **handle);
  * Statuses:  AclInvalidArgument for a bad handle. */
 AclStatus AclUnmapTensor(AclTensor tensor, void *handle);
 
-/* Move the tensor, in every pack too, onto host memory that starts at `handle`. A CPU works in it directly;
- * a discrete device copies it in each run, which then waits. `type` is not read.
+/* Move the tensor, in every pack too, onto host memory that starts at `handle`. A CPU works in it directly,
+ * as does an integrated GPU if it is page-aligned and a multiple of 64 bytes long. Otherwise each run copies
+ * it, and waits. `type` is not read.
  *
  * Ownership: the memory stays yours. Keep it valid for as long as work that uses it is queued or run.
  * Threads:   not while another thread uses this tensor, or a pack that holds it.

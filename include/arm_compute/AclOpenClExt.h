@@ -57,8 +57,8 @@ AclStatus AclSetClQueue(AclQueue queue, cl_command_queue opencl_queue);
  * Ownership: lent until AclTensorImport or AclDestroyTensor.
  * Threads:   safe.
  * Statuses:  as for AclGetClContext; then AclInvalidObjectState if the buffer is not the tensor's memory:
- *            on a discrete device while the tensor is mapped or on imported host memory, and on any if
- *            imported host memory has unused bytes at its start. */
+ *            on a GPU while the tensor is mapped or on imported host memory, and on any device for a
+ *            dma-buf, or if imported host memory has unused bytes at its start. */
 AclStatus AclGetClMem(AclTensor tensor, cl_mem *opencl_mem);
 
 #ifdef __cplusplus

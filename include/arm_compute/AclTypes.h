@@ -54,7 +54,8 @@ typedef enum AclCpuCapabilities {
 
 typedef uint64_t AclTargetCapabilities;
 
-/* The source of a context's host memory: tensors and scratch on a CPU, mapped copies on a discrete device.
+/* The source of a context's host memory: tensors and scratch on a CPU, mapped copies on a GPU.
+ * An integrated GPU's maps copy nothing without one.
  *
  * Memory is taken with aligned_alloc, which returns null when there is none, and is given back with
  * aligned_free. Any thread that calls the library may call these, until the context and all its children

@@ -58,6 +58,11 @@ def test_choosing_the_cache_folder(alone):
     alone("choosing_the_cache_folder")
 
 
+def test_the_log(alone):
+    (line,) = alone("the_log_goes_to_a_callback", quiet=False).stderr.splitlines()
+    assert line.startswith("acl: warning: last.mlgo")
+
+
 @pytest.mark.slow
 def test_random_sequences_never_crash(alone):
     alone("random_sequences_never_crash")

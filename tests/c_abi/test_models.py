@@ -15,6 +15,7 @@ def files(tmp_path):
     table = np.array([[i, i + 0.1, -i] for i in range(5)])
     onnx.save(model(text, table=table, zero=0), tmp_path / "lookup.onnx")
     onnx.save(model("(float[2,2] x) => (float y) { d = Det(x) y = Bernoulli(d) }"), tmp_path / "odd.onnx")
+    onnx.save(model("(float[1,3,2,2] x) => (float[1,3,2,2] y) { y = Neg(x) }"), tmp_path / "picture.onnx")
 
 
 @pytest.mark.parametrize("target", ["gpu", "cpu"])
@@ -32,6 +33,10 @@ def test_waiting_reports_an_id_past_the_table(alone):
 
 def test_it_describes_itself_and_refuses_misuse(alone):
     alone("a_model_describes_itself_and_refuses_misuse")
+
+
+def test_a_picture_and_a_model_in_memory(alone):
+    alone("a_model_from_memory_takes_a_picture")
 
 
 def test_the_example(tmp_path):

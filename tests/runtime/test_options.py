@@ -16,6 +16,7 @@ from runtime.support import (
 )
 
 import acl
+import mlgo
 
 
 @pytest.mark.parametrize(
@@ -28,6 +29,8 @@ import acl
         {"device": 1.5},
         {"kernel_config_file": 3},
         {"kernel_config_file": "a\0b"},
+        {"heuristics": 3},
+        {"heuristics": "", "kernel_config_file": "mine.mlgo"},
         {"ip_target": 76},
         {"enable_fast_math": "no"},
         {"max_compute_units": 1.5},
@@ -40,6 +43,16 @@ import acl
 def test_a_bad_option_is_refused_by_name(options):
     with pytest.raises(acl.InvalidArgumentError, match=next(iter(options))):
         acl.create_context(**options)
+
+
+def test_heuristics_in_memory(ctx):
+    tree = mlgo.Tree("gemm-config", ctx.ip_target, "f32", [mlgo.Leaf(0, mlgo.Choice("native"))])
+    text = mlgo.dumps(trees := mlgo.Heuristics([tree]))
+    for given in (trees, text, text.encode("utf-16")):
+        with acl.create_context(heuristics=given) as own, acl.Gemm(own, SQUARE, SQUARE) as op:
+            assert (op.config, op.config_source) == (acl.configs.NativeConfig(), "file")
+    with pytest.warns(acl.AclWarning, match="<heuristics in memory>:1:1"):
+        assert not acl.create_context(heuristics="mine.mlgo").mlgo.trees
 
 
 def test_defaults(ctx):

@@ -7,7 +7,7 @@ from acl import ExecutionMode, InvalidArgumentError, Target, UnsupportedTargetEr
 from acl.core import warn
 
 from .._entry import entry
-from .._ffi import Pointer, address, drivers_may_load, ffi, read_text
+from .._ffi import Pointer, address, drivers_may_load, ffi, read_bytes, read_text
 from .._handles import contexts
 from .._sized import read_sized
 
@@ -51,12 +51,16 @@ def AclCreateContextExt(ctx: Pointer, target: int, options: Pointer, more: Point
             f"the mode is {options.mode}; expected AclPreferFastRerun or AclPreferFastStart"
         )
     more = read_sized("more", more) if more else ffi.new("AclContextOptionsExt *")
+    has_heuristics = more.heuristics or more.heuristics_size
     make = partial(
         acl.create_context,
         target,
         mode=options.mode,
         enable_fast_math=bool(options.enable_fast_math),
         kernel_config_file=read_text(options.kernel_config_file),
+        heuristics=read_bytes("heuristics", more.heuristics, more.heuristics_size)
+        if has_heuristics
+        else None,
         max_compute_units=options.max_compute_units,
         allocator=_read_allocator(options.allocator),
         device=read_text(more.device),

@@ -1,37 +1,45 @@
 """ONNX models."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import acl
 from acl import DataType, InvalidArgumentError, IOperator, TensorDescriptor
 from acl.core import MAX_DIMENSIONS
+from acl.runtime import Context
 
 from .._descriptors import read_descriptor, type_code
 from .._entry import entry
-from .._ffi import Pointer, constant, read_text, required
+from .._ffi import Pointer, constant, ffi, read_bytes, read_text, required
 from .._handles import contexts, models
 from .._operators import create_operator
-from .._sized import check_flags, write_sized
+from .._sized import check_flags, read_sized, write_sized
 
 if TYPE_CHECKING:
-    from acl.onnx import Session, ValueInfo
+    from acl.onnx import Picture, Session, ValueInfo
 
 _FLOAT16 = constant("AclModelFloat16")
 
 
 @entry
 def AclLoadModel(model: Pointer, ctx: int, path: Pointer, flags: int) -> None:
-    context, file = contexts[ctx], read_text(required("path", path)) or ""
-    check_flags("flags", flags, _FLOAT16)
-    models.create(model, lambda: acl.onnx.Session(file, context=context, precision="f16" if flags else "f32"))
+    _load(model, contexts[ctx], _path(path), ffi.new("AclModelOptions *", {"flags": flags}))
 
 
 @entry
 def AclLoadModelKeepingFloat32(model: Pointer, ctx: int, path: Pointer, nodes: Pointer, count: int) -> None:
-    context, file = contexts[ctx], read_text(required("path", path)) or ""
-    kept = [_text_at("nodes", nodes, place) for place in range(count)]
-    models.create(model, lambda: acl.onnx.Session(file, context=context, precision="f16", keep_f32=kept))
+    options = {"flags": _FLOAT16, "keep_float32": nodes, "keep_float32_count": count}
+    _load(model, contexts[ctx], _path(path), ffi.new("AclModelOptions *", options))
+
+
+@entry
+def AclLoadModelExt(model: Pointer, ctx: int, path: Pointer, options: Pointer) -> None:
+    _load(model, contexts[ctx], _path(path), _options(options))
+
+
+@entry
+def AclLoadModelFromMemory(model: Pointer, ctx: int, data: Pointer, size: int, options: Pointer) -> None:
+    _load(model, contexts[ctx], read_bytes("data", data, size), _options(options))
 
 
 @entry
@@ -83,18 +91,54 @@ def AclCompileModel(op: Pointer, model: int, names: Pointer, inputs: Pointer, co
     create_operator(op, lambda: _compile(session, given))
 
 
+def _path(path: Pointer) -> str:
+    return read_text(required("path", path)) or ""
+
+
+def _options(options: Pointer) -> Pointer:
+    return read_sized("options", options) if options else ffi.new("AclModelOptions *")
+
+
+def _load(model: Pointer, context: Context, source: str | memoryview, options: Pointer) -> None:
+    check_flags("flags", options.flags, _FLOAT16)
+    kept = [_text_at("nodes", options.keep_float32, place) for place in range(options.keep_float32_count)]
+    pictures = {}
+    for place in range(options.picture_count):
+        given = read_sized(label := f"pictures[{place}]", required("pictures", options.pictures)[place])
+        if (name := read_text(required(f"{label}'s input", given.input)) or "") in pictures:
+            raise InvalidArgumentError(f"the picture {name!r} is given twice")
+        pictures[name] = _picture(given)
+    models.create(
+        model,
+        lambda: acl.onnx.Session(
+            source,
+            context=context,
+            precision="f16" if options.flags else "f32",
+            keep_f32=kept,
+            pictures=pictures,
+        ),
+    )
+
+
+def _picture(given: Pointer) -> "Picture":
+    named: dict[str, Any] = {
+        name: read_text(getattr(given, name)) for name in ("pixels", "channels", "layout")
+    }
+    return acl.onnx.Picture(
+        mean=list(given.mean), scale=list(given.scale), **{name: text for name, text in named.items() if text}
+    )
+
+
 def _text_at(name: str, texts: Pointer, place: int) -> str:
     return read_text(required(f"{name}[{place}]", required(name, texts)[place])) or ""
 
 
 def _compile(session: "Session", given: Sequence[tuple[str, TensorDescriptor]]) -> IOperator:
-    declared, shapes = {each.name: each for each in session.get_inputs()}, {}
+    shapes = {}
     for name, descriptor in given:
         if name in shapes:
             raise InvalidArgumentError(f"the input {name!r} is given twice")
-        if name in declared and descriptor != TensorDescriptor(descriptor.shape, declared[name].dtype):
-            raise InvalidArgumentError(f"the input {name!r} is {descriptor}; expected dense {declared[name]}")
-        shapes[name] = descriptor.shape
+        shapes[name] = descriptor
     return session.compile(shapes)
 
 

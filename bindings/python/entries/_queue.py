@@ -1,4 +1,4 @@
-"""Queues."""
+"""Queues and events."""
 
 from functools import partial
 
@@ -6,7 +6,7 @@ from acl import InvalidArgumentError, TuningMode, UnsupportedConfigError
 
 from .._entry import entry
 from .._ffi import Pointer, required
-from .._handles import contexts, queues
+from .._handles import contexts, events, queues
 
 
 @entry
@@ -32,3 +32,29 @@ def AclQueueFinish(queue: int) -> None:
 @entry
 def AclDestroyQueue(queue: int) -> None:
     queues.destroy(queue)
+
+
+@entry
+def AclQueueFlush(queue: int) -> None:
+    queues[queue].flush()
+
+
+@entry
+def AclCreateEvent(event: Pointer, queue: int) -> None:
+    events.create(event, queues[queue].event)
+
+
+@entry
+def AclWaitForEvent(event: int) -> None:
+    events[event].wait()
+
+
+@entry
+def AclIsEventDone(event: int, done: Pointer) -> None:
+    found = events[event]
+    required("done", done)[0] = found.done
+
+
+@entry
+def AclDestroyEvent(event: int) -> None:
+    events.destroy(event)

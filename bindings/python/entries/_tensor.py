@@ -19,6 +19,13 @@ def AclCreateTensor(tensor: Pointer, ctx: int, desc: Pointer, allocate: int) -> 
 
 
 @entry
+def AclCreateTensorFromDmaBuf(tensor: Pointer, ctx: int, desc: Pointer, fd: int) -> None:
+    context = contexts[ctx]
+    descriptor, boffset = read_placed_descriptor("desc", desc)
+    tensors.create(tensor, lambda: Tensor(context.import_dma_buf(fd, descriptor, boffset), boffset))
+
+
+@entry
 def AclMapTensor(tensor: int, handle: Pointer) -> None:
     found = tensors[tensor]
     required("handle", handle)

@@ -174,3 +174,55 @@ ALONE(a_model_describes_itself_and_refuses_misuse)
     INVALID(AclGetModelInfo((AclModel)ctx, &info));
     close_fixture();
 }
+
+/* picture.onnx: y = -x, for x of (1, 3, 2, 2). */
+ALONE(a_model_from_memory_takes_a_picture)
+{
+    static char bytes[4096];
+    FILE *file = fopen("picture.onnx", "rb");
+    size_t size = fread(bytes, 1, sizeof bytes, file);
+    AclModel model = UNTOUCHED;
+    AclOperator op;
+    AclModelSlotInfo slot = ACL_MODEL_SLOT_INFO_INIT;
+    AclModelOptions options = ACL_MODEL_OPTIONS_INIT;
+    AclPicture picture = ACL_PICTURE_INIT;
+    fclose(file);
+    open_fixture();
+    FOR_BAD(CONTEXT) INVALID(AclLoadModelFromMemory(&model, bad, bytes, size, NULL));
+    INVALID(AclLoadModelFromMemory(&model, ctx, NULL, size, NULL));
+    INVALID(AclLoadModelFromMemory(&model, ctx, bytes, 0, NULL));
+    INVALID(AclLoadModelFromMemory(&model, ctx, bytes, SIZE_MAX, NULL));
+    INVALID(AclLoadModelFromMemory(&model, ctx, bytes, (size_t)1 << 31, NULL));
+    INVALID(AclLoadModelFromMemory(&model, ctx, bytes, size / 2, NULL));
+    SAYS("truncated");
+    options.picture_count = 2;
+    INVALID(AclLoadModelExt(&model, ctx, "picture.onnx", &options));
+    options.pictures = (const AclPicture *[]){&picture, &picture};
+    INVALID(AclLoadModelExt(&model, ctx, "picture.onnx", &options));
+    SAYS("pictures[0]'s input is a null pointer");
+    picture.input = "x";
+    INVALID(AclLoadModelExt(&model, ctx, "picture.onnx", &options));
+    SAYS("given twice");
+    options.picture_count = 1;
+    picture.pixels = "yuyv";
+    INVALID(AclLoadModelExt(&model, ctx, "picture.onnx", &options));
+    CHECK(model == UNTOUCHED);
+    OK(AclLoadModelExt(&model, ctx, "picture.onnx", NULL));
+    OK(AclDestroyModel(model));
+
+    picture.pixels = "bgr", picture.mean[0] = 100, picture.scale[2] = 0.5f;
+    OK(AclLoadModelFromMemory(&model, ctx, bytes, size, &options));
+    memset(bytes, 0, size);
+    OK(AclGetModelSlotInfo(model, 0, &slot));
+    CHECK(slot.data_type == AclUInt8 && slot.shape[0] == 3 && slot.shape[1] == 2 && slot.shape[3] == 1);
+    AclTensorDescriptor padded = SHAPE(AclUInt8, 3, 2, 2, 1);
+    padded.strides = (int64_t[]){1, 3, 8, 16};
+    OK(AclCompileModel(&op, model, &picture.input, &padded, 1));
+    uint8_t pixels[] = {2, 3, 255, 4, 5, 6, 99, 99, 8, 9, 10, 12, 13, 14};
+    AclTensor tensors[] = {new_tensor(ctx, padded, pixels), new_tensor(ctx, FLOATS(2, 2, 3, 1), NULL)};
+    OK(AclPackTensors(pack, tensors, (int32_t[]){0, 1}, 2));
+    OK(AclRunOperator(op, queue, pack));
+    float got[12], wanted[] = {-155, 94, 90, 86, -3, -5, -9, -13, -1, -2, -4, -6};
+    read_tensor(tensors[1], got);
+    CHECK(memcmp(got, wanted, sizeof got) == 0);
+}
