@@ -3,6 +3,7 @@
 // Each step brings BLOCK_K of k into local memory, as floats, with k as the slow axis of both matrices.
 // Codes of 8 bits come as ints of four, and k counts those.
 // There are two stages: while one is multiplied, the next step waits in registers to fill the other.
+// The last step of k goes first, as it alone may be short. The others clamp their coordinates and check nothing.
 //
 //                      BLOCK_N
 //            +---------------------------+     A work item's sums are 4 x 4 squares spread evenly
@@ -12,6 +13,7 @@
 //            +---------------------------+
 //
 // LEFT_ALONG_K, RIGHT_ALONG_K   the matrix is dense along k, so is transposed on its way in
+// LEFT_LAST, RIGHT_LAST         where coordinates are clamped; INT_MAX if a float4 may straddle the edge, so loads check
 // parts, part_depth             k is shared among `parts` work-groups; part_depth is a multiple of BLOCK_K
 
 #define BLOCK_M {{block_m}}
@@ -21,6 +23,8 @@
 #define N0 {{n0}}
 #define LEFT_ALONG_K {{left_along_k}}
 #define RIGHT_ALONG_K {{right_along_k}}
+#define LEFT_LAST {{left_last}}
+#define RIGHT_LAST {{right_last}}
 
 #define ITEMS_M (BLOCK_M / M0)
 #define ITEMS_N (BLOCK_N / N0)
@@ -31,6 +35,9 @@
 #define PITCH(block) (block / 4 + 1)  // in float4s; the spare one spreads a column over the banks
 #define QUADS(block) (block * BLOCK_K / 4)
 #define FETCHES(block) ((QUADS(block) + ITEMS - 1) / ITEMS)
+#define EACH_QUAD(block)                                       \
+    _Pragma("unroll") for (int i = 0; i < FETCHES(block); i++) \
+        if (QUADS(block) % ITEMS == 0 || item + i * ITEMS < QUADS(block))
 
 {{helpers}}
 
@@ -79,61 +86,58 @@ void gemm_tiled(
     #pragma unroll
     for (int i = 0; i < M0 * N0 / 4; i++) sums[i % M0][i / M0] = 0;
 
-    // Round `step` fetches that step and multiplies the one before.
-    for (int step = 0; step <= steps; step++) {
-        {{sum}}4 next_left[FETCHES(BLOCK_M)], next_right[FETCHES(BLOCK_N)];
-        if (step < steps) {
-            #pragma unroll
-            for (int i = 0; i < FETCHES(BLOCK_M); i++) {
-                if (QUADS(BLOCK_M) % ITEMS && item + i * ITEMS >= QUADS(BLOCK_M)) break;
+    {{sum}}4 next_left[FETCHES(BLOCK_M)], next_right[FETCHES(BLOCK_N)];
+    EACH_QUAD(BLOCK_M) {
+        const int2 at = place(item + i * ITEMS, BLOCK_M, LEFT_ALONG_K);
+        const int row = first_row + at.x, depth = first_depth + (steps - 1) * BLOCK_K + at.y;
+        {{load_left}}
+        next_left[i] = left;
+    }
+    EACH_QUAD(BLOCK_N) {
+        const int2 at = place(item + i * ITEMS, BLOCK_N, RIGHT_ALONG_K);
+        const int column = first_column + at.x, depth = first_depth + (steps - 1) * BLOCK_K + at.y;
+        {{load_right}}
+        next_right[i] = right;
+    }
+
+    #pragma nounroll
+    for (int step = 0; step < steps; step++) {
+        EACH_QUAD(BLOCK_M) put(left_stages[step & 1], item + i * ITEMS, next_left[i], BLOCK_M, LEFT_ALONG_K);
+        EACH_QUAD(BLOCK_N) put(right_stages[step & 1], item + i * ITEMS, next_right[i], BLOCK_N, RIGHT_ALONG_K);
+        if (step + 1 < steps) {
+            EACH_QUAD(BLOCK_M) {
                 const int2 at = place(item + i * ITEMS, BLOCK_M, LEFT_ALONG_K);
-                const int row = first_row + at.x, depth = first_depth + step * BLOCK_K + at.y;
-                {{load_left}}
+                const int row = min(first_row + at.x, LEFT_LAST), depth = first_depth + step * BLOCK_K + at.y;
+                {{load_left_inside}}
                 next_left[i] = left;
             }
-            #pragma unroll
-            for (int i = 0; i < FETCHES(BLOCK_N); i++) {
-                if (QUADS(BLOCK_N) % ITEMS && item + i * ITEMS >= QUADS(BLOCK_N)) break;
+            EACH_QUAD(BLOCK_N) {
                 const int2 at = place(item + i * ITEMS, BLOCK_N, RIGHT_ALONG_K);
-                const int column = first_column + at.x, depth = first_depth + step * BLOCK_K + at.y;
-                {{load_right}}
+                const int column = min(first_column + at.x, RIGHT_LAST), depth = first_depth + step * BLOCK_K + at.y;
+                {{load_right_inside}}
                 next_right[i] = right;
             }
         }
+        barrier(CLK_LOCAL_MEM_FENCE);  // after the loads, or compilers move those down to where they are used
 
-        if (step > 0) {
-            local const {{sum}}4 *lefts = left_stages[~step & 1] + item_m;
-            local const {{sum}}4 *rights = right_stages[~step & 1] + item_n;
+        local const {{sum}}4 *lefts = left_stages[step & 1] + item_m, *rights = right_stages[step & 1] + item_n;
+        #pragma unroll
+        for (int d = 0; d < BLOCK_K; d++) {
+            {{sum}}4 right[N0 / 4];
             #pragma unroll
-            for (int d = 0; d < BLOCK_K; d++) {
-                {{sum}}4 right[N0 / 4];
+            for (int j = 0; j < N0 / 4; j++) right[j] = rights[d * PITCH(BLOCK_N) + j * ITEMS_N];
+            #pragma unroll
+            for (int i = 0; i < M0; i += 4) {
+                const {{sum}}4 left = lefts[d * PITCH(BLOCK_M) + i / 4 * ITEMS_M];
                 #pragma unroll
-                for (int j = 0; j < N0 / 4; j++) right[j] = rights[d * PITCH(BLOCK_N) + j * ITEMS_N];
-                #pragma unroll
-                for (int i = 0; i < M0; i += 4) {
-                    const {{sum}}4 left = lefts[d * PITCH(BLOCK_M) + i / 4 * ITEMS_M];
-                    #pragma unroll
-                    for (int j = 0; j < N0 / 4; j++) {
-                        MULTIPLY_ADD(sums[i + 0][j], left.s0, right[j]);
-                        MULTIPLY_ADD(sums[i + 1][j], left.s1, right[j]);
-                        MULTIPLY_ADD(sums[i + 2][j], left.s2, right[j]);
-                        MULTIPLY_ADD(sums[i + 3][j], left.s3, right[j]);
-                    }
+                for (int j = 0; j < N0 / 4; j++) {
+                    MULTIPLY_ADD(sums[i + 0][j], left.s0, right[j]);
+                    MULTIPLY_ADD(sums[i + 1][j], left.s1, right[j]);
+                    MULTIPLY_ADD(sums[i + 2][j], left.s2, right[j]);
+                    MULTIPLY_ADD(sums[i + 3][j], left.s3, right[j]);
                 }
             }
         }
-
-        if (step < steps) {
-            #pragma unroll
-            for (int i = 0; i < FETCHES(BLOCK_M); i++)
-                if (QUADS(BLOCK_M) % ITEMS == 0 || item + i * ITEMS < QUADS(BLOCK_M))
-                    put(left_stages[step & 1], item + i * ITEMS, next_left[i], BLOCK_M, LEFT_ALONG_K);
-            #pragma unroll
-            for (int i = 0; i < FETCHES(BLOCK_N); i++)
-                if (QUADS(BLOCK_N) % ITEMS == 0 || item + i * ITEMS < QUADS(BLOCK_N))
-                    put(right_stages[step & 1], item + i * ITEMS, next_right[i], BLOCK_N, RIGHT_ALONG_K);
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
     }
 
     {{clear_fault}}
