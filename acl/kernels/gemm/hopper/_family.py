@@ -185,6 +185,7 @@ def _multiply(builder: GemmBuilder, config: _Blocks, left: TensorMap | None, rig
         **vars(config),
         **wgmma_operands("sum", config.block_n // 2, register="r" if problem.codes else "f"),
         "epilogue": writer.fragment() if slots else writer.epilogue(1 if singly else 2),
+        "locate": read_template(__package__, "locate.cl").rstrip(),
         "ptx": read_template(__package__, "ptx.cl"),
         "type": FLOATS.get(kind, ""),
         "instruction": ("k32.s32." if problem.codes else "k16.f32.") + ptx_types(kind, problem.codes),

@@ -109,22 +109,7 @@ INLINE void release(const uint empty)
     if (get_local_id(0) % 128 == 0) barrier_arrive(empty);
 }
 
-typedef struct { int batch, part, row, column, depth, steps; } block;
-
-INLINE block locate(const uint job, const uint jobs_m, const uint jobs_n, const int k, const int parts,
-                    const int part_depth)
-{
-    const uint place = job % (jobs_m * jobs_n), layer = job / (jobs_m * jobs_n);
-    const uint band = place / (BAND * jobs_n) * BAND, height = min((uint)BAND, jobs_m - band);
-    block at;
-    at.batch = layer / parts;
-    at.part = layer % parts;
-    at.row = (band + (place - band * jobs_n) % height) * BLOCK_M;
-    at.column = (place - band * jobs_n) / height * BLOCK_N;
-    at.depth = at.part * part_depth;
-    at.steps = (min(part_depth, k - at.depth) + 63) / 64;
-    return at;
-}
+{{locate}}
 
 kernel __attribute__((reqd_work_group_size(CONSUMERS + (GATHER ? 128 : 32), 1, 1)))
 void gemm_hopper(

@@ -124,6 +124,7 @@ class QuantizedHopperFamily(PanelFamily[QuantizedHopperConfig]):
             "piece_bytes": piece_bytes,
             "type": FLOATS[problem.dtype],
             "ptx": read_template("acl.kernels.gemm.hopper", "ptx.cl"),
+            "locate": read_template("acl.kernels.gemm.hopper", "locate.cl").rstrip(),
             "pairs": pair_functions(problem),
             "left_box": left.box(writer, writer.batch, "row", "depth"),
             "load_piece": "\n".join(_piece_loads(format)),

@@ -65,22 +65,7 @@ INLINE uint2 decode(local const uchar *piece, const uint row, const uint step, c
                    weight_pair(word.y, map.scale.y, map.zero.y, map.minimum.y));
 }
 
-typedef struct { int batch, part, row, column, depth, steps; } block;
-
-INLINE block locate(const uint job, const uint jobs_m, const uint jobs_n, const int k, const int parts,
-                    const int part_depth)
-{
-    const uint place = job % (jobs_m * jobs_n), layer = job / (jobs_m * jobs_n);
-    const uint band = place / (BAND * jobs_n) * BAND, height = min((uint)BAND, jobs_m - band);
-    block at;
-    at.batch = layer / parts;
-    at.part = layer % parts;
-    at.row = (band + (place - band * jobs_n) % height) * BLOCK_M;
-    at.column = (place - band * jobs_n) / height * BLOCK_N;
-    at.depth = at.part * part_depth;
-    at.steps = min(part_depth, k - at.depth) / 64;
-    return at;
-}
+{{locate}}
 
 kernel __attribute__((reqd_work_group_size(CONSUMERS + LOADERS, 1, 1)))
 void quantized_hopper(
