@@ -1,5 +1,6 @@
 """Several kernels in one launch. A CPU gets that only for many layers, so these tests lower that bar."""
 
+import re
 from functools import partial
 
 import numpy as np
@@ -62,6 +63,18 @@ def test_a_chain_is_right_in_every_run_and_at_every_size(chaining):
     results = [compiled(*map(chaining.tensor, arrays)) for arrays in cases]
     for result, arrays in zip(results, cases, strict=True):
         assert_matches(result.numpy(), expected_of(layer, *arrays))
+
+
+def test_stages_that_need_nothing_of_each_other_do_not_wait(chaining):
+    def function(lib, x, w):
+        y = x @ w
+        return lib.softmax(y, axis=0), lib.mean(y, axis=1)
+
+    compiled = check(chaining, function, *operands(8))
+    (chain,) = (each for each in compiled._variant().plan.recipe.launches if each.name == "chain")
+    first, *others = re.findall(r"stage_\d\(ticket.*?(TURN\(.*?\))", chain.source)
+    assert len(others) >= 2
+    assert others[0] == others[1] != first
 
 
 def test_a_stage_reports_its_fault(chaining):

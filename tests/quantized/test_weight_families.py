@@ -1,6 +1,8 @@
 """Each family that multiplies by quantised weights, against float64 NumPy on the decoded values."""
 
 import dataclasses
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -52,6 +54,38 @@ def subject(request, ctx):
 def test_edges_and_short_last_blocks(subject):
     for m, n, k in (1, 1, 40), (3, 33, 72), (37, 131, 1000), (270, 65, 328):
         subject.check("uint4-32", m, n, k)
+
+
+@pytest.mark.parametrize("name", ["uint4-32", pytest.param("q8_0", marks=slow)])
+def test_rows_of_any_magnitude_keep_their_accuracy(ctx, name):
+    q, values = weights(ctx, name, (33, 96))
+    for exponent in -95, -40, 0, 60, 112:
+        x = np.ldexp(random((3, 96)), [[exponent], [0], [-exponent // 2]]).astype(np.float32)
+        for result, expected in zip((ctx.tensor(x) @ q.T).numpy(), wide(x) @ wide(values).T, strict=True):
+            np.testing.assert_allclose(result, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
+
+
+FLUSHING = """
+import ctypes, acl, numpy as np
+state, libm = (ctypes.c_uint32 * 8)(), ctypes.CDLL("libm.so.6")
+libm.fegetenv(state)
+state[7] |= 0x8040  # MXCSR's flush-to-zero and denormals-are-zero, which new threads inherit
+libm.fesetenv(state)
+assert np.array([1], np.uint32).view(np.float32)[0] * np.float32(1e30) == 0
+with acl.create_context(enable_fast_math={}) as ctx:
+    q = acl.QuantizedTensor.from_codes(ctx, np.full((32, 64), 3, np.uint8), 0.5, 1, bits=4)
+    x = np.repeat(np.float32([[0], [2**-20], [1]]), 64, 1)
+    print(*np.unique((ctx.tensor(x) @ q.T).numpy() * 2**14))
+"""
+
+
+@slow
+@pytest.mark.parametrize("is_fast", [False, True])
+def test_a_host_that_flushes_subnormals_gets_right_products(ctx, is_fast):
+    if not ctx.device.has_fast_subnormals:
+        pytest.skip("no kernel relies on subnormal floats here")
+    printed = subprocess.check_output([sys.executable, "-c", FLUSHING.format(is_fast)])
+    assert [*map(float, printed.split())] == [0, 1, 2**20]
 
 
 @slow

@@ -23,12 +23,11 @@ _LATENCY = 7e-7
 
 @dataclass(frozen=True)
 class GemvConfig(GemmConfig):
-    """Work-groups of `warps` x 32 items. A warp has `loads` of 512 bytes in flight; `ahead` more go to L2."""
+    """Work-groups of `warps` x 32 items. A warp has `loads` of 512 bytes in flight."""
 
     family = "gemv"
     warps: int = 8
     loads: int = 8
-    ahead: int = 0
 
 
 class GemvFamily(GemmFamily[GemvConfig]):
@@ -36,7 +35,7 @@ class GemvFamily(GemmFamily[GemvConfig]):
     takes_prologue = is_specialist = True
 
     def objections(self, config: GemvConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
-        yield from one_of(config, warps=(1, 2, 4, 8, 16), loads=range(1, 17), ahead=range(65))
+        yield from one_of(config, warps=(1, 2, 4, 8, 16), loads=range(1, 17))
         yield from fits(device, 32 * config.warps, _local_memory(config, _PIECE))
 
     def declines(self, problem: GemmProblem, config: GemvConfig, device: DeviceInfo) -> Iterator[str]:
@@ -52,7 +51,7 @@ class GemvFamily(GemmFamily[GemvConfig]):
         return device.sm_version >= 70
 
     def search_space(self, device: DeviceInfo) -> Iterator[GemvConfig]:
-        return (GemvConfig(*each) for each in product((4, 8), (4, 8, 16), (0, 8)))
+        return (GemvConfig(*each) for each in product((4, 8, 16), (4, 8, 16)))
 
     def default(self, problem: GemmProblem, device: DeviceInfo) -> GemvConfig:
         return GemvConfig(min(8, max(1, device.max_work_group_size // 32)))
@@ -65,7 +64,9 @@ class GemvFamily(GemmFamily[GemvConfig]):
         rates, loads = Rates.of(device), ceil_div(problem.k * problem.dtype.itemsize, _PIECE)
         if not same(problem.m, 1):
             return problem.typical.m * rates.seconds(problem.traffic, 0) + rates.launch
-        waits = ceil_div(_columns(problem, device) * loads, config.loads)
+        columns = _columns(problem, device)
+        waves = ceil_div(present(problem.n), 2 * _WARPS_PER_UNIT * device.compute_units * columns)
+        waits = waves * (ceil_div(columns * loads, config.loads) + 1) - 1
         seconds = max(problem.traffic / rates.bandwidth, waits * _LATENCY)
         return seconds if problem.prologue else seconds + rates.launch / 2
 

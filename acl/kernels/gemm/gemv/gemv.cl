@@ -8,12 +8,10 @@
 //                [ piece 0 | piece 1 | piece 2 ]      matrix from front to back, LOADS pieces at a time. Each lane
 //     warp 1     [ ...                                has a sum for each line, and those meet in local memory.
 //
-// AHEAD    the pieces after those that a warp asks the last cache for, before it has the row
 // Lines are aligned, and WIDTH divides k. `columns` is at most MOST_COLUMNS.
 
 #define WARPS {{warps}}
 #define LOADS {{loads}}
-#define AHEAD {{ahead}}
 #define WIDTH {{width}}
 #define PIECES {{pieces}}
 #define MOST_COLUMNS {{most_columns}}
@@ -24,15 +22,12 @@
 {{pieces_functions}}
 
 // Past the matrix, its last line is read again, for sums that nothing stores.
-#define LOCATE(load)                                                                \
-    const int column = min(first_column + (int)((uint)(load) / PIECES), n - 1);     \
-    const int depth = ((uint)(load) % PIECES * 32 + lane) * WIDTH;                  \
-    const bool exists = (load) < columns * PIECES && depth < k;
-
-#define LOAD_FROM(first)                                                            \
-    _Pragma("unroll") for (int i = 0; i < LOADS; i++) {                             \
-        LOCATE(first + i)                                                           \
-        weights[i] = load_piece((global const uint4 *)({{right_address}}), exists); \
+#define LOAD_FROM(first)                                                                \
+    _Pragma("unroll") for (uint i = 0; i < LOADS; i++) {                                \
+        const int column = min(first_column + (int)((first + i) / PIECES), n - 1);      \
+        const int depth = ((first + i) % PIECES * 32 + lane) * WIDTH;                   \
+        const bool exists = first + i < columns * PIECES && depth < k;                  \
+        weights[i] = load_piece((global const uint4 *)({{right_address}}), exists);     \
     }
 
 kernel __attribute__((reqd_work_group_size(32 * WARPS, 1, 1)))
@@ -49,11 +44,6 @@ void gemv(
 
     uint4 weights[LOADS];
     LOAD_FROM(0)
-    for (int i = LOADS + lane / 4; i < LOADS + AHEAD; i += 8) {
-        const int lane = item % 4 * 8;
-        LOCATE(i)
-        if (exists) fetch_piece({{right_address}});
-    }
     {{earlier_results}}
 
     const int begin = 0, wanted = row, slot = 0;  // see rows.cl

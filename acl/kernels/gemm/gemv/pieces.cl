@@ -10,18 +10,11 @@ INLINE uint4 load_piece(global const uint4 *source, const bool exists)
                  : "+r"(a), "+r"(b), "+r"(c), "+r"(d) : "l"(source), "r"((uint)exists));
     return (uint4)(a, b, c, d);
 }
-
-INLINE void fetch_piece(global const void *source)
-{
-    asm volatile("prefetch.global.L2 [%0];" :: "l"(source));
-}
 #else
 INLINE uint4 load_piece(global const uint4 *source, const bool exists)
 {
     return exists ? *source : (uint4)0;
 }
-
-#define fetch_piece(source)
 #endif
 
 #if WIDTH == 4

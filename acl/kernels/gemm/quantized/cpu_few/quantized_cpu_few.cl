@@ -51,6 +51,14 @@ INLINE float power(const int exponent)
     return as_float((127 + exponent) << 23);
 }
 
+// In two steps, as no float holds the greatest of these powers. Relaxed maths may make one of the two.
+#define RAISED(value, exponent) (SUBNORMAL ? (value) * power((exponent) / 2) * power((exponent) - (exponent) / 2) : (value))
+#ifdef __FAST_RELAXED_MATH__
+#define MOST_RISE 127
+#else
+#define MOST_RISE 247
+#endif
+
 INLINE float divisor(const uint i)
 {
     return power((int)fall_of(i) - (int)place_of(i));
@@ -77,7 +85,7 @@ __attribute__((noinline)) void run_task(
 
     const float8 divisors = (float8)(divisor(0), divisor(1), divisor(2), divisor(3),
                                      divisor(4), divisor(5), divisor(6), divisor(7));
-    float restores[M0];  // times 2^64, which no float could hold together with the rest
+    int rises[M0];
     for (int i = 0; i < M0; i++) {
         uint8 greatest = 0;
         for (uint eighth = 0; eighth < steps * 4; eighth++) {
@@ -87,20 +95,18 @@ __attribute__((noinline)) void run_task(
             greatest = max(greatest, as_uint8(left) << 1);
         }
         const uint4 four = max(greatest.lo, greatest.hi);
-        const int rise = min(127, 247 - (int)(max(max(four.x, four.y), max(four.z, four.w)) >> 24));  // to 2^120
-        const float8 factors = divisors * (SUBNORMAL ? power(rise) : 1);
-        restores[i] = power(85 - rise);
+        const int exponent = (int)(max(max(four.x, four.y), max(four.z, four.w)) >> 24) - 127;
+        const int rise = rises[i] = min(120 - exponent, MOST_RISE);
         for (uint block = 0; block < steps * BLOCKS; block++) {
             float8 sum = 0;
             #pragma unroll
             for (int j = 0; j < 4 / BLOCKS; j++) {
                 local float8 *eight = copy + (block * (4 / BLOCKS) + j) * M0 + i;
                 sum += *eight;
-                *eight *= factors;
+                *eight = RAISED(*eight, rise) * divisors;
             }
             const float4 four = sum.lo + sum.hi;
-            const float total = (four.x + four.z) + (four.y + four.w);
-            block_sums[block * M0 + i] = SUBNORMAL ? total * power(rise - 85) * 0x1p-64f : total;
+            block_sums[block * M0 + i] = RAISED((four.x + four.z) + (four.y + four.w), rise - 149);
         }
     }
 
@@ -165,7 +171,7 @@ __attribute__((noinline)) void run_task(
         #pragma nounroll
         for (int i = 0; i < M0 * VECTORS; i++) {
             const int row = first_row + i / VECTORS, column = first_column + i % VECTORS * WIDTH;
-            const floats value = SUBNORMAL ? results[i] * restores[i / VECTORS] * 0x1p64f : results[i];
+            const floats value = RAISED(results[i], 149 - rises[i / VECTORS]);
             {{epilogue}}
         }
     }
