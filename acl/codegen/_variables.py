@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from acl.codegen._values import Operand, storage_type
-from acl.core import Argument, Dim, Fault, Joined, Offset, Pointer, Size, StatusWord
+from acl.core import Argument, Dim, Fault, Image, Joined, Offset, Pointer, Size, StatusWord
 
 _FORMATS = {"int": "i", "uint": "I", "long": "q", "ulong": "Q", "float": "f"}
 
@@ -35,6 +35,11 @@ class VariableTable:
                 Pointer(buffer),
             )
         return buffer
+
+    def image(self, image: Image) -> str:
+        name, kind = f"{image.buffer}_image", "image2d_t" if image.height else "image1d_buffer_t"
+        self._parameters[name] = f"read_only {kind} {name}", image
+        return name
 
     def fault(self, fault: Fault) -> str:
         """The code of a fault. It is an argument, so that layers which differ in name share a program."""
@@ -89,7 +94,9 @@ class VariableTable:
 
     def _sorted(self) -> tuple[list[str], list[str]]:
         """The buffers, and the numbers by type. The widest come first, so that no padding lies between."""
-        types = {name: text.split()[1] for name, (text, _) in self._parameters.items() if "*" not in text}
+        types = {
+            name: text.split()[1] for name, (text, _) in self._parameters.items() if text.startswith("const")
+        }
         numbers = sorted(types, key=lambda name: ("long" not in types[name], types[name]))
         return [name for name in self._parameters if name not in types], numbers
 

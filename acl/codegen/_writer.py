@@ -6,7 +6,7 @@ from dataclasses import replace
 from acl.codegen._kernel_writer import KernelWriter
 from acl.codegen._values import Operand, Sampler, Vector
 from acl.codegen._variables import grouped
-from acl.core import Fault, is_multiple
+from acl.core import Extra, Fault, Image, is_multiple
 
 
 class TemplateWriter(KernelWriter):
@@ -22,6 +22,7 @@ class TemplateWriter(KernelWriter):
         super().__init__()
         self.line, self.block = self._body.line, self._body.block
         self.variables, self.helper = self._preamble.variables, self._preamble.helper
+        self.extras: set[Extra] = set()  # for the launch
 
     @property
     def loaded(self) -> dict[tuple[object, ...], Vector]:
@@ -35,6 +36,11 @@ class TemplateWriter(KernelWriter):
 
     def source(self, template: str, tags: Mapping[str, str | int]) -> str:
         return self._preamble.source(template, tags)
+
+    def image(self, image: Image) -> str:
+        """The name of a parameter for it."""
+        self.extras.add("image-2d" if image.height else "image-1d")
+        return self.variables.image(image)
 
     def flag(self, fault: Fault, *conditions: str) -> None:
         """Note a fault if all the conditions hold. A store here would keep loads from overlapping."""

@@ -14,8 +14,11 @@ from acl.core import (
     CODES,
     FULL_ALIGNMENT,
     AclError,
+    BuildError,
     DataType,
     DeviceInfo,
+    Extra,
+    Launch,
     Pointer,
     Recipe,
     UnsupportedConfigError,
@@ -23,6 +26,7 @@ from acl.core import (
     present,
     renamed,
     typical,
+    without,
 )
 from acl.graph import Group, Node, Routine
 from acl.heuristics import Choice, Chooser
@@ -209,6 +213,8 @@ class Lowering:
                 if reason := self._target.failed_trials.get((trial, problem.dtype)):
                     raise UnsupportedConfigError(reason)
             for launch in (*recipes.run.launches, *recipes.prepare.launches):
+                if (extra := self._unsound(launch, problem.dtype)) is not None:
+                    return checked(config, without(device, extra))
                 require_fit(launch, device, self._target.unbuildable)
             return recipes
 
@@ -218,6 +224,13 @@ class Lowering:
         return self._target.chooser.choose(
             kind, problem, build, self.notes.append, self._explicit(kind), stated
         )
+
+    def _unsound(self, launch: Launch, dtype: DataType) -> Extra | None:
+        """An extra to do without: one that failed its trial, or any in a kernel that does not build."""
+        self.trials.update((each, dtype) for each in launch.extras)
+        failed = [each for each in launch.extras if self._target.failed_trials.get((each, dtype))]
+        is_refused = isinstance(self._target.unbuildable.get(launch.program), BuildError)
+        return next(iter(failed or launch.extras * is_refused), None)
 
     def _explicit(self, kind: Kind[Any]) -> KernelConfig | None:
         config = self._options.config

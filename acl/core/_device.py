@@ -57,7 +57,7 @@ class DeviceInfo:
     address_bits: int = 64
     has_int64: bool = True
     rounds_division: bool = True  # can round float division and square roots correctly
-    vnni_width: int = 0  # ints in a native vector, if kernels can use x86's VNNI or Arm's sdot on those
+    vnni_width: int = 0  # ints in a native vector, if kernels can use VNNI, sdot or v_dot4 on those
     has_fast_fma: bool = True  # if not, `fma()` is a call or is done in software, and `a * b + c` is faster
     has_fast_subnormals: bool = (
         False  # a CPU that keeps subnormal floats, and multiplies by them at full speed
@@ -91,7 +91,7 @@ def without(info: DeviceInfo, extra: Extra) -> DeviceInfo:
         "image-2d": replace(info, image_rows=0),
         "sub-groups": replace(info, sub_group_language=""),
         "half": replace(info, allows_half=False),
-        "dot": replace(info, extensions=info.extensions - _DOT_EXTENSIONS),
+        "dot": replace(info, extensions=info.extensions - _DOT_EXTENSIONS, vnni_width=0),
     }[extra]
 
 

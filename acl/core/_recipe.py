@@ -29,9 +29,11 @@ class Pointer:
 class Image(Pointer):
     """A read-only RGBA image over the start of that buffer, where the tensor starts too. Never scratch."""
 
-    channel_type: int  # OpenCL's number, such as CL_FLOAT
+    channel_type: int  # OpenCL's number for it
     width: int  # in pixels; rows are dense
     height: int = 0  # 0 for a 1D image
+
+    HALF_FLOAT, UNSIGNED_INT16, UNSIGNED_INT32 = 0x10DD, 0x10DB, 0x10DC
 
 
 @dataclass(frozen=True)

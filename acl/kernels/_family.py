@@ -1,11 +1,11 @@
 """Kinds of kernel, what a family of one provides, and the checks that families share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
-from acl.core import DataType, DeviceInfo, Recipe
+from acl.core import DataType, DeviceInfo, Launch, Recipe
 from acl.kernels._config import KernelConfig
 
 # A line of a kernel's own function that every work item passes. In a chain, the kernel waits only there.
@@ -76,8 +76,8 @@ class Family(ABC, Generic[P, C]):
         """What stands in for a config that was tuned on a larger device of the same kind."""
         return config
 
-    def notes(self, config: C) -> tuple[str, ...]:
-        """Ways in which the kernel differs from what the config says."""
+    def notes(self, config: C, launches: Sequence[Launch]) -> tuple[str, ...]:
+        """Ways in which what it has generated differs from what the config says."""
         return ()
 
     def is_for(self, device: DeviceInfo) -> bool:

@@ -1,7 +1,7 @@
 """The Gemm operator, and `gemm`, which configures one as it is needed."""
 
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from acl import configs
@@ -9,6 +9,7 @@ from acl.core import (
     IContext,
     InvalidArgumentError,
     InvalidStateError,
+    Launch,
     Layout,
     Recent,
     Slot,
@@ -90,7 +91,7 @@ class Gemm(Operator):
     @property
     def notes(self) -> tuple[str, ...]:
         """Ways in which the kernel differs from what its config says."""
-        return FAMILIES[self.config.family].notes(self.config)
+        return FAMILIES[self.config.family].notes(self.config, self._choice()[2])
 
     @property
     def output_descriptor(self) -> TensorDescriptor:
@@ -163,14 +164,15 @@ class Gemm(Operator):
             self._held["b"] = held._replace(fetch=_changed) if self._spec.is_fixed else held
             self._packed = identity.storage.serial, identity.place
 
-    def _choice(self) -> tuple[GemmConfig, ConfigSource]:
+    def _choice(self) -> tuple[GemmConfig, ConfigSource, Sequence[Launch]]:
         if self._program is None:
             return self._last_choice
         variant = self._program.variants.get({}, self._shown.compiled.known.sizes) or self._shown
         for choice in variant.compiled.choices:
             if isinstance(choice.config, GemmConfig):
-                return choice.config, choice.source
-        return (self._spec.config, "explicit") if self._spec.config else (configs.NativeConfig(), "built-in")
+                return choice.config, choice.source, variant.compiled.recipe.launches
+        config = self._spec.config
+        return (config, "explicit", ()) if config else (configs.NativeConfig(), "built-in", ())
 
     def _release(self) -> None:
         self._last_choice = self._choice()

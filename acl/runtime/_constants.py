@@ -47,7 +47,8 @@ def evaluate(
     results = engine.service(_Results)
     keys = {name: repr(each.key).encode() for name, each in constants.items()}
     for step in steps:
-        key = digest([_description(step), *(keys[name] for name in step.reads)])
+        room = repr([sizes[name] for name in step.writes])  # an image may need more than is written
+        key = digest([_description(step), room, *(keys[name] for name in step.reads)])
         keys |= {name: key + bytes([place]) for place, name in enumerate(step.writes)}
 
     bodies: dict[str, Body] = {}

@@ -1,8 +1,8 @@
-"""Tries kernels that lean on undocumented driver behaviour before they are trusted with a user's data."""
+"""Tries kernels that lean on extensions or undocumented behaviour before they get a user's data."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from acl.codegen import Operand
 from acl.compiler import CHAIN_TRIAL
 from acl.core import (
+    EXTRAS,
     Array,
     DataType,
     DeviceError,
@@ -21,14 +22,23 @@ from acl.core import (
     UnsupportedConfigError,
     logger,
     product_type,
+    with_fast_math,
+    without,
 )
 from acl.graph import ProductShape
-from acl.kernels import chain_of, chain_state, copy, generate, lower, make_config
+from acl.kernels import PACKED, chain_of, chain_state, copy, generate, lower, make_config
 from acl.runtime import _transfer
 from acl.runtime._engine import Engine
 from acl.runtime._runner import RecipeRunner
 
 _PASSED = b"passed"
+_USERS = {  # for each extra, a family that uses it, and the flags that it needs for that
+    "image-1d": ("reshaped-only-rhs", "export_cl_image"),
+    "image-2d": ("reshaped-only-rhs", "export_cl_image"),
+    "sub-groups": ("sub-group",),
+    "half": ("reshaped-only-rhs",),
+    "dot": ("reshaped-only-rhs",),
+}
 
 
 class _Trial(NamedTuple):
@@ -46,7 +56,7 @@ def trial_launches(engine: Engine, family: str, dtype: DataType) -> tuple[Launch
 
 
 def judge(engine: Engine, family: str, dtype: DataType) -> str | None:
-    """Why the family failed, if it did. A pass is remembered on disk, for this source and driver."""
+    """Why the family or extra failed, if it did. A pass is remembered on disk, for this source and driver."""
     trial = _trial(engine.info, family, dtype)
     if engine.compiler._cache.load(key := _key(engine, trial.recipe)) == _PASSED:
         return None
@@ -67,9 +77,20 @@ def _trial(device: DeviceInfo, family: str, dtype: DataType) -> _Trial:
     a, b = TensorDescriptor((264, 200), dtype), TensorDescriptor((200, 328), dtype)
     out = TensorDescriptor((264, 328), product_type(dtype))
     problem = lower(ProductShape.between(a, b), {"a": Layout(a), "b": Layout(b), "out": Layout(out)})
-    recipe = generate(problem, make_config(family, ()), device).run
-    product = partial(np.einsum, "ik,kj")  # unlike matmul, starts no threads of BLAS
-    return _Trial(recipe, {"a": a, "b": b, "out": out}, product)
+    if family not in EXTRAS:
+        recipe = generate(problem, make_config(family, ()), device).run
+        return _Trial(recipe, {"a": a, "b": b, "out": out}, _product)
+    device = reduce(without, (each for each in EXTRAS if each != family), with_fast_math(device, True))
+    user, *flags = ("cpu-integer",) if device.is_cpu and family == "dot" else _USERS[family]
+    config = make_config(user, ((flag, 1) for flag in flags))
+    made = generate(replace(problem, constant_rhs=True), config, device)
+    recipe = Recipe(made.prepare.launches + made.run.launches, made.prepare.scratch + made.run.scratch)
+    packed = TensorDescriptor(made.packed_bytes, "uint8")
+    return _Trial(recipe, {"a": a, "b": b, PACKED["b"]: packed, "out": out}, _product)
+
+
+def _product(a: Array, b: Array, *_: Array) -> Array:
+    return np.asarray(np.einsum("ik,kj", a, b))  # unlike matmul, starts no threads of BLAS
 
 
 def _chain_trial(device: DeviceInfo, dtype: DataType) -> _Trial:

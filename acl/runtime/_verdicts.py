@@ -5,7 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from acl.compiler import CHAIN_TRIAL
-from acl.core import POCL, TREE_TYPES, Array, DataType, DeviceInfo, Recipe
+from acl.core import (
+    CODES,
+    EXTRAS,
+    POCL,
+    TREE_TYPES,
+    Array,
+    DataType,
+    DeviceInfo,
+    Recipe,
+    with_fast_math,
+    without,
+)
 from acl.kernels import FAMILIES, make_config, objection
 from acl.runtime._engine import Engine
 from acl.runtime._trial import _Trial, _trial, judge
@@ -20,6 +31,10 @@ def every_verdict(engine: Engine) -> dict[tuple[str, DataType], str | None]:
         for dtype in TREE_TYPES
         if not objection(make_config(name, ()), dtype, info)
     ]
+    fastest, types = with_fast_math(info, True), {"half": [DataType.FLOAT16], "dot": list(CODES)}
+    for extra in (each for each in EXTRAS if without(fastest, each) != fastest):
+        if not info.is_cpu or extra == "dot":
+            due += [(extra, dtype) for dtype in types.get(extra, TREE_TYPES)]
     has_chains = info.sm_version >= 70 or (info.is_cpu and info.platform == POCL and info.vector_width >= 8)
     for each in due + [CHAIN_TRIAL] * has_chains:
         if each not in engine.trials:

@@ -130,7 +130,8 @@ def test_every_kind_has_samples_lists_and_trees():
 
 @pytest.mark.parametrize(("kind", "family"), PAIRS)
 def test_every_family_takes_a_small_sample_on_some_device(ctx, tmp_path, kind, family):
-    devices = [dataclasses.replace(ctx.device, **each) for each in ({"is_cpu": True, "sm_version": 0}, H100)]
+    kinds = {"is_cpu": True, "sm_version": 0}, H100, SMALL_GPU | {"sub_group_language": "CL2.0"}
+    devices = [dataclasses.replace(ctx.device, **each) for each in kinds]
     assert any(Subject(kind, family, each, tmp_path).samples for each in devices)
     assert getattr(acl.configs, FAMILIES[family].config_type.__name__) is FAMILIES[family].config_type
 

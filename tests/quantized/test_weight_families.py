@@ -183,7 +183,7 @@ def test_sizes_at_run_time(subject):
 
 def test_a_config_beyond_the_device_is_refused_by_name(subject):
     q, _ = weights(subject.ctx, "uint4-32", (33, 64))
-    for name in vars(subject.config).keys() - {"split_k"}:
+    for name in vars(subject.config).keys() - {"split_k", "export_cl_image"}:
         huge = dataclasses.replace(subject.config, **{name: 1 << 30})
         with pytest.raises(acl.UnsupportedConfigError, match=subject.config.family):
             acl.gemm(subject.tensor(random((3, 64))), q.T, config=huge)

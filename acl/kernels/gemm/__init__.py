@@ -31,10 +31,12 @@ from acl.kernels.gemm.quantized import (
     QuantizedCpuFewConfig,
     QuantizedHopperConfig,
     QuantizedMmaConfig,
+    QuantizedNativeConfig,
     QuantizedStreamConfig,
     QuantizedTiledConfig,
 )
 from acl.kernels.gemm.skinny import SkinnyConfig
+from acl.kernels.gemm.sub_group import SubGroupConfig
 from acl.kernels.gemm.tiled import TiledConfig
 from acl.kernels.gemm.upstream import NativeConfig, ReshapedConfig, ReshapedOnlyRhsConfig
 from acl.kernels.gemm.winograd import WinogradConfig

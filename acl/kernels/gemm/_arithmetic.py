@@ -5,6 +5,11 @@ from acl.core import FLOATS, DataType, DeviceInfo
 from acl.kernels.gemm._problem import GemmProblem
 
 _FIRST_SM_WITH_DP4A = 61
+_DOT_EXTENSIONS = {
+    "has_khr_dot": "cl_khr_integer_dot_product",
+    "has_arm_dot": "cl_arm_integer_dot_product_int8",
+    "has_arm_dot_acc": "cl_arm_integer_dot_product_accumulate_int8",
+}
 _SIGNS = {DataType.INT8: "s", DataType.UINT8: "u"}
 
 
@@ -13,13 +18,18 @@ def multiply_add(writer: TemplateWriter, problem: GemmProblem, width: int, devic
     body = "sums += left * right"
     if problem.codes is not None:
         left, right = problem.codes
+        offered = {tag: name in device.extensions for tag, name in _DOT_EXTENSIONS.items()}
+        offered["has_amd_dot"] = device.vnni_width == 1
+        if any(offered.values()):
+            writer.extras.add("dot")
         tags: dict[str, str | int] = {
             "left": register_type(left),
             "right": register_type(right),
+            "right_sum": register_type(right).replace("char", "int"),
             "left_sign": _SIGNS[left],
             "right_sign": _SIGNS[right],
-            "has_khr_dot": "cl_khr_integer_dot_product" in device.extensions,
-            "has_arm_dot": "cl_arm_integer_dot_product_int8" in device.extensions and left is right,
+            "bias": 0 if left is right else 128 if left is DataType.UINT8 else -128,
+            **offered,
             "has_dp4a": device.sm_version >= _FIRST_SM_WITH_DP4A,
         }
         writer.helper("dot_words", fill_template(read_template(__package__, "dot.cl"), tags).rstrip())

@@ -13,6 +13,7 @@ from acl.kernels.gemm.hopper import HopperF32Family, HopperFamily
 from acl.kernels.gemm.mma import MmaFamily
 from acl.kernels.gemm.panel import PanelFamily
 from acl.kernels.gemm.skinny import SkinnyFamily
+from acl.kernels.gemm.sub_group import SubGroupFamily
 from acl.kernels.gemm.tiled import TiledFamily
 from acl.kernels.gemm.upstream import NativeFamily, ReshapedFamily, ReshapedOnlyRhsFamily
 from acl.kernels.gemm.winograd import WinogradFamily
@@ -46,6 +47,7 @@ GEMM = Kind(
         TiledFamily(),
         SkinnyFamily(),
         GemvFamily(),
+        SubGroupFamily(),
         GroupedFamily(),
         MmaFamily(),
         PanelFamily(),

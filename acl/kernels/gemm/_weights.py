@@ -66,6 +66,24 @@ class WeightLoader(Weights):
             writer.line(f"lanes[lane] = down < k && across < n ? {value} : 0;")
         writer.line(f"const {floats} right = vload{width}(0, lanes);")
 
+    def load_codes(self, writer: TemplateWriter, device: DeviceInfo, as_image: bool) -> str:
+        """For gemm_blocks.cl: declares the `codes` and `map` of 4 columns from block_n on, at a step of 8."""
+        decoder(writer, "right_", self.format, 4, device)
+        writer.line("const uint panel_index = block_n / 8u, row = block_n % 8u * 4, depth = step * 8;")
+        writer.line(
+            f"global const uchar *panel = {self.start(writer)} + panel_index * {self.panel_bytes(writer)};"
+        )
+        writer.line("right_codes codes;")
+        writer.line("right_map map;")
+        if as_image and (image := self.image(writer, "right_", device)):
+            source = f"right_read_codes(&codes, {image}, panel_index * {self.panel_pixels(writer)}"
+        else:
+            source = "right_load_codes(&codes, panel"
+        writer.line(f"{source}, row, depth / 32, depth / 8 % 4);")
+        writer.line("right_join(&codes, depth / 8 % 4);")
+        writer.line("right_load_map(&map, panel, row, depth, k);")
+        return writer.fragment()
+
     def decode_run(self, writer: TemplateWriter, width: int, pitch: int) -> str:
         """For a CPU: decodes `depths` vectors from [first_depth, column] on, to `target`, `pitch` apart."""
         decoder(writer, "right_", self.format, width, self.device)

@@ -178,4 +178,5 @@ class GemmWriter(TemplateWriter):
             "sum": register_type(self.problem.sum_type),
         }
         source = self.source(read_template(package, f"{name}.cl"), tags)
-        return Launch(name, source, work_groups, work_group_size, self.variables.arguments)
+        extras = tuple(sorted(self.extras))
+        return Launch(name, source, work_groups, work_group_size, self.variables.arguments, extras=extras)

@@ -104,14 +104,20 @@ def _filled(problem: GroupProblem, config: WindowConfig, device: DeviceInfo) -> 
     if device.is_cpu:
         width, longest = config.width or cpu_vector_width(device), 8 if overlaps else 4
     else:
-        width = min(4 if across > 3 else 8, FULL_ALIGNMENT // max(2, problem.itemsize))
+        width = min(4 if across > 3 or _is_cramped(device) else 8, FULL_ALIGNMENT // max(2, problem.itemsize))
         width = config.width or (factor if (factor := common_factor(channels, width)) > 1 else width)
         # Longer blocks share more loads, but leave fewer work items to fill the device.
         spare = typical(node.size) // (width * Rates.of(device).items // 2)
         longest = max(1, min(32 // width // stride, spare)) if overlaps else 1
+        longest = min(longest, 4) if _is_cramped(device) else longest
     even = ceil_div(present(columns), ceil_div(present(columns), longest)) if is_fixed(columns) else longest
     items = 1 if device.is_cpu else config.items or min(128, device.max_work_group_size)
     return WindowConfig(width, config.block_y or 1, config.block_x or even, items)
+
+
+def _is_cramped(device: DeviceInfo) -> bool:
+    """Other GPUs than NVIDIA's spill large blocks, and large windows if they are unrolled."""
+    return not device.is_cpu and not device.sm_version
 
 
 def _run(node: Slide, config: WindowConfig, device: DeviceInfo) -> int:
@@ -177,7 +183,8 @@ def _launch(problem: GroupProblem, config: WindowConfig, device: DeviceInfo) -> 
     tags["epilogue"] = writer.fragment()
 
     block = config.block_y * config.block_x
-    is_unrolled = config.block_y > 1 or block * taps(node) * config.width <= _MOST_UNROLLED
+    is_short = block * taps(node) * config.width <= _MOST_UNROLLED
+    is_unrolled = config.block_y > 1 or (is_short and not (_is_cramped(device) and taps(node) > 9))
     tags |= {
         **vars(config),
         **dict(

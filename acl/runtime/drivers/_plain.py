@@ -54,7 +54,7 @@ class Quirks:
         return None
 
     def adapted(self, source: str, info: DeviceInfo) -> str:
-        """One of our own kernels, as this device runs it best. None of those relies on `fma` rounding once."""
+        """One of our own kernels, as this device runs it best. None relies on `fma` rounding once."""
         return source if info.has_fast_fma else _UNFUSED + source
 
     def divides_exactly(self, info: DeviceInfo) -> bool:

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
+from acl.runtime.drivers._amd import Amd
 from acl.runtime.drivers._nvidia import Nvidia
 from acl.runtime.drivers._plain import Quirks
 from acl.runtime.drivers._pocl import Pocl
 from acl.runtime.drivers._rusticl import Rusticl
 
-_KNOWN = (Nvidia(), Pocl(), Rusticl(), Quirks())  # the last fits every name
+_KNOWN = (Amd(), Nvidia(), Pocl(), Rusticl(), Quirks())  # the last fits every name
 
 
 def quirks_of(platform: str) -> Quirks:

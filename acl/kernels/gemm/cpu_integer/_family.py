@@ -90,6 +90,8 @@ class CpuIntegerFamily(GemmFamily[CpuIntegerConfig]):
         writer.integers(step_depth=even_step(problem.k, config.block_k, 16))
         fetch_line(writer)
         _instructions(writer, problem, device)
+        if device.vnni_width == 4:  # Arm's sdot, which is reached by the name that LLVM has for it
+            writer.extras.add("dot")
         panels = _pack_panels(builder, n0)
         is_ragged = not is_multiple(problem.n, finish_width)
         tags: dict[str, str | int] = {

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from acl.core import STEP_COLUMNS, DataType, DeviceInfo, ceil_div, present
+from acl.core import STEP_COLUMNS, DataType, DeviceInfo, ceil_div, has_local_memory, present
+from acl.kernels._config import KernelConfig
 from acl.kernels._family import one_of
 from acl.kernels._rates import Rates
 from acl.kernels.gemm._problem import GemmProblem
 from acl.kernels.gemm.cpu import CpuConfig, CpuFamily, register_tiles
+from acl.kernels.gemm.quantized._family import weights_of
 from acl.kernels.gemm.tiled import TiledConfig, TiledFamily
 
 _DECODING_ROWS = 5  # what it costs a CPU to decode a weight, counted in rows multiplied by it
@@ -38,6 +40,11 @@ class QuantizedTiledFamily(TiledFamily):
 
     def search_space(self, device: DeviceInfo) -> Iterator[TiledConfig]:
         return (QuantizedTiledConfig(**vars(each)) for each in super().search_space(device))
+
+    def rival(self, problem: GemmProblem, usual: KernelConfig, device: DeviceInfo) -> TiledConfig | None:
+        """Weights in any other view are slow to decode, which only a block in local memory makes up for."""
+        is_slow = usual.family == "quantized-native" and not weights_of(problem).is_plain
+        return self.default(problem, device) if is_slow and has_local_memory(device) else None
 
     def cost(self, problem: GemmProblem, config: TiledConfig, device: DeviceInfo) -> float:
         return super().cost(problem, config, device) * (100 if device.is_cpu else 1)

@@ -8,6 +8,7 @@ from acl.kernels.decoding import code_width
 from acl.kernels.gemm._problem import GemmProblem
 from acl.kernels.gemm.quantized._blocked import QuantizedCpuFamily, QuantizedTiledFamily
 from acl.kernels.gemm.quantized._family import weights_of
+from acl.kernels.gemm.quantized._native import QuantizedNativeFamily
 from acl.kernels.gemm.quantized.cpu_few import QuantizedCpuFewFamily
 from acl.kernels.gemm.quantized.hopper import QuantizedHopperFamily
 from acl.kernels.gemm.quantized.mma import QuantizedMmaFamily
@@ -25,6 +26,7 @@ QUANTIZED = Kind(
     by_name(
         QuantizedTiledFamily(),
         QuantizedStreamFamily(),
+        QuantizedNativeFamily(),
         QuantizedCpuFamily(),
         QuantizedCpuFewFamily(),
         QuantizedMmaFamily(),

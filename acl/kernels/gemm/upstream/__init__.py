@@ -1,5 +1,6 @@
-"""Arm Compute Library's three kinds of kernel: native, reshaped and reshaped-only-rhs."""
+"""Arm Compute Library's three kinds of kernel, and the register tile that they are made of."""
 
+from acl.kernels.gemm.upstream._blocks import Blocks, multiply_blocks
 from acl.kernels.gemm.upstream._family import (
     NativeConfig,
     NativeFamily,
@@ -8,3 +9,5 @@ from acl.kernels.gemm.upstream._family import (
     ReshapedOnlyRhsConfig,
     ReshapedOnlyRhsFamily,
 )
+from acl.kernels.gemm.upstream._image import image_notes, image_options
+from acl.kernels.gemm.upstream._reshape import BlockLayout

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from acl.codegen import Operand, Sampler, TemplateWriter, Vector, read_template, within
-from acl.core import DataType, Launch, ceil_div, packed_batch, round_up
+from acl.core import DataType, Image, Launch, ceil_div, packed_batch, round_up
 from acl.kernels.gemm._builder import PACKED, GemmBuilder
 from acl.kernels.gemm._window import WindowLoader
+from acl.kernels.gemm.upstream._image import image_of
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,10 @@ class BlockLayout:
         return Sampler((*batch, f"{block} / {group}", "step", f"{block} % {group}", "run", "0"), self.run)
 
 
-def reshape(builder: GemmBuilder, layout: BlockLayout) -> Operand:
-    """Add the launch that reshapes one input, and return the result."""
+def reshape(
+    builder: GemmBuilder, layout: BlockLayout, as_image: bool = False
+) -> tuple[Operand, Image | None]:
+    """Add the launch that reshapes one input. Return the result, and an image of it if one can be had."""
     problem = builder.problem
     source, extent = (problem.a, problem.m) if layout.side == "a" else (problem.b, problem.n)
     blocks, steps = round_up(ceil_div(extent, layout.outer), layout.group), ceil_div(problem.k, layout.k0)
@@ -67,8 +70,11 @@ def reshape(builder: GemmBuilder, layout: BlockLayout) -> Operand:
     tags |= {"outer": layout.outer, "k0": layout.k0, "along_k": layout.along_k}
     text = writer.source(read_template(__package__, "reshape.cl"), tags)
     launch = Launch("reshape", text, ceil_div(items, group), group, writer.variables.arguments)
-    builder.pack(layout.side, launch, items * size * source.dtype.itemsize)
-    return packed
+    as_image = as_image and problem.constant_rhs and layout.run % 4 == 0
+    image = image_of(packed, items * size, builder.device) if as_image else None
+    elements = 4 * image.width * image.height if image and image.height else items * size
+    builder.pack(layout.side, launch, elements * source.dtype.itemsize)
+    return packed, image
 
 
 def _load_from_images(

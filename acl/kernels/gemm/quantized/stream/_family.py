@@ -1,17 +1,18 @@
 """The `quantized-stream` family."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from acl.core import PANEL_ROWS, STEP_COLUMNS, DataType, DeviceInfo, ceil_div, power_of_two, present
+from acl.core import PANEL_ROWS, STEP_COLUMNS, DataType, DeviceInfo, Launch, ceil_div, power_of_two, present
 from acl.kernels._family import fits, one_of
 from acl.kernels._rates import Rates
 from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._family import GemmConfig
 from acl.kernels.gemm._problem import GemmProblem
 from acl.kernels.gemm._writer import GemmWriter
-from acl.kernels.gemm.quantized._family import PanelFamily, most_rows, panel_tags
+from acl.kernels.gemm.quantized._family import PanelFamily, most_rows, panel_tags, weights_of
+from acl.kernels.gemm.upstream import image_notes, image_options
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class QuantizedStreamConfig(GemmConfig):
     m0: int = 1
     slices: int = 8
     stages: int = 4
+    export_cl_image: bool = False
 
 
 class QuantizedStreamFamily(PanelFamily[QuantizedStreamConfig]):
@@ -38,7 +40,7 @@ class QuantizedStreamFamily(PanelFamily[QuantizedStreamConfig]):
         return QuantizedStreamConfig(m0, max(slices, 1), 4 if m0 == 1 else 2 if m0 == 2 else 1)
 
     def search_space(self, device: DeviceInfo) -> Iterator[QuantizedStreamConfig]:
-        for values in product((1, 2, 4, 8), (2, 4, 8, 16), (1, 2, 4)):
+        for values in product((1, 2, 4, 8), (2, 4, 8, 16), (1, 2, 4), image_options(device)):
             yield QuantizedStreamConfig(*values)
 
     def tile(self, config: QuantizedStreamConfig, device: DeviceInfo) -> tuple[int, int]:
@@ -59,9 +61,14 @@ class QuantizedStreamFamily(PanelFamily[QuantizedStreamConfig]):
             "load_left": writer.load_left(4, "k"),
             "epilogue": writer.epilogue(1),
         }
+        image = config.export_cl_image and weights_of(problem).image(writer, "right_", builder.device)
+        tags["has_image"] = bool(image and weights_of(problem).panel_pixels(writer))
         groups = (
             split.parts * problem.batches * ceil_div(problem.m, config.m0) * ceil_div(problem.n, PANEL_ROWS)
         )
         builder.launches.append(
             writer.launch(__package__, "quantized_stream", groups, 32 * config.slices, tags)
         )
+
+    def notes(self, config: QuantizedStreamConfig, launches: Sequence[Launch]) -> tuple[str, ...]:
+        return image_notes(config.export_cl_image, launches)

@@ -3,18 +3,33 @@
 // It has SLICES slices of 32 items, which take the panel's steps in turn. A slice reads a step whole, 16 bytes
 // to an item: a quarter of the step's k, for 4 columns of the result. The items' sums meet in local memory.
 //
+// With IMAGE, the codes are read through one.
 // part_depth is a multiple of 32; k is shared among `parts` work-groups
 
 #define M0 {{m0}}
 #define SLICES {{slices}}
 #define STAGES {{stages}}  // steps that a slice has in flight
+#define IMAGE {{has_image}}
 
 {{helpers}}
 
-INLINE void load_step(right_codes *codes, right_fields *fields, global const uchar *panel, const uint step, const uint k)
+#if IMAGE
+#define CODES_PARAMETERS , read_only image1d_buffer_t image, const uint first_pixel
+#define CODES , b_image, first_column / 32 * b_pixels
+#else
+#define CODES_PARAMETERS
+#define CODES
+#endif
+
+INLINE void load_step(right_codes *codes, right_fields *fields, global const uchar *panel, const uint step, const uint k
+                      CODES_PARAMETERS)
 {
     const uint quarter = get_local_id(0) % 4, row = get_local_id(0) % 32 / 4 * 4;
+#if IMAGE
+    right_read_codes(codes, image, first_pixel, row, step, quarter);
+#else
     right_load_codes(codes, panel, row, step, quarter);
+#endif
     right_load_fields(fields, panel, row, min(step * 32 + quarter * 8, k - 1), k);
 }
 
@@ -42,7 +57,7 @@ void quantized_stream(
     #pragma unroll
     for (int s = 0; s < STAGES; s++) {
         const uint step = first_step + slice + s * SLICES;
-        if (step < end) load_step(loaded + s, fields + s, panel, step, k);
+        if (step < end) load_step(loaded + s, fields + s, panel, step, k CODES);
     }
     for (uint lead = first_step + slice; lead < end; lead += STAGES * SLICES) {
         #pragma unroll
@@ -70,7 +85,7 @@ void quantized_stream(
                 sums[i] += sum * map.scale;
                 if ({{has_minimum}}) sums[i] += left_sum * map.minimum;
             }
-            if (next < end) load_step(loaded + s, fields + s, panel, next, k);
+            if (next < end) load_step(loaded + s, fields + s, panel, next, k CODES);
         }
     }
 
