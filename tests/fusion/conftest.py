@@ -47,7 +47,9 @@ def gpu(create_quick):
     """A context whose kernels have a GPU's geometry, with work-groups and barriers, even on a CPU."""
     with create_quick() as context:
         if context.device.is_cpu:
-            context._engine.info = dataclasses.replace(context.device, is_cpu=False, max_work_group_size=256)
+            context._engine.info = dataclasses.replace(
+                context.device, is_cpu=False, vendor="", max_work_group_size=256
+            )
         yield context
 
 

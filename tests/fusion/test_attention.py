@@ -47,7 +47,7 @@ def test_against_numpy(ctx, dtype, size, value_size, mask_shape, mask_type, caus
 def test_as_written_for_other_gpus(ctx):
     arrays = operands(70, 21, 8, 12, "float32")
     with acl.create_context(device=ctx.cl_dev) as other:
-        other._engine.info = dataclasses.replace(other.device, is_cpu=False, sm_version=0)
+        other._engine.info = dataclasses.replace(other.device, is_cpu=False, vendor="", sm_version=0)
         result = ops.attention(*map(other.tensor, arrays), scale=0.7, causal=True)
         assert_close(result.numpy(), expected(*arrays, causal=True, scale=0.7))
 

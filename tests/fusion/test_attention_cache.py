@@ -62,7 +62,7 @@ def test_a_length_that_is_an_int(ctx, queries):
 def test_as_written_for_other_gpus(ctx):
     arrays, lengths = operands(3), (2, 77)
     with acl.create_context(device=ctx.cl_dev) as other:
-        other._engine.info = dataclasses.replace(other.device, is_cpu=False, sm_version=0)
+        other._engine.info = dataclasses.replace(other.device, is_cpu=False, vendor="", sm_version=0)
         tensors = map(other.tensor, (*stale(*arrays, lengths), np.uint8(lengths)))
         assert_close(ops.attention(*tensors, causal=True).numpy(), expected(*arrays, lengths, causal=True))
 

@@ -45,7 +45,7 @@ def cores(ctx):
 
     with pytest.MonkeyPatch.context() as patch, acl.create_context() as context:
         context._engine.info = dataclasses.replace(
-            context.device, is_cpu=False, max_work_group_size=256, compute_units=128
+            context.device, is_cpu=False, vendor="", max_work_group_size=256, compute_units=128
         )
         patch.setattr(_family, "mma_functions", lambda dtype: EMULATION.format(widened=WIDENED[dtype]))
         patch.setattr(_family.GemmWriter, "launch", with_exchange)
@@ -122,6 +122,6 @@ def test_a_large_product_keeps_its_own_family(ctx):
             "max_work_group_size": 1024,
             "local_memory": 48 << 10,
         }
-        large_gpu._engine.info = dataclasses.replace(ctx.device, is_cpu=False, **facts)
+        large_gpu._engine.info = dataclasses.replace(ctx.device, is_cpu=False, vendor="", **facts)
         steps = [steps_of(large_gpu, function, (m, 384), (1536, 384), dtype="float16") for m in (128, 4096)]
     assert [*map(len, steps)] == [1, 2]

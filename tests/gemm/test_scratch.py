@@ -18,6 +18,7 @@ HOPPER = acl.DeviceInfo(
     global_memory=80 << 30,
     max_allocation=20 << 30,
     sm_version=90,
+    sub_group_language="CL3.0",  # which it lacks, but one family needs
 )
 SHAPES = [(8192, 8192, 8192), (1001, 1003, 65537), (4099, 4097, 515), (1, 50257, 768), (65536, 33, 7)]
 

@@ -56,7 +56,7 @@ def test_the_check_passes_right_results_and_sees_one_wrong_element(fresh, kind, 
 
 
 def test_a_heat_times_a_sample_and_reports_a_refusal(ctx):
-    stopwatch = Stopwatch(ctx, tuning.Board(replace(ctx.device, is_cpu=False)))
+    stopwatch = Stopwatch(ctx, tuning.Board(replace(ctx.device, is_cpu=False, vendor="")))
     messages = stopwatch.run(Heat(Sample("copy", "rows=1 columns=131"), ("map []", "turn []"), 2))
     refused, timed = (each for each in messages if isinstance(each, tuning.Measurement))
     assert (refused.config, refused.failure, timed.failure) == ("turn []", "refused", None)
@@ -180,7 +180,7 @@ def test_tuning_leaves_a_specialist_in_place(tmp_path, monkeypatch):
     monkeypatch.setattr("acl.tuning.tune_one", lambda *_: "native []")
     with acl.create_context(cache_dir=tmp_path) as ctx:
         small = {"vendor": "", "sm_version": 0, "compute_units": 2, "max_work_group_size": 256}
-        ctx._engine.info = replace(ctx.device, is_cpu=False, **small)
+        ctx._engine.info = replace(ctx.device, is_cpu=False, vendor="", **small)
         x, w = (ctx.tensor(np.ones(shape, "f4")) for shape in [(1, 32, 32, 64), (64, 3, 3, 4)])
         layer = acl.fuse(lambda x, w: ops.conv2d(x, w, groups=16))
         with tuning.record_shapes(ctx) as problems:
