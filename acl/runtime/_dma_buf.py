@@ -10,15 +10,15 @@ import mmap
 import os
 import stat
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from acl.core import DeviceError, InvalidArgumentError, TensorDescriptor, byte_range, logger
 from acl.runtime._engine import Engine
 from acl.runtime._exchange import host_storage, require_inside
-from acl.runtime._external import acquired, arm_dma_buffer, khr_dma_buffer
+from acl.runtime._external import arm_dma_buffer, hand_over, khr_dma_buffer
 from acl.runtime._pool import Block, block_over
 from acl.runtime._regions import Region
 from acl.runtime._storage import Body, Storage
@@ -103,20 +103,23 @@ class _Imported(_DmaWindow):
 
     def __init__(self, block: Block, file: _File, acquires: bool) -> None:
         super().__init__(block, file)
-        self._acquires = acquires
+        self._acquires, self._is_acquired = acquires, False
 
-    @contextmanager
-    def lent(self, stream: Stream, used: Sequence[Placed], written: Sequence[Placed]) -> Iterator[None]:
-        self.block.usage.write(stream)  # even for a reader: two queues cannot both acquire it
+    def lend(self, stream: Stream, used: Sequence[Placed]) -> None:
         if self.regions:
             self._file.sync(_END)
-        try:
-            with acquired(stream, self.block.buffer) if self._acquires else nullcontext():
-                yield
-        finally:
-            if self.regions:
-                stream.finish()
-                self._file.sync(_START)
+        self.block.usage.write(stream)  # even for a reader: two queues cannot both acquire it
+        if self._acquires:
+            hand_over(stream, self.block.buffer, "Acquire")
+            self._is_acquired = True
+
+    def take_back(self, stream: Stream, written: Sequence[Placed]) -> None:
+        if self._is_acquired:
+            self._is_acquired = False
+            hand_over(stream, self.block.buffer, "Release")
+        if self.regions:
+            stream.finish()
+            self._file.sync(_START)
 
 
 class _ThroughCpu(_DmaWindow):
@@ -128,15 +131,18 @@ class _ThroughCpu(_DmaWindow):
         super().__init__(inner.block, file)
         self._inner = inner
 
-    @contextmanager
-    def lent(self, stream: Stream, used: Sequence[Placed], written: Sequence[Placed]) -> Iterator[None]:
-        self.open(stream, whole := Region(0, self.host.size))
+    def lend(self, stream: Stream, used: Sequence[Placed]) -> None:
+        if not self.regions:
+            self._file.sync(_START)
+        self._inner.lend(stream, used)
+
+    def take_back(self, stream: Stream, written: Sequence[Placed]) -> None:
         try:
-            with self._inner.lent(stream, used, written):
-                yield
-        finally:
+            self._inner.take_back(stream, written)
             stream.finish()
-            self.close(stream, whole, bool(written))
+        finally:
+            if not self.regions:
+                self._file.sync(_END)
 
 
 def import_dma_buf(engine: Engine, fd: int, descriptor: TensorDescriptor, offset: int) -> Body:

@@ -3,10 +3,9 @@
 import ctypes
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from ctypes import byref, c_int, c_size_t, c_uint, c_uint64, c_void_p
-from typing import Any
+from typing import Any, Literal
 
 import pyopencl as cl
 
@@ -38,7 +37,7 @@ def arm_dma_buffer(engine: Engine, fd: int, host: Array) -> cl.Buffer | None:
 
 
 def khr_dma_buffer(engine: Engine, fd: int, host: Array) -> cl.Buffer | None:
-    """Kernels may use the result only while it is `acquired`."""
+    """Kernels may use the result only while it is acquired; see `hand_over`."""
     if "cl_khr_external_memory_dma_buf" not in engine.info.extensions:
         return None
     create, given = function("clCreateBufferWithProperties", ctypes.CDLL), os.dup(fd)
@@ -49,20 +48,12 @@ def khr_dma_buffer(engine: Engine, fd: int, host: Array) -> cl.Buffer | None:
     return buffer
 
 
-@contextmanager
-def acquired(stream: Stream, buffer: cl.MemoryObjectHolder) -> Iterator[None]:
-    def enqueue(name: str) -> None:
-        with driver("share a dma-buf"):
-            call = extension_function(stream.queue.device.platform.int_ptr, name, c_int)
-            buffers = byref(c_void_p(buffer.int_ptr))
-            if code := call(c_void_p(stream.queue.int_ptr), c_uint(1), buffers, c_uint(0), None, None):
-                raise failure("share a dma-buf", code)
-
-    enqueue("clEnqueueAcquireExternalMemObjectsKHR")
-    try:
-        yield
-    finally:
-        enqueue("clEnqueueReleaseExternalMemObjectsKHR")
+def hand_over(stream: Stream, buffer: cl.MemoryObjectHolder, step: Literal["Acquire", "Release"]) -> None:
+    with driver(action := f"{step.lower()} a dma-buf"):
+        name, buffers = f"clEnqueue{step}ExternalMemObjectsKHR", byref(c_void_p(buffer.int_ptr))
+        enqueue = extension_function(stream.queue.device.platform.int_ptr, name, c_int)
+        if code := enqueue(c_void_p(stream.queue.int_ptr), c_uint(1), buffers, c_uint(0), None, None):
+            raise failure(action, code)
 
 
 def _may_be_a_devices(address: int) -> bool:

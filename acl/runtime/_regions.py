@@ -1,5 +1,6 @@
 """Region: the bytes of a buffer that a view needs, in a form that a driver copies with one command."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from acl.runtime._sharing import CACHE_LINE
 from acl.runtime._stream import Stream
 
 _copy: Any = cl.enqueue_copy  # its stub does not take every kind of buffer
+_UPLOADING, _DOWNLOADING = driver("copy to the device"), driver("copy from the device")
 
 
 class Region(NamedTuple):
@@ -26,8 +28,8 @@ class Region(NamedTuple):
     def of(cls, descriptor: TensorDescriptor, offset: int) -> "Region":
         """It leaves out the view's widest gaps, unless those are too narrow to save anything."""
         low, high = byte_range(descriptor)
-        if low == high:
-            return cls(offset, 0)
+        if high - low <= descriptor.nbytes:
+            return cls(offset + low, high - low)
         axes = zip(map(abs, descriptor.strides), descriptor.shape, strict=True)
         rows, pitch = 1, 0
         for step, extent in sorted((each for each in axes if each[0] and each[1] > 1), reverse=True):
@@ -54,24 +56,24 @@ class Region(NamedTuple):
     def within(self, memory: Array) -> Array:
         return np.ndarray((self.rows, self.width), memory.dtype, memory, self.start, (self.pitch, 1))
 
-    def upload(self, stream: Stream, block: Block, host: Array) -> None:
-        """From the same place in `host`. This waits, as does `download`."""
-        if self.width:
-            block.usage.write(stream)
-            with driver("copy to the device"):
-                if self.rows == 1:
-                    data = host[self.start : self.end]
-                    event = cl._cl._enqueue_write_buffer(stream.queue, block.buffer, data, self.start)
-                else:
-                    event = _copy(stream.queue, block.buffer, host[self.start :], **self._rectangle)
-                event.wait()
+    def upload(self, stream: Stream, block: Block, host: Array) -> cl.Event:
+        """From the same place in `host`. Give the result to `await_uploads` before that changes or goes."""
+        block.usage.write(stream)
+        with _UPLOADING:
+            if self.rows == 1:
+                data = host[self.start : self.start + self.width]
+                return cl._cl._enqueue_write_buffer(stream.queue, block.buffer, data, self.start, None, False)
+            data, layout = host[self.start :], self._rectangle
+            event: cl.Event = _copy(stream.queue, block.buffer, data, is_blocking=False, **layout)
+            return event
 
     def download(self, stream: Stream, block: Block, host: Array) -> None:
+        """To the same place in `host`. It waits."""
         if self.width:
             block.usage.read(stream)
-            with driver("copy from the device"):
+            with _DOWNLOADING:
                 if self.rows == 1:
-                    data = host[self.start : self.end]
+                    data = host[self.start : self.start + self.width]
                     cl._cl._enqueue_read_buffer(stream.queue, block.buffer, data, self.start)
                 else:
                     _copy(stream.queue, host[self.start :], block.buffer, **self._rectangle)
@@ -85,3 +87,10 @@ class Region(NamedTuple):
             "buffer_pitches": (self.pitch,),
             "host_pitches": (self.pitch,),
         }
+
+
+def await_uploads(events: Iterable[cl.Event]) -> None:
+    """Dropping one of them instead would wait with the GIL."""
+    with _UPLOADING:
+        for event in events:
+            event.wait()

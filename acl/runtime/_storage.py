@@ -4,7 +4,7 @@ import itertools
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 import pyopencl as cl
 
@@ -136,12 +136,38 @@ class Body:
             raise InvalidStateError(f"{name} has no memory; allocate it or import some")
 
 
-@contextmanager
-def lent(stream: Stream, bodies: Sequence[Body], written: Sequence[Body]) -> Iterator[bool]:
+class lent:
     """A block that enqueues kernels on tensors that the host may see. It says whether to wait for them."""
-    windows = {body.storage: window for body in bodies if (window := body.storage.window) is not None}
-    with ExitStack() as stack:
-        for storage, window in windows.items():
-            parts = ([body for body in each if body.storage is storage] for each in (bodies, written))
-            stack.enter_context(window.lent(stream, *parts))
-        yield any(storage.maps or window.waits for storage, window in windows.items())
+
+    def __init__(self, stream: Stream, bodies: Sequence[Body], written: Sequence[Body]) -> None:
+        self._stream, self._bodies, self._written = stream, bodies, written
+        self._windows: list[Window] = []
+
+    def __enter__(self) -> bool:
+        used: dict[Window, list[Body]] = {}
+        waits = False
+        for body in self._bodies:
+            if (window := body.storage.window) is not None:
+                used.setdefault(window, []).append(body)
+                waits = waits or window.waits or body.storage.maps > 0
+        try:
+            for window, bodies in used.items():
+                self._windows.append(window)
+                window.lend(self._stream, bodies)
+        except BaseException:
+            self._take_back(())
+            raise
+        return waits
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._take_back(self._written if error is None else ())
+
+    def _take_back(self, written: Sequence[Body]) -> None:
+        """All of them, even if one fails. Outputs come first, as the wait for one ends every upload."""
+        try:
+            while self._windows:
+                window = self._windows.pop()
+                window.take_back(self._stream, [body for body in written if body.storage.window is window])
+        finally:
+            if self._windows:
+                self._take_back(())

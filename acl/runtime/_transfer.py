@@ -1,9 +1,8 @@
 """Moving a tensor's contents to and from the host, and mapping them."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -25,6 +24,8 @@ from acl.runtime._regions import Region
 from acl.runtime._runner import copier, require_distinct_elements
 from acl.runtime._storage import Body, Storage
 from acl.runtime._window import Mapping, Mirror, Window
+
+T = TypeVar("T")
 
 _LANDING_BYTES = 4096
 
@@ -59,8 +60,7 @@ def _read(engine: Engine, body: Body) -> Array:
     if storage.window is not None or storage.block.host is not None:
         storage.usage.await_writes()
         storage.verify()
-        with _opened(engine, body, changes=False) as view:
-            return view.copy()
+        return _on_host(engine, body, np.ndarray.copy, changes=False)
     if body.end - body.start > 2 * descriptor.nbytes + (1 << 20):  # mostly gaps
         dense = engine.body(TensorDescriptor(descriptor.shape, descriptor.dtype))
         engine.service(copier).run(engine.stream, (body, dense))
@@ -125,8 +125,7 @@ def write(engine: Engine, body: Body, array: Array) -> None:
         array = np.broadcast_to(saturated(array, descriptor.dtype.numpy), descriptor.shape)
     if storage.window is not None or storage.block.host is not None:
         storage.usage.await_all()
-        with _opened(engine, body, changes=True) as view:
-            np.copyto(view, array, casting="unsafe")
+        _on_host(engine, body, lambda view: np.copyto(view, array, casting="unsafe"), changes=True)
     elif descriptor.is_dense:
         with host_memory(descriptor.nbytes):
             data = np.ascontiguousarray(array, descriptor.dtype.numpy).reshape(-1).view(np.uint8)
@@ -139,35 +138,35 @@ def write(engine: Engine, body: Body, array: Array) -> None:
         engine.service(copier).run(engine.stream, (dense, body))
 
 
-@contextmanager
-def _opened(engine: Engine, body: Body, changes: bool) -> Iterator[Array]:
-    """The tensor in host memory, for a moment. Wait for the work on it first."""
+def _on_host(engine: Engine, body: Body, action: Callable[[Array], T], changes: bool) -> T:
+    """Call `action` with the tensor in host memory. Wait for the work on it first."""
     storage, window = body.storage, body.storage.window
     if (host := window.host if window is not None and window.is_lasting else storage.block.host) is not None:
-        yield as_array(host, body.descriptor, body.offset)
-        return
+        return action(as_array(host, body.descriptor, body.offset))
     region = Region.of(body.descriptor, body.offset)
     with engine.lock:
         window = _open(engine, storage, region)
         try:
-            yield as_array(window.host, body.descriptor, body.offset)
+            return action(as_array(window.host, body.descriptor, body.offset))
         finally:
             _close(engine, storage, region, changes)
 
 
 def _open(engine: Engine, storage: Storage, region: Region) -> Window:
-    block, window = storage.block, storage.window
-    if window is not None:
-        pass
-    elif block.host is not None:
-        window = Window(block, block.host)
-    elif block.pages is not None:
-        window = Mapping(block, block.pages, engine.map_stream, not storage.read_only)
-    else:  # the system gives pages only to the part of it that is used
-        window = Mirror(block, allocate_bytes(block.size, engine.settings.allocator))
+    window = storage.window or _new_window(engine, storage)
     window.open(engine.stream, region)
     storage.window = window
     return window
+
+
+def _new_window(engine: Engine, storage: Storage) -> Window:
+    block = storage.block
+    if block.host is not None:
+        return Window(block, block.host)
+    if block.pages is not None:
+        return Mapping(block, block.pages, engine.map_stream, not storage.read_only)
+    # The system gives pages only to the part of it that is used.
+    return Mirror(block, allocate_bytes(block.size, engine.settings.allocator))
 
 
 def _close(engine: Engine, storage: Storage, region: Region, changed: bool) -> None:

@@ -4,17 +4,17 @@ The host may touch the regions that are open. That of an import is open for good
 for its kernels, and gives it back. Call every method under the engine's lock.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Protocol, Self
 
 import numpy as np
+import pyopencl as cl
 
 from acl.core import Array, TensorDescriptor
 from acl.runtime._api import enqueue_map, enqueue_unmap
 from acl.runtime._host import address_of, allocate_bytes, as_array
 from acl.runtime._pool import Block
-from acl.runtime._regions import Region
+from acl.runtime._regions import Region, await_uploads
 from acl.runtime._stream import Stream
 
 
@@ -56,10 +56,11 @@ class Window:
     def close(self, stream: Stream, region: Region, changed: bool) -> None:
         self.regions.remove(region)
 
-    @contextmanager
-    def lent(self, stream: Stream, used: Sequence[Placed], written: Sequence[Placed]) -> Iterator[None]:
-        """A block that enqueues kernels on the tensors `used`, of which it writes some."""
-        yield
+    def lend(self, stream: Stream, used: Sequence[Placed]) -> None:
+        """Before kernels are enqueued on these tensors. Call `take_back` after, even if either step fails."""
+
+    def take_back(self, stream: Stream, written: Sequence[Placed]) -> None:
+        pass
 
     def release(self) -> None:
         """The memory's last tensor has gone. This is called without the lock."""
@@ -69,6 +70,7 @@ class Mirror(Window):
     """A copy, whose open regions hold the true contents. A run uploads and downloads its part of them."""
 
     waits = hides_buffer = True
+    _uploads: tuple[cl.Event, ...] = ()
 
     def open(self, stream: Stream, region: Region) -> None:
         if not (others := [each for each in self.regions if each.meets(region)]):
@@ -84,20 +86,33 @@ class Mirror(Window):
 
     def close(self, stream: Stream, region: Region, changed: bool) -> None:
         self.regions.remove(region)
-        if changed and not any(each.covers(region) for each in self.regions):
-            region.upload(stream, self.block, self.host)
+        if changed and region.width and not any(each.covers(region) for each in self.regions):
+            await_uploads([region.upload(stream, self.block, self.host)])
 
-    @contextmanager
-    def lent(self, stream: Stream, used: Sequence[Placed], written: Sequence[Placed]) -> Iterator[None]:
-        due: dict[Region, None] = {}
-        for span in map(_span, used):
-            others = [each for each in self.regions if each.meets(span)]
-            due |= dict.fromkeys([span] if any(each.covers(span) for each in others) else others)
+    def lend(self, stream: Stream, used: Sequence[Placed]) -> None:
+        due = set(map(_span, used))
+        if not self.is_lasting:  # else all of it is open
+            due = {part for span in due for part in self._open_parts(span)}
         for region in due:
-            region.upload(stream, self.block, self.host)
-        yield
+            if region.width:
+                self._uploads += (region.upload(stream, self.block, self.host),)
+
+    def take_back(self, stream: Stream, written: Sequence[Placed]) -> None:
+        uploads, self._uploads = self._uploads, ()
+        try:
+            self._fetch(stream, written)
+        finally:
+            await_uploads(uploads)
+
+    def _open_parts(self, span: Region) -> list[Region]:
+        """Open regions that hold all that is open of the span."""
+        others = [each for each in self.regions if each.meets(span)]
+        return [span] if any(each.covers(span) for each in others) else others
+
+    def _fetch(self, stream: Stream, written: Sequence[Placed]) -> None:
         for body in written:
-            if not any(map((span := _span(body)).meets, self.regions)):
+            span = _span(body)
+            if not (self.is_lasting or any(map(span.meets, self.regions))):
                 continue
             if span.width == body.descriptor.nbytes:
                 span.download(stream, self.block, self.host)
@@ -120,6 +135,7 @@ class Mapping(Window):
         super().__init__(block, host)
         self._aside, self._writable = aside, writable
         self._pieces: list[Region] = []  # what the driver has mapped
+        self._lent: list[Region] = []
 
     @classmethod
     def of_import(cls, block: Block, host: Array, aside: Stream) -> "Mapping":
@@ -146,15 +162,14 @@ class Mapping(Window):
         self.regions.remove(region)
         self._drop([piece for piece in self._pieces if not any(map(piece.meets, self.regions))])
 
-    @contextmanager
-    def lent(self, stream: Stream, used: Sequence[Placed], written: Sequence[Placed]) -> Iterator[None]:
+    def lend(self, stream: Stream, used: Sequence[Placed]) -> None:
         self.block.usage.write(stream)  # even for a reader: another must not run while it is mapped again
-        pieces = list(self._pieces)
-        try:
-            self._unmap(stream, pieces)
-            yield
-        finally:
-            self._map(stream, [piece for piece in pieces if piece not in self._pieces])
+        self._lent = list(self._pieces)
+        self._unmap(stream, self._lent)
+
+    def take_back(self, stream: Stream, written: Sequence[Placed]) -> None:
+        pieces, self._lent = self._lent, []
+        self._map(stream, [piece for piece in pieces if piece not in self._pieces])
 
     def release(self) -> None:
         self._drop(list(self._pieces))

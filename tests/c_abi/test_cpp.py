@@ -12,14 +12,14 @@ from llm.tiny import write_folder
 from tests.onnx.support import expected, model, noise
 
 HEADER = ROOT / "include/aclcompute/Acl.hpp"
+FLAGS = ["-std=c++17", *STRICT, "-Wshadow"]
 # Each is a special case of another, or needs OpenCL's headers.
 LEFT_TO_C = {"AclCreateContext", "AclLoadModel", "AclLoadModelKeepingFloat32", "AclPackTensors"}
 LEFT_TO_C |= {"AclVersionInfo", "AclGetStatusName"}
 
 
 def built(source, folder):
-    flags = ["-std=c++17", *STRICT, "-Wshadow", *config()["cflags"], *config()["libs"]]
-    run(tool("c++"), source, *flags, "-o", folder / "program")
+    run(tool("c++"), source, *FLAGS, *config()["cflags"], *config()["libs"], "-o", folder / "program")
     return folder / "program"
 
 
@@ -41,6 +41,11 @@ def test_the_manuals_example(tmp_path):
     run(built(tmp_path / "main.cpp", tmp_path), env=bare_environment())
 
 
+def test_it_compiles_with_no_warning():
+    run(tool("c++"), *FLAGS, *config()["cflags"], "-fsyntax-only", ROOT / "tests/c_abi/classes.cpp")
+
+
+@pytest.mark.slow
 def test_tensors_operators_and_models(classes, tmp_path):
     result = run(classes, cwd=tmp_path, env=bare_environment())
     assert (result.stdout, result.stderr) == ("ok\n", "")

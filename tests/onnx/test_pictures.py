@@ -32,11 +32,11 @@ def launches(session, given):
 @pytest.mark.parametrize(
     ("pixels", "channels", "places"),
     [
-        ("rgb", None, (0, 1, 2)),
         ("bgra", None, (2, 1, 0)),
         *(
             pytest.param(*each, marks=pytest.mark.slow)
             for each in [
+                ("rgb", None, (0, 1, 2)),
                 ("bgr", None, (2, 1, 0)),
                 ("rgb", "bgr", (2, 1, 0)),
                 ("rgba", "rgb", (0, 1, 2)),
@@ -60,6 +60,7 @@ def test_it_agrees_with_onnxruntime_in_no_more_launches(ctx, pixels, channels, p
         assert launches(session, given) <= most
 
 
+@pytest.mark.slow
 def test_padded_rows_are_read_in_place(ctx, monkeypatch):
     session, rows = Session(network(), context=ctx, pictures={"x": Picture()}), frames(1, 16, 64)
     monkeypatch.setattr("acl.onnx._session.copier", None)

@@ -103,6 +103,24 @@ def test_imports_are_shared_both_ways_and_nothing_around_them_is_written(each, p
     assert (memory == 0xA5).all()
 
 
+def test_a_run_that_fails_leaves_imports_and_maps_to_the_host(each, monkeypatch):
+    def interrupt(binding):
+        raise KeyboardInterrupt
+
+    (x, _), out, op = aligned(square()), each.tensor(square(2)), square_gemm(each)
+    a = each.import_array(x)
+    with out.map() as view:
+        with monkeypatch.context() as patch:
+            patch.setattr("acl.runtime._plan.Binding.launch", interrupt)
+            with pytest.raises(KeyboardInterrupt):
+                op(a, a, out=out)
+        each.default_queue.finish()
+        assert_equal(view, square(2))
+        x[...] = square(1)
+        op(a, a, out=out)
+        assert_equal(view, x @ x)
+
+
 def test_a_strided_import_leaves_its_gaps(each):
     y, a = np.full((8, 12), 5, np.float32), each.tensor(square())
     square_gemm(each)(a, a, out=each.import_array(y[:, 4:]))
