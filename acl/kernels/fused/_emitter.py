@@ -199,8 +199,10 @@ class Emitter(BaseEmitter):
     def _by_lanes(self, node: Node, place: Place) -> Vector:
         lanes = self.name("lanes")
         self.writer.line(f"{register_type(node.dtype)} {lanes}[{place.at.width}];")
-        with self._each_lane(place.at) as (lane, one):
-            self.writer.line(f"{lanes}[{lane}] = {self.value(node, Place(one, place.views)).name};")
+        # llvmpipe has given such a loop over quantised weights the lanes of other work items.
+        for only in range(place.at.width) if self.device.name.startswith("llvmpipe") else [None]:
+            with self._each_lane(place.at, only) as (lane, one):
+                self.writer.line(f"{lanes}[{lane}] = {self.value(node, Place(one, place.views)).name};")
         return self.writer.declare(
             self.name(), node.dtype, place.at.width, f"vload{place.at.width}(0, {lanes})"
         )
@@ -235,9 +237,11 @@ class Emitter(BaseEmitter):
         return self.writer.load(self.name(), operand, at)
 
     @contextmanager
-    def _each_lane(self, at: Sampler) -> Iterator[tuple[str, Sampler]]:
+    def _each_lane(self, at: Sampler, only: int | None = None) -> Iterator[tuple[str, Sampler]]:
         lane, coordinates = self.name("lane"), list(at.coordinates)
-        with self.block(f"for (int {lane} = 0; {lane} < {at.width}; {lane}++)"):
+        loop = f"for (int {lane} = 0; {lane} < {at.width}; {lane}++)"
+        lane = lane if only is None else str(only)
+        with self.block(loop if only is None else ""):
             here = coordinates[at.axis] = self.let("at", f"{coordinates[at.axis]} + {lane}")
             guards = at.guards if at.limit is None else (*at.guards, f"{here} < {at.limit}")
             yield lane, Sampler(tuple(coordinates), guards=guards)
