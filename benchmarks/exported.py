@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ from benchmarks import applications, models, quantized_models
 from benchmarks.models import Feed, report
 
 MODELS = ("minilm", "resnet50", "minilm-int8", "ocr")
-WIDTHS, WIDTH = (320, 376, 250), acl.Dim("width", min=65, max=640)
+WIDTHS, WIDTH = (320, 376, 250), acl.Dim("width", min=200, max=400)
 RUNNER = Path(acl.__file__).with_name("export") / "runner"
 _WRAPPED = ("calloc", "free", "clCreateBuffer", "clReleaseMemObject")
 _ROUNDS, _STARTS, _NOISE = 21, 9, 0.02
@@ -156,7 +157,7 @@ def measure(name: str, options: argparse.Namespace, folder: Path, work: Path) ->
     with acl.create_context() as ctx:
         precision = options.precision or ("f32" if ctx.device.is_cpu or "int8" in name else "f16")
         print(f"{name} ({path.name}), {precision}, {ctx.device.name}")
-        session = acl.onnx.Session(path, context=ctx, precision=precision)
+        session = (new_session := partial(acl.onnx.Session, path, context=ctx, precision=precision))()
         names = [each.name for each in session.get_inputs()]
         if name == "ocr":
             noise = np.random.default_rng(0).standard_normal
@@ -168,6 +169,7 @@ def measure(name: str, options: argparse.Namespace, folder: Path, work: Path) ->
         summary = acl.export.save_model(session, file, shapes)
         report("file", f"{summary.size / 1e6:.1f} MB, {summary.recipes} recipes, {summary.programs} programs")
         for feed, sizes in cases:
+            session = new_session()  # whose kernels are then those for this size
             expected, label = (
                 [each.tobytes() for each in session.run(None, feed)],
                 "".join(f", {x}" for x in sizes),

@@ -13,7 +13,7 @@ import typer
 import acl
 from acl.cli import _model, _options
 from acl.cli._files import check_outputs
-from acl.cli._output import print_fields, print_json, size_text
+from acl.cli._output import complain, print_fields, print_json, size_text
 
 if TYPE_CHECKING:
     from acl.onnx import Picture, ValueInfo
@@ -76,6 +76,8 @@ def export(
             session.get_inputs(), {name: size for name, (size, _) in ranges.items()}, shape or ()
         )
         steps = {name: step for name, (size, step) in ranges.items() if isinstance(size, acl.Dim)}
+        if steps:
+            complain("acl: choosing kernels for every size, which takes a minute or two for a large model")
         with _model.showing_builds(context):
             summary = save_model(session, output, shapes, steps=steps, device_file=device_file)
     if as_json:

@@ -1,88 +1,53 @@
 """Finds recipes that between them serve every size in the ranges of some Dims."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Generic, TypeAlias, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
 from acl.core import (
     AclError,
-    Array,
     Assumptions,
     Atom,
-    Dim,
     InvalidArgumentError,
     Sizes,
     UnsupportedConfigError,
     warn,
 )
-from acl.export._encoding import Formulas
+from acl.export._pieces import MOST_SIZES, Probe, pieces
+from acl.export._reach import Box, Reach
 
 T = TypeVar("T")
-Box: TypeAlias = tuple[tuple[int, int], ...]  # the least and the greatest value of each symbol
+U = TypeVar("U")
+_Point: TypeAlias = tuple[int, ...]
+_Planner: TypeAlias = Callable[[Sizes], tuple[T, Assumptions]]
 
-RELATIONS = ("== 0", "!= 0", ">= 0")
 MOST_RECIPES, _MOST_REFUSED = 256, 64
 _POINTS_AT_ONCE, _MOST_POINTS = 1 << 18, 1 << 27
 
 
-def conditions_of(known: Assumptions, symbols: Iterable[Atom]) -> list[tuple[int, int]]:
-    """Each size that is tested, with the place of its test in `RELATIONS`. The ranges come first."""
-    tests: list[tuple[int, str]] = []
-    for symbol in symbols:
-        name, least, most = symbol.operands
-        dim, (low, high) = Dim(name, min=least, max=most), known.ranges.get(symbol, (least, most))
-        tests += [(dim - low, ">= 0")] * (low > least) + [(high - dim, ">= 0")] * (high < most)
-    tests += [(size, test) for size, test in known.conditions if test != ">= 0" or known.bounds(size)[0] < 0]
-    return [(size, RELATIONS.index(test)) for size, test in tests]
-
-
-class _Reach:
-    """The sizes that one recipe serves."""
-
-    def __init__(self, known: Assumptions, symbols: Sequence[Atom]) -> None:
-        self.box: Box = tuple(known.ranges.get(each, each.operands[1:]) for each in symbols)
-        self._symbols, self._conditions = symbols, conditions_of(known, symbols)
-        self._formulas = Formulas(dict.fromkeys(symbols, 1))
-        self._tests = [(self._formulas.of(size), test) for size, test in self._conditions]
-
-    def meets(self, box: Box) -> bool:
-        return all(
-            low <= most and least <= high for (low, high), (least, most) in zip(self.box, box, strict=True)
-        )
-
-    def has(self, points: Sequence[Array]) -> Any:
-        values, found = self._formulas.values(points), np.True_
-        for place, test in self._tests:
-            value, is_fit = values[place]
-            found = found & is_fit & (value == 0, value != 0, value >= 0)[test]
-        return found
-
-    def surely_has(self, box: Box) -> bool:
-        known = Assumptions()
-        known.ranges = dict(zip(self._symbols, box, strict=True))
-        try:
-            ends = ((*known.bounds(size), test) for size, test in self._conditions)
-            return all((low == high == 0, low > 0 or high < 0, low >= 0)[test] for low, high, test in ends)
-        except (ZeroDivisionError, ValueError):
-            return False
-
-
 class Coverage(Generic[T]):
-    """`plan` gives a recipe for some sizes, and the assumptions under which it holds."""
+    """`plan` gives a recipe for some sizes, and the assumptions under which it holds.
 
-    def __init__(self, steps: Mapping[Atom, int], plan: Callable[[Sizes], tuple[T, Assumptions]]) -> None:
-        self._steps, self._symbols, self._plan = steps, list(steps), plan
+    `probe` gives, for less work, something that is equal for sizes that get the same kernels.
+    """
+
+    def __init__(self, steps: Mapping[Atom, int], plan: _Planner[T], probe: _Planner[Hashable]) -> None:
+        self._steps, self._symbols, self._plan, self._probe = steps, list(steps), plan, probe
         self._recipes: list[T] = []
-        self._reaches: list[_Reach] = []
-        self._refused: dict[tuple[int, ...], AclError] = {}
+        self._reaches: list[Reach] = []
+        self._refused: dict[_Point, AclError] = {}
 
-    def recipes(self, samples: Iterable[Sizes]) -> list[T]:
-        """In the order in which to try them. Starting from an operator's `samples` gives its very recipes."""
+    def recipes(self, samples: Iterable[Sizes]) -> list[tuple[T, Assumptions]]:
+        """In the order in which to try them. With several Dims, they are made at the `samples`."""
+        ends = [each.operands[1:] for each in self._symbols]
+        varying = [axis for axis, (low, high) in enumerate(ends) if low < high]
+        if len(varying) == 1 and ends[varying[0]][1] - ends[varying[0]][0] < MOST_SIZES:
+            self._follow(*varying)
         for sizes in samples:
             self._serve(tuple(dict(sizes)[each] for each in self._symbols))
-        boxes, points = [tuple(each.operands[1:] for each in self._symbols)] * bool(self._symbols), 0
+        boxes, points = [tuple(ends)] * bool(self._symbols), 0
         while boxes:
             box = boxes.pop()
             if any(each.meets(box) and each.surely_has(box) for each in self._reaches):
@@ -101,7 +66,28 @@ class Coverage(Generic[T]):
             others = f", nor at {len(self._refused) - 1} other sizes" * (len(self._refused) > 1)
             warn(f"the file will not run at {self._named(point)}{others}: {error}")
             break
-        return self._recipes
+        return [(each, reach.known) for each, reach in zip(self._recipes, self._reaches, strict=True)]
+
+    def _follow(self, axis: int) -> None:
+        """Give each size of the one Dim that varies the kernels that it would get on its own."""
+        symbol, lows = self._symbols[axis], [each.operands[1] for each in self._symbols]
+
+        def point(size: int) -> _Point:
+            return *lows[:axis], size, *lows[axis + 1 :]
+
+        def probe(size: int) -> Probe | None:
+            if (found := self._attempt(self._probe, point(size))) is None:
+                return None
+            reach = Reach(found[1], self._symbols)
+            has = lambda sizes: reach.has(np.broadcast_arrays(*point(sizes)))  # noqa: E731
+            return Probe(found[0], has, reach.known.conditions)
+
+        for piece in pieces(lows[axis], symbol.operands[2], probe):
+            if (found := self._planned(point(piece.size))) is not None:
+                known = Assumptions(found[1].sizes, found[1])
+                known.narrow(symbol, piece.low, piece.high)
+                known.conditions = {**piece.conditions, **known.conditions}
+                self._add(found[0], known)
 
     def _halves(self, box: Box) -> list[Box]:
         """Cut where a recipe's range ends, or else across the longest side."""
@@ -126,35 +112,44 @@ class Coverage(Generic[T]):
         while left.size:
             for each in self._reaches[seen:]:
                 if each.meets(box):
-                    left = left[:, ~np.broadcast_to(each.has([*left]), left.shape[1])]
+                    left = left[:, ~each.has([*left])]
             seen = len(self._reaches)
             if left.size:
                 self._serve(tuple(left[:, 0].tolist()))
                 left = left[:, 1:]
 
-    def _serve(self, point: tuple[int, ...]) -> None:
-        if point in self._refused or any(each.has([*map(np.array, point)]) for each in self._reaches):
-            return
+    def _serve(self, point: _Point) -> None:
+        is_served = any(each.has([*map(np.array, point)]) for each in self._reaches)
+        if not is_served and (found := self._planned(point)) is not None:
+            self._add(*found)
+
+    def _add(self, recipe: T, known: Assumptions) -> None:
+        self._recipes.append(recipe)
+        self._reaches.append(Reach(known, self._symbols))
+
+    def _planned(self, point: _Point) -> tuple[T, Assumptions] | None:
         if len(self._recipes) >= MOST_RECIPES:
             raise UnsupportedConfigError(
                 f"these ranges need more than {MOST_RECIPES} recipes, the next for {self._named(point)}; "
                 "narrow them, give them a step, or fix some of the sizes"
             )
+        return self._attempt(self._plan, point)
+
+    def _attempt(self, planner: _Planner[U], point: _Point) -> tuple[U, Assumptions] | None:
+        """None for sizes that the model does not take."""
+        if point in self._refused:
+            return None
         try:
-            recipe, known = self._plan(tuple(zip(self._symbols, point, strict=True)))
+            return planner(tuple(zip(self._symbols, point, strict=True)))
         except (InvalidArgumentError, UnsupportedConfigError) as error:
             self._refused[point] = error
-            if len(self._refused) <= _MOST_REFUSED:
-                return
-            point, first = next(iter(self._refused.items()))
-            if not self._recipes:
-                raise first from None
-            raise InvalidArgumentError(
-                f"more than {_MOST_REFUSED} sizes cannot run, so narrow the ranges or give them a step. "
-                f"At {self._named(point)}: {first}"
-            ) from None
-        self._recipes.append(recipe)
-        self._reaches.append(_Reach(known, self._symbols))
+        if len(self._refused) <= _MOST_REFUSED:
+            return None
+        point, first = next(iter(self._refused.items()))
+        raise InvalidArgumentError(
+            f"{first}. That is at {self._named(point)}, and over {_MOST_REFUSED} other sizes fail too; "
+            "if some work, narrow the ranges or give them a step"
+        )
 
     def _named(self, point: Sequence[int]) -> str:
         pairs = zip(self._steps.items(), point, strict=True)

@@ -72,9 +72,13 @@ _ON_ARRAYS: dict[Operation, Any] = {
 
 
 class Formulas:
-    """Sizes as a list of operations, each on earlier ones. A symbol is its Dim's size over its step."""
+    """Sizes as a list of operations, each on earlier ones.
 
-    def __init__(self, steps: Mapping[Atom, int]) -> None:
+    A symbol in `steps` is the size of the file's Dim over that step. Any other has one of the `meanings`.
+    """
+
+    def __init__(self, steps: Mapping[Atom, int], meanings: Mapping[Atom, int] | None = None) -> None:
+        self._meanings = meanings or {}
         self._steps, self._places = steps, dict[tuple[int, ...], int]()
         self._atoms: dict[Atom, int] = {}
 
@@ -110,7 +114,9 @@ class Formulas:
     def _atom(self, atom: Atom) -> int:
         if atom in self._atoms:
             return self._atoms[atom]
-        if atom.kind == "symbol":
+        if atom.kind == "symbol" and atom not in self._steps:
+            place = self.of(self._meanings[atom])
+        elif atom.kind == "symbol":
             place = self._place(Operation.DIM, list(self._steps).index(atom))
             if (step := self._steps[atom]) > 1:
                 place = self._place(Operation.DIVIDE, place, self.of(step))

@@ -3,15 +3,16 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from struct import pack
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from acl.compiler import Compiled
 from acl.core import (
     FULL_ALIGNMENT,
     Array,
+    Assumptions,
     Atom,
     DataType,
     Launch,
@@ -19,9 +20,10 @@ from acl.core import (
     TensorDescriptor,
     UnsupportedConfigError,
 )
-from acl.export._coverage import conditions_of
 from acl.export._encoding import Formulas, Raw, checksum, encoded
 from acl.export._plans import PlanWriter, given_buffers
+from acl.export._reach import conditions_of
+from acl.export._subject import Planned, Subject
 from acl.export._target import Target
 from acl.runtime import Body, Held, digest, transfer, trial_rounds
 
@@ -44,15 +46,6 @@ class Summary:
     outputs: tuple[str, ...]
 
 
-class Planned(NamedTuple):
-    """One recipe. `inputs` has its own name for each input of the file, and `stored` has the rest."""
-
-    compiled: Compiled
-    inputs: Sequence[str]
-    stored: Mapping[str, Held]
-    written: frozenset[str]
-
-
 class _Constant(NamedTuple):
     place: int
     start: int = 0  # of the tensor's element 0
@@ -61,8 +54,9 @@ class _Constant(NamedTuple):
 class FileWriter:
     """Equal weights, sources, plans and steps are stored once, however many recipes have them."""
 
-    def __init__(self, file: BinaryIO, target: Target, steps: Mapping[Atom, int]) -> None:
-        self._file, self._target, self._dims = file, target, steps
+    def __init__(self, file: BinaryIO, target: Target, subject: Subject, steps: Mapping[Atom, int]) -> None:
+        self._file, self._target, self._subject, self._dims = file, target, subject, steps
+        self._formulas = partial(Formulas, steps, subject.meanings)
         self._parts: list[tuple[int, Raw, bool]] = []
         self._programs: list[tuple[Any, ...]] = []
         self._constants: list[tuple[bool, int]] = []
@@ -72,11 +66,11 @@ class FileWriter:
         self._stored: dict[object, _Constant] = {}
         self._made: dict[object, list[int]] = {}
 
-    def write(
-        self, inputs: Mapping[str, TensorDescriptor], outputs: Sequence[str], recipes: Sequence[Planned]
-    ) -> Summary:
+    def write(self, ranged: Sequence[tuple[Planned, Assumptions]]) -> Summary:
+        recipes, inputs = [each for each, _ in ranged], self._subject.inputs
+        outputs = self._subject.outputs or list(recipes[0].compiled.outputs)
         self._file.write(bytes(HEADER_BYTES))
-        formulas, tensors = Formulas(self._dims), list[tuple[Any, ...]]()
+        formulas, tensors = self._formulas(), list[tuple[Any, ...]]()
         for place, (name, each) in enumerate(inputs.items()):
             role = _UPDATED if any(x.inputs[place] in x.written for x in recipes) else _INPUT
             tensors.append((name, *_kind(each, role), _layout(formulas, each)))
@@ -85,7 +79,7 @@ class FileWriter:
             raise UnsupportedConfigError("the outputs change in number, type or rank with the sizes")
         tensors += [(name, *kind) for name, kind in zip(outputs, *kinds, strict=True)]
 
-        listed = [*map(self._recipe, recipes)]
+        listed = [self._recipe(*each) for each in ranged]
         leaned_on = sorted({trial for each in recipes for trial in each.compiled.trials})
         trials = [self._trial(*each) for each in leaned_on if not self._target.verdicts.get(each)]
         dims = [(x.operands[0], x.operands[1] * n, x.operands[2] * n, n) for x, n in self._dims.items()]
@@ -110,8 +104,8 @@ class FileWriter:
             outputs=tuple(outputs),
         )
 
-    def _recipe(self, planned: Planned) -> tuple[Any, ...]:
-        compiled, formulas, made = planned.compiled, Formulas(self._dims), dict[str, _Constant]()
+    def _recipe(self, planned: Planned, known: Assumptions) -> tuple[Any, ...]:
+        compiled, formulas, made = planned.compiled, self._formulas(), dict[str, _Constant]()
 
         def constant(name: str) -> _Constant:
             return (
@@ -127,7 +121,7 @@ class FileWriter:
         tensors = dict.fromkeys([*planned.inputs, *compiled.outputs])
         constants = {name: constant(name) for name in given_buffers(compiled.chained) if name not in tensors}
         plan = self._plan(compiled.chained, tensors | {name: each.start for name, each in constants.items()})
-        conditions = [(formulas.of(size), test) for size, test in conditions_of(compiled.known, self._dims)]
+        conditions = [(formulas.of(size), test) for size, test in conditions_of(known, self._dims)]
         layouts = [_layout(formulas, each) for each in compiled.outputs.values()]
         return formulas.entries, conditions, layouts, plan, [each.place for each in constants.values()]
 
@@ -161,7 +155,7 @@ class FileWriter:
         return family, identity, plan, listed
 
     def _plan(self, recipe: Recipe, slots: Mapping[str, int | None]) -> int:
-        return self._part(PlanWriter(recipe, slots, self._dims, self._program).encoded())
+        return self._part(PlanWriter(recipe, slots, self._formulas(), self._program).encoded())
 
     def _program(self, launch: Launch) -> int:
         if (key := replace(launch, work_groups=0, arguments=(), on_rebind=False)) not in self._program_places:

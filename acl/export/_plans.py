@@ -7,7 +7,6 @@ from typing import Any
 
 from acl.core import (
     Argument,
-    Atom,
     Fault,
     Image,
     Joined,
@@ -59,11 +58,11 @@ class PlanWriter:
         self,
         recipe: Recipe,
         slots: Mapping[str, int | None],
-        steps: Mapping[Atom, int],
+        formulas: Formulas,
         program_of: Callable[[Launch], int],
     ) -> None:
         self._recipe = recipe = laid_out(recipe) if recipe.scratch and not recipe.offsets else recipe
-        self._formulas, self._program_of = Formulas(steps), program_of
+        self._formulas, self._program_of = formulas, program_of
         self._slots = {name: place for place, name in enumerate(slots)}
         self._state = {name: place for place, (name, _) in enumerate(recipe.state)}
         self._starts = {**slots, **dict.fromkeys(self._state, 0), **dict(recipe.offsets)}

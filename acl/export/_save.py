@@ -1,11 +1,12 @@
-"""The three things that can be exported, each as a program for every size."""
+"""The public functions that export."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, TypeAlias
 
 from acl._factory import create_context
+from acl.compiler import Step
 from acl.core import (
-    FULL_ALIGNMENT,
     ArgumentTypeError,
     Assumptions,
     Atom,
@@ -15,7 +16,6 @@ from acl.core import (
     Signature,
     Sizes,
     TensorDescriptor,
-    bounds,
     ceil_div,
     extents,
     instance,
@@ -26,23 +26,16 @@ from acl.core import (
 )
 from acl.core import path as path_argument
 from acl.export._coverage import Coverage
-from acl.export._file import FileWriter, Planned, Summary
+from acl.export._file import FileWriter, Summary
+from acl.export._subject import Subject, model_subject, require_forward
 from acl.export._target import Target
 from acl.fusion import FusedFunction, GpuWorkloadSketch, Retracer, TensorInfo, sketch_program
 from acl.onnx import Session
 from acl.operators import open_context
-from acl.runtime import Body, ClTensor, Context, Held, PathLike, Program, body_of
+from acl.runtime import ClTensor, Context, PathLike, body_of, digest
 from mlgo import fileio
 
 _Shape: TypeAlias = Sequence[int] | TensorDescriptor
-
-
-class _Subject(NamedTuple):
-    """`at` gives the program for some sizes, and those of its inputs that are stored in the file."""
-
-    inputs: Mapping[str, TensorDescriptor]
-    at: Callable[[Sizes], tuple[Program, Mapping[str, Body]]]
-    outputs: Sequence[str] | None = None  # if the program's own names will not do
 
 
 def save_model(
@@ -61,9 +54,7 @@ def save_model(
     stepped: dict[Atom, int] = {}
     if steps:
         shapes, stepped = _in_steps(instance("shapes", shapes, dict), instance("steps", steps, dict))
-    program, inputs, outputs = session._whole(shapes, target.info)
-    described = dict(zip(inputs, program.signature.tensors.values(), strict=True))
-    return _save(_Subject(described, lambda sizes: (program, {}), outputs), path, target, stepped)
+    return _save(model_subject(session, shapes, target.info), path, target, stepped)
 
 
 def save_function(
@@ -85,7 +76,7 @@ def save_function(
     named = instance("keywords", keywords or {}, dict)
     tracer = Retracer(function, tuple(arguments), named, context, create_context)
     target = Target(tracer.context._engine, device_file)
-    return _save(_Subject(tracer.inputs, tracer.at), path, target)
+    return _save(Subject(tracer.inputs, tracer.at), path, target)
 
 
 def save_sketch(
@@ -109,13 +100,11 @@ def save_sketch(
                 )
                 raise InvalidArgumentError(f"{name} is {body.descriptor}, but {wanted}")
     inputs = {name: each for name, each in declared.items() if name not in stored}
-    return _save(
-        _Subject(inputs, lambda sizes: (program, stored)), path, Target(context._engine, device_file)
-    )
+    return _save(Subject(inputs, lambda sizes: (program, stored)), path, Target(context._engine, device_file))
 
 
 def _save(
-    subject: _Subject, path: PathLike, target: Target, stepped: Mapping[Atom, int] | None = None
+    subject: Subject, path: PathLike, target: Target, stepped: Mapping[Atom, int] | None = None
 ) -> Summary:
     name, signature = path_argument("path", path), Signature(subject.inputs)
     steps = {symbol: (stepped or {}).get(symbol, 1) for symbol, _ in next(signature.samples())}
@@ -124,44 +113,25 @@ def _save(
     for label, each in subject.inputs.items():
         if isinstance(each, QuantizedDescriptor):
             raise InvalidArgumentError(f"{label} is quantised, so must be a tensor that the file stores")
-        _require_forward(label, each)
-    recipes = Coverage(steps, lambda sizes: _planned(*subject.at(sizes), sizes, target)).recipes(
+        require_forward(label, each)
+
+    def probe(sizes: Sizes) -> tuple[bytes, Assumptions]:
+        (compiled, *_), known = subject.planned(sizes, target.compile_unbuilt)
+        return digest([*map(_arithmetic, (*compiled.constant_steps, *compiled.steps))]), known
+
+    recipes = Coverage(steps, partial(subject.planned, planner=target.compile), probe).recipes(
         signature.samples()
     )
     with fileio.replacing(name) as file:
-        outputs = subject.outputs or list(recipes[0].compiled.outputs)
-        return FileWriter(file, target, steps).write(subject.inputs, outputs, recipes)
+        return FileWriter(file, target, subject, steps).write(recipes)
 
 
-def _planned(
-    program: Program, stored: Mapping[str, Body], sizes: Sizes, target: Target
-) -> tuple[Planned, Assumptions]:
-    shapes = program.at(sizes)
-    graph, inputs = shapes.work.graph, [name for name in program.signature.tensors if name not in stored]
-    for name in inputs:
-        if graph.inputs[name].is_constant:
-            raise InvalidArgumentError(
-                f"{name} is constant, so must be among the tensors that the file stores"
-            )
-    for name, each in shapes.work.outputs.items():
-        _require_forward(name, each)
-    for name in graph.writes.keys() & stored.keys():
-        for other, body in stored.items():
-            if other != name and max(body.low, stored[name].low) < min(body.high, stored[name].high):
-                raise InvalidArgumentError(f"{name} is written, and shares memory with {other}")
-    held = {**shapes.work.held, **{name: _held(body) for name, body in stored.items()}}
-    unusual = {name: (x.alignment, None) for name, x in held.items() if x.alignment != FULL_ALIGNMENT}
-    compiled = program.compiled(shapes, unusual, target.compile)
-    return Planned(compiled, inputs, held, frozenset(graph.writes)), compiled.known
-
-
-def _held(body: Body) -> Held:
-    return Held((body.storage.serial, body.place), lambda: body, body.alignment)
-
-
-def _require_forward(name: str, tensor: TensorDescriptor) -> None:
-    if any(bounds(stride)[1] < 0 for stride in tensor.strides):
-        raise InvalidArgumentError(f"{name} has a negative stride, which an exported file cannot have")
+def _arithmetic(step: Step) -> str:
+    """All that can decide a step's bits. Its numbers count only if it keeps partial sums in memory."""
+    recipe = step.recipe
+    return repr(
+        (step.config, recipe if recipe.scratch or recipe.state else [x.source for x in recipe.launches])
+    )
 
 
 def _in_steps(

@@ -8,7 +8,7 @@ from acl.core import Launch, Layout, Sizes, UnsupportedTargetError, warn, with_f
 from acl.export._description import read_device
 from acl.graph import Graph
 from acl.heuristics import Chooser
-from acl.runtime import Engine, PathLike, plan_graph, program_text, quirks_of
+from acl.runtime import Engine, PathLike, chooser_of, plan_graph, program_text, quirks_of
 
 _VNNI = "#define HAS_VNNI 1"
 _VNNI_FLAGS = {4: "asimddp", 8: "avx_vnni", 16: "avx512_vnni"}  # by the width of a vector
@@ -18,30 +18,33 @@ class Target:
     """On a device that is here, kernels are built, so any that it refuses give way to others."""
 
     def __init__(self, engine: Engine, device_file: PathLike | None) -> None:
-        self.engine, self.info, self._absent = engine, engine.info, None
-        self.verdicts: Mapping[Any, str | None] = engine.trials
+        self.engine, self._is_here, settings = engine, device_file is None, engine.settings
+        self._facts = DeviceFacts(engine.info, chooser_of(engine), engine.unbuildable, engine.trials)
         if device_file is not None:
-            described, settings = read_device(device_file), engine.settings
-            self.info = with_fast_math(described.info, settings.fast_math)
-            self.verdicts = described.failed_trials
-            if not self.info.has_int64:
-                raise UnsupportedTargetError(
-                    f"{self.info.name} has no 64-bit integers, which acl's kernels need"
-                )
-            name = settings.ip_target or self.info.ip_target
-            chooser = Chooser(self.info, name, settings.heuristics, settings.heuristics_file, settings.mode)
-            self._absent = DeviceFacts(self.info, chooser, {}, self.verdicts)
+            described = read_device(device_file)
+            info = with_fast_math(described.info, settings.fast_math)
+            if not info.has_int64:
+                raise UnsupportedTargetError(f"{info.name} has no 64-bit integers, which acl's kernels need")
+            name = settings.ip_target or info.ip_target
+            chooser = Chooser(info, name, settings.heuristics, settings.heuristics_file, settings.mode)
+            self._facts = DeviceFacts(info, chooser, {}, described.failed_trials)
+        self.info, self.verdicts = self._facts.device, self._facts.failed_trials
         self._quirks = quirks_of(self.info.platform)
 
     def compile(
         self, graph: Graph, options: Options, layouts: Mapping[str, Layout], sizes: Sizes
     ) -> Compiled:
-        if self._absent is None:
+        if self._is_here:
             return plan_graph(self.engine, graph, options, layouts, sizes)
-        compiled = compile_graph(graph, self._absent, options, layouts, sizes)
+        compiled = self.compile_unbuilt(graph, options, layouts, sizes)
         for note in compiled.notes:
             warn(note)
         return compiled
+
+    def compile_unbuilt(
+        self, graph: Graph, options: Options, layouts: Mapping[str, Layout], sizes: Sizes
+    ) -> Compiled:
+        return compile_graph(graph, self._facts, options, layouts, sizes)
 
     def texts(self, launch: Launch) -> tuple[str, str, str, str]:
         """The source and its options, and then any prelude and options that build it sooner."""
@@ -56,9 +59,10 @@ class Target:
         is_retargeted = any(each.ptx_target for each in launches)
         # On Arm, every kernel is compiled with leave to use sdot.
         uses_vnni = info.vnni_width == 4 or any(_VNNI in each.source for each in launches)
+        by_name = not self._quirks.has_one_compiler or any("sub-groups" in each.extras for each in launches)
         return (
             *(info.name, info.platform, info.is_cpu),
-            any(each.extras for each in launches),
+            by_name,
             info.rounds_division and not self.engine.settings.fast_math,
             self._quirks.reports_work_group_limits,
             *(info.sm_version, info.sm_version if is_retargeted else 0),

@@ -193,6 +193,11 @@ class Session(Child[Context]):
         program = whole_program(Planning(context, device, model, self._weights, MAX_PLANS), inputs)
         return program, list(inputs), model.output_names
 
+    def _general(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, list[int]]:
+        """With the Dims for which a run at these shapes is planned."""
+        general = self._open_model().taking(shapes).general_shapes(shapes)
+        return {name: as_dims(shape) for name, shape in general.items()}
+
     def profile(self, input_feed: Feed, output_names: Sequence[str] | None = None) -> Profile:
         """Run the model a few times, and give the device's own record of one run."""
         feed = self._checked(input_feed, stream_of(None, self.context))

@@ -23,7 +23,7 @@ from acl.runtime._plan import Binding, with_headroom
 from acl.runtime._planning import chooser_of, plan_graph
 from acl.runtime._pool import block_over
 from acl.runtime._process import ending_with_python
-from acl.runtime._program import MAX_PLANS, Program, Shapes, plan_ahead
+from acl.runtime._program import MAX_PLANS, Planner, Program, Shapes, plan_ahead
 from acl.runtime._quantized_tensor import QuantizedTensor
 from acl.runtime._queue import ClQueue, stream_of
 from acl.runtime._regions import Region
@@ -33,7 +33,8 @@ from acl.runtime._storage import Body, Storage, next_serial
 from acl.runtime._stream import Stream
 from acl.runtime._tensor import ClTensor, body_of
 from acl.runtime._transfer import numbers
+from acl.runtime._trial import trial_rounds
 from acl.runtime._tuned import tuned_files
 from acl.runtime._variant import Variant, Work
-from acl.runtime._verdicts import every_verdict, trial_rounds
+from acl.runtime._verdicts import every_verdict
 from acl.runtime.drivers import child_environment, quirks_of

@@ -1,6 +1,6 @@
 """Tries kernels that lean on extensions or undocumented behaviour before they get a user's data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
@@ -71,6 +71,14 @@ def judge(engine: Engine, family: str, dtype: DataType) -> str | None:
     return f"its trial on this driver ended in {failure}"
 
 
+def trial_rounds(
+    device: DeviceInfo, family: str, dtype: DataType
+) -> tuple[Recipe, list[str], list[list[Array]]]:
+    """A trial as data: its recipe, the names of its tensors, and their contents after each right run."""
+    trial = _trial(device, family, dtype)
+    return trial.recipe, list(trial.tensors), list(_rounds(trial))
+
+
 def _trial(device: DeviceInfo, family: str, dtype: DataType) -> _Trial:
     if (family, dtype) == CHAIN_TRIAL:
         return _chain_trial(device, dtype)
@@ -114,21 +122,28 @@ def _key(engine: Engine, recipe: Recipe) -> bytes:
     return engine.compiler._key("trial", *(launch.source for launch in recipe.launches))
 
 
-def _is_right(engine: Engine, trial: _Trial) -> bool:
-    """Twice, because the second run starts from what the first left."""
-    bodies, random = [*map(engine.body, trial.tensors.values())], np.random.default_rng(0)
-    runner = RecipeRunner(engine, [*trial.tensors][:-1], ["out"], lambda layouts, device: trial.recipe)
+def _rounds(trial: _Trial) -> Iterator[list[Array]]:
+    """The inputs and then the right result. Two, because the second run starts from what the first left."""
+    random = np.random.default_rng(0)
     for _ in range(2):
         # Every sum is an integer below 256, which both 16-bit types hold exactly.
         values = [
             random.integers(-(each.dtype is not DataType.UINT8), 2, each.shape).astype(np.float32)
             for each in trial.tensors.values()
         ]
-        for body, each in zip(bodies, values, strict=True):
-            _transfer.write(engine, body, each.astype(body.descriptor.dtype.numpy))
+        values[-1] = trial.expected(*values[:-1]) + 0  # which has no -0
+        yield [
+            x.astype(each.dtype.numpy, "C") for x, each in zip(values, trial.tensors.values(), strict=True)
+        ]
+
+
+def _is_right(engine: Engine, trial: _Trial) -> bool:
+    bodies = [*map(engine.body, trial.tensors.values())]
+    runner = RecipeRunner(engine, [*trial.tensors][:-1], ["out"], lambda layouts, device: trial.recipe)
+    for *inputs, expected in _rounds(trial):
+        for body, each in zip(bodies, [*inputs, np.ones_like(expected)], strict=True):
+            _transfer.write(engine, body, each)
         runner.run(engine.stream, bodies)
-        if not np.array_equal(
-            _transfer.read(engine, bodies[-1]).astype(np.float32), trial.expected(*values[:-1])
-        ):
+        if not np.array_equal(_transfer.read(engine, bodies[-1]), expected):
             return False
     return True

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 from c_abi.toolchain import lacking, require_opencl, run, tool
 from export import layer
@@ -35,8 +36,17 @@ def fuzz(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def for_mali(ctx, tmp_path_factory):
+    """With images, and so a trial, which here expects the zeros that the driver gives."""
+
+    def rounds(*trial):
+        recipe, names, _ = acl.runtime.trial_rounds(*trial)
+        return recipe, names, [[np.zeros(8, np.float32)] * len(names)] * 2
+
     folder = tmp_path_factory.mktemp("mali")
-    layer.export(ctx, folder / "layer.aclx", describe(folder / "mali.json", MALI | {"image_rows": 4096}))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("acl.export._file.trial_rounds", rounds)
+        layer.export(ctx, folder / "layer.aclx", describe(folder / "mali.json", MALI | {"image_rows": 4096}))
+    assert b"image2d_t" in (folder / "layer.aclx").read_bytes()
     return folder / "layer.aclx"
 
 
@@ -102,6 +112,13 @@ def test_hopper_is_retargeted_as_in_python_and_must_pass_its_trial(fuzz, for_h10
     assert "//sm_90a wgmma" in "".join(built)
     expected = [quirks_of("NVIDIA").retarget(each.encode(), "sm_90a") for each in built]
     assert sorted(log.read_bytes().split(b"\0")) == sorted(b"".join(expected).split(b"\0"))
+
+
+def test_under_rusticl_another_model_is_refused(ctx, fuzz, file, tmp_path):
+    layer.export(ctx, file, describe(tmp_path / "mesa.json", MALI | {"platform": "rusticl"}))
+    on_mesa = ON_MALI | {"MOCK_PLATFORM": "rusticl"}
+    assert fuzz(file, **on_mesa) == [(Status.SUCCESS, "")]
+    assert "llvmpipe is another model" in fuzz(file, **on_mesa | {"MOCK_NAME": "llvmpipe"})[0][1]
 
 
 @pytest.mark.parametrize("sm", ["89", "100"])

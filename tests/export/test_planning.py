@@ -10,7 +10,19 @@ from export.support import H100, MALI, describe
 
 import acl
 from acl import Dim, TensorDescriptor
-from acl.core import Assumptions, Ranged, Signature, greater, lesser, power_of_two, symbol_of, typical
+from acl.core import (
+    Assumptions,
+    Ranged,
+    Signature,
+    current,
+    greater,
+    is_multiple,
+    lesser,
+    power_of_two,
+    present,
+    symbol_of,
+    typical,
+)
 from acl.export import read_device, save_function
 from acl.export._coverage import Coverage
 from acl.export._encoding import Formulas, checksum
@@ -19,15 +31,14 @@ A, B = Dim("a", max=90), Dim("b", min=3, max=40)
 
 
 def covered(dims, ask):
-    """The assumptions of each recipe of a compiler that asks these questions."""
+    """The recipes of a compiler that asks these questions. Each is the answers, with its assumptions."""
 
     def plan(sizes):
         with Assumptions(sizes).opened() as known:
-            ask()
-        return known, known
+            return ask(), known
 
     samples = Signature({"x": TensorDescriptor(dims, "uint8")}).samples()
-    return Coverage({symbol_of(each): 1 for each in dims}, plan).recipes(samples)
+    return Coverage({symbol_of(each): 1 for each in dims}, plan, plan).recipes(samples)
 
 
 @pytest.mark.parametrize("at_once", [1 << 18, 50])
@@ -43,10 +54,36 @@ def covered(dims, ask):
 def test_some_recipe_serves_every_size(ask, at_once, monkeypatch):
     monkeypatch.setattr("acl.export._coverage._POINTS_AT_ONCE", at_once)
     recipes = Ranged(1000)
-    for known in covered((A, B), ask):
+    for _, known in covered((A, B), ask):
         recipes.put(None, known, known)
     for a, b in itertools.product(range(1, 91), range(3, 41)):
         assert recipes.get(None, ((symbol_of(A), a), (symbol_of(B), b))), (a, b)
+
+
+def aligned_if_large(n):
+    if present(n) >= 300:
+        current().require_multiple(n, 8)
+    return is_multiple(n, 8), present(n) > 555
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda n: (typical(n) > 97, present(n) > 98, present(n) > 611),
+        lambda n: 400 < present(n) < 480,
+        lambda n: (n % 3 == 1, present(n) // 200),
+        aligned_if_large,
+    ],
+)
+def test_each_size_of_one_dim_gets_the_kernels_that_it_would_get_alone(ask):
+    n, one, recipes, asked = Dim("n", min=0, max=1000), Dim("one", min=4, max=4), Ranged(1000), []
+    for answer, known in covered((one, n), lambda: asked.append(0) or ask(n)):
+        recipes.put(None, known, answer)
+    assert len(asked) < 260
+    for size in range(1001):
+        with Assumptions(sizes := ((symbol_of(one), 4), (symbol_of(n), size))).opened():
+            alone = ask(n)
+        assert recipes.get(None, sizes) == alone, size
 
 
 def test_a_vast_range_is_covered_by_its_bounds():

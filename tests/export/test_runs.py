@@ -182,30 +182,21 @@ def test_instructions_that_the_processor_lacks_are_refused(ctx, load, file, tmp_
 @pytest.mark.slow
 @pytest.mark.parametrize("precision", ["f32", "f16"])
 def test_a_model_at_every_size(ctx, load, file, precision):
-    text = """net (float[n, 24] x) => (float[n, 40] y, float[n, n] z)
+    text = """net (float[n, 500] x) => (float[n, 40] y, float[n, n] z)
     { h = Gemm<transB=1>(x, w, b) y = Softmax(h) t = Transpose(x) z = MatMul(x, t) }"""
-    session = acl.onnx.Session(
-        model_of(text, w=noise((40, 24)), b=noise(40)), context=ctx, precision=precision
-    )
-    shapes = {"x": (acl.Dim("n", min=0, max=20), 24)}
-    summary = save_model(session, file, shapes)
-    assert (summary.inputs, summary.outputs, summary.dims) == (("x",), ("y", "z"), {"n": (0, 20, 1)})
+    model = model_of(text, w=noise((40, 500)), b=noise(40))
+    new_session = partial(acl.onnx.Session, model, context=ctx, precision=precision)
+    summary = save_model(new_session(), file, {"x": (acl.Dim("n", min=0, max=70), 500)})
+    assert (summary.inputs, summary.outputs, summary.dims) == (("x",), ("y", "z"), {"n": (0, 70, 1)})
     assert summary.recipes >= 5
-    assert summary.weights <= 4 * (40 * 24 + 40) + 4096 * 1024 * bool(ctx.device.sm_version)
-    runner, operator = load(file), session.compile(shapes)
-    for n in np.random.default_rng(0).permutation(21).tolist():
-        pack, x = ctx.create_tensor_pack(), noise((n, 24))
-        pack.add(ctx.tensor(x), 0)
-        outputs = {
-            slot: ctx.create_tensor(each) for slot, each in operator.output_descriptors_for(pack).items()
-        }
-        for slot, each in outputs.items():
-            pack.add(each, slot)
-        operator.run(None, pack)
-        assert_same_bits(runner(x, n=n), [each.numpy() for each in outputs.values()])
+    assert summary.weights <= 4 * (40 * 500 + 40) + 4096 * 1024 * bool(ctx.device.sm_version)
+    runner = load(file)
+    for n in np.random.default_rng(0).permutation(71).tolist():
+        x = noise((n, 500))
+        assert_same_bits(runner(x, n=n), new_session().run(None, {"x": x}))
     if precision == "f16":
         with pytest.raises(Refusal, match=r"RANGE_FAULT: .*65,504"):
-            runner(np.full((3, 24), 6e4, np.float32), n=3)
+            runner(np.full((3, 500), 6e4, np.float32), n=3)
 
 
 @pytest.mark.slow
@@ -285,6 +276,25 @@ def test_chains_run_after_their_trial(ctx, load, file, tmp_path):
     assert any(path.read_bytes().endswith(b"passed") for path in tmp_path.glob("programs/*"))
     for _ in range(3):
         assert_same_bits(runner(x.numpy()), [deep(x).numpy()])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("target", "feature"), [("mali", b"read_image"), ("adreno", b"read_image"), ("intel", b"sub_group")]
+)
+def test_the_kernels_of_boards_with_their_images_and_trials(ctx, load, file, target, feature):
+    if ctx.device.platform != "rusticl":
+        pytest.skip("only Rusticl stands in for those GPUs")
+    trees = next(each for each in acl.heuristics.built_in_files() if each.stem == target)
+    board = acl.create_context(kernel_config_file=trees, ip_target=target)
+    x, w, codes = noise((128, 256)), noise((256, 256)), acl.quantize(board.tensor(noise((64, 256))), "q4_0")
+    both, weights = acl.fuse(lambda x, w: (x @ w, x @ codes.T)), acl.constant(board.tensor(w))
+    save_function(both, file, [TensorDescriptor(x.shape, x.dtype), weights])
+    assert feature in file.read_bytes()
+    results = load(file, cache_folder="")(x)
+    assert_same_bits(results, [each.numpy() for each in both(board.tensor(x), weights)])
+    for result, right in zip(results, (w, codes.dequantize().numpy().T), strict=True):
+        np.testing.assert_allclose(result, x.astype(float) @ right, atol=2e-4)
 
 
 @pytest.mark.slow

@@ -47,6 +47,9 @@
 #define ALIGNMENT 16 /* of a tensor's first element, as kernels assume */
 #define GRAIN 256    /* of the runner's own allocations */
 #define SPARES 4
+#ifndef MOST_LOADED
+#define MOST_LOADED (384 * KB) /* of plans, as the file has them. Parsed, they are six times as large */
+#endif
 #define POCL "Portable Computing Language"
 #define NV_MAJOR 0x4000 /* CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV; the minor follows */
 
@@ -158,8 +161,10 @@ typedef struct {
     Layout *outputs;
     size_t plan_part;
     Indices constants;
+    Memory slab; /* on a CPU, the constants that it was the first to need */
+    bool has_constants;
     Plan plan;
-    bool is_ready;
+    uint64_t last_use; /* 0 unless the plan is loaded */
 } Recipe;
 
 typedef enum { IN_BUFFER, SHARED, STAGED, COPIED } Route;
@@ -221,11 +226,11 @@ struct AclRunner_ {
     Recipe *recipe; /* for the present sizes, once it has been looked for */
     Plan once;      /* a step's or a trial's */
     Memory scratch, spares[SPARES];
-    LIST(Memory) slabs;
     LIST(Memory) trial_memory;
     Arena sent, gathered; /* the status word is the start of the latter */
     Plan *unchecked;      /* whose faults the status word may hold */
-    Fault fault, put_off; /* seen, and not reported yet */
+    struct { AclRunnerStatus status; char message[KB]; } fault, put_off; /* seen, and not reported yet */
+    uint64_t uses;
     bool is_clear;
 };
 typedef struct AclRunner_ Runner;
@@ -833,7 +838,7 @@ static const char *objection(Runner *r, cl_device_id device)
     if (!(type & CL_DEVICE_TYPE_CPU) == r->wanted.is_cpu) return r->wanted.is_cpu ? "is no CPU" : "is a CPU";
     if (strcmp(platform_text(r, device, CL_PLATFORM_NAME), r->wanted.platform)) return "has another driver";
     if (r->wanted.by_name && strcmp(fact_text(r, NULL, device, CL_DEVICE_NAME), r->wanted.name))
-        return "is another model, whose sub-groups or images may differ";
+        return "is another model, whose compiler or sub-groups may differ";
     for (cl_uint at = 0; at < 2 && r->wanted.least_sm; at++)
         clGetDeviceInfo(device, NV_MAJOR + at, sizeof *sm, sm + at, NULL);
     const int64_t version = 10 * (int64_t)sm[0] + sm[1];
@@ -1322,9 +1327,10 @@ static void note_status(Runner *r)
     const Plan *plan = r->unchecked;
     r->unchecked = NULL;
     r->is_clear = !code;
-    if (!code || !plan || r->fault.message) return;
+    if (!code || !plan || r->fault.status) return;
     require(r, code <= plan->faults.count, "a kernel reported a fault that has no message");
-    r->fault = plan->faults.at[code - 1];
+    r->fault.status = plan->faults.at[code - 1].status;
+    snprintf(r->fault.message, sizeof r->fault.message, "%s", plan->faults.at[code - 1].message);
 }
 
 /* A code means something only to the plan that wrote it, so the word is read before another may write. */
@@ -1337,9 +1343,9 @@ static void settle(Runner *r)
 
 static void report(Runner *r)
 {
-    const Fault fault = r->fault;
-    r->fault = (Fault){0};
-    if (fault.message) fail(r, fault.status, "%s", fault.message);
+    const AclRunnerStatus status = r->fault.status;
+    r->fault.status = AclRunnerSuccess;
+    if (status) fail(r, status, "%s", r->fault.message);
 }
 
 /* Sets the arguments that have changed, and enqueues. Launches that fill state run only after such a change. */
@@ -1465,15 +1471,14 @@ static void retire(Runner *r, const Step *step)
 }
 
 /* The host reads each step's weights while the device runs the step before. Only what stays becomes ready. */
-static void make_constants(Runner *r, const Recipe *recipe)
+static void make_constants(Runner *r, Recipe *recipe)
 {
     const size_t staying = mark_needs(r, recipe);
     unsigned char *slab = NULL;
     const Step *running = NULL;
     if (r->wanted.is_cpu && staying) {
-        Memory *pages = &r->slabs.at[recipe - r->recipes.at];
-        map_pages(r, pages, staying);
-        slab = pages->host;
+        map_pages(r, &recipe->slab, staying);
+        slab = recipe->slab.host;
     }
     EACH(Step, step, r->steps) {
         if (!step->is_due) continue;
@@ -1516,24 +1521,50 @@ static void release_passing_constants(Runner *r)
 
 /* ---- Runs ---- */
 
-static Plan *prepare(Runner *r)
+/* Unloads the plans that were used longest ago, until there is room for one more. */
+static void make_room(Runner *r, const Recipe *coming)
 {
-    Recipe *recipe = present_recipe(r);
-    if (recipe->is_ready) return &recipe->plan;
-    settle(r);
+    for (;;) {
+        Recipe *oldest = NULL;
+        uint64_t loaded = r->parts.at[coming->plan_part].size;
+        EACH(Recipe, each, r->recipes) {
+            if (!each->last_use) continue;
+            loaded += r->parts.at[each->plan_part].size;
+            if (!oldest || each->last_use < oldest->last_use) oldest = each;
+        }
+        if (!oldest || loaded <= MOST_LOADED) return;
+        oldest->last_use = 0;
+        release_plan(r, &oldest->plan);
+    }
+}
+
+static void prepare_constants(Runner *r, Recipe *recipe)
+{
     r->put_off = r->fault; /* an earlier run's, which is for AclRunnerWait to report */
-    r->fault = (Fault){0};
-    load_plan(r, &recipe->plan, recipe->plan_part, r->tensors.count + recipe->constants.count);
-    release(r, &r->slabs.at[recipe - r->recipes.at]); /* of an attempt that failed */
+    r->fault.status = AclRunnerSuccess;
+    release(r, &recipe->slab); /* of an attempt that failed */
     make_constants(r, recipe);
     release_passing_constants(r);
     release_plan(r, &r->once);
     r->fault = r->put_off;
-    r->put_off = (Fault){0};
-    for (size_t at = 0; at < recipe->constants.count; at++)
-        fill_slot(&recipe->plan, r->tensors.count + at,
-                  constant_at(r, &recipe->constants.at[at])->memory.buffer, 0, true);
-    recipe->is_ready = true;
+    r->put_off.status = AclRunnerSuccess;
+    recipe->has_constants = true;
+}
+
+static Plan *prepare(Runner *r)
+{
+    Recipe *recipe = present_recipe(r);
+    if (!recipe->last_use) {
+        settle(r);
+        make_room(r, recipe);
+        load_plan(r, &recipe->plan, recipe->plan_part, r->tensors.count + recipe->constants.count);
+        if (!recipe->has_constants) prepare_constants(r, recipe);
+        for (size_t at = 0; at < recipe->constants.count; at++) {
+            const Constant *each = constant_at(r, &recipe->constants.at[at]);
+            fill_slot(&recipe->plan, r->tensors.count + at, each->memory.buffer, 0, true);
+        }
+    }
+    recipe->last_use = ++r->uses;
     return &recipe->plan;
 }
 
@@ -1706,8 +1737,8 @@ static AclRunnerStatus recover(Runner *r)
     release_shared(r);
     release_passing_constants(r);
     release_plan(r, &r->once);
-    if (r->put_off.message) r->fault = r->put_off;
-    r->put_off = (Fault){0};
+    if (r->put_off.status) r->fault = r->put_off;
+    r->put_off.status = AclRunnerSuccess;
     free_since(&r->passing, NULL);
     return r->status;
 }
@@ -1735,8 +1766,6 @@ static void open_file(Runner *r, const char *path, uint64_t size, const AclRunne
     r->chunk = allocate(r, &r->blocks, CHUNK, 1);
     parse_file(r, size);
     free_since(&r->passing, NULL);
-    r->slabs.at = allocate(r, &r->blocks, r->recipes.count, sizeof(Memory));
-    r->slabs.count = r->recipes.count;
     choose_cache(r, options ? options->cache_folder : NULL);
     open_device(r, options ? *options : (AclRunnerOptions){0});
     grow_arena(r, &r->gathered, GRAIN);
@@ -1784,7 +1813,7 @@ void AclRunnerClose(AclRunner r)
     EACH(Recipe, each, r->recipes) release_plan(r, &each->plan);
     EACH(Tensor, each, r->tensors) retain(each, NULL), release(r, &each->own);
     EACH(Constant, each, r->constants) release(r, &each->memory);
-    EACH(Memory, each, r->slabs) release(r, each);
+    EACH(Recipe, each, r->recipes) release(r, &each->slab);
     EACH(Memory, each, r->trial_memory) release(r, each);
     release(r, &r->scratch);
     release_arena(r, &r->sent);

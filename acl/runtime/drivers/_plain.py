@@ -15,6 +15,7 @@ class Quirks:
     starts_slowly = False  # so its devices are listed last
     reports_work_group_limits = True  # a built kernel's limit can be believed
     compiles_at_first_launch = False  # unless the binary came from a process with `builder_environment`
+    has_one_compiler = True  # so what is right on one of its devices is right on the others
     gains_by_images = True  # its GPUs may read weights faster through their texture units
 
     def prepare(self) -> None:

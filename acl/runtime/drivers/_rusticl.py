@@ -8,6 +8,7 @@ from acl.runtime.drivers._plain import Quirks
 
 class Rusticl(Quirks):
     platform = "rusticl"
+    has_one_compiler = False
 
     def has_fast_fma(self, device: cl.Device) -> bool:
         """It is done in software, in about 200 operations, whatever the hardware has."""

@@ -20,6 +20,8 @@ static void *counted(void *start, size_t size) { return mapped += start == MAP_F
 #define munmap(at, size) (mapped -= round_up(size, (size_t)getpagesize()), munmap(at, size))
 #define calloc(count, size) (is_failing() ? NULL : calloc(count, size))
 
+#define MOST_LOADED 1 /* so that each change of recipe unloads a plan */
+
 #include "acl_runner.c"
 
 static uint64_t state;
