@@ -10,12 +10,15 @@ from acl.kernels import FAMILIES, KINDS
 
 pytestmark = pytest.mark.slow
 
+BRIEFLY = "tests/standins/briefly.py"
 NVIDIA_ONLY = {name for name, family in FAMILIES.items() if family.trial}
 PORTABLE = [(kind.name, name) for kind in KINDS.values() for name in kind.families if name not in NVIDIA_ONLY]
 
 
 def edges(kind, family):
     """The test of a family against float64 NumPy, on all its small samples and with NaN around them."""
+    if family == "gemv":  # it takes none of those
+        return "tests/fusion/test_gemv.py::test_a_nan_among_the_weights_spoils_only_its_own_column"
     if kind == "quantized":
         return f"tests/quantized/test_weight_families.py::test_edges_and_short_last_blocks[{family}]"
     return f"tests/kernels/test_registry.py::test_edges[{kind}-{family}-native]"
@@ -57,30 +60,35 @@ def inner_loops(library):
     return [Counter(name for at, name, _ in code if at in loop) for loop in inner]
 
 
-# The kernel of each family for CPUs, and the instruction that must do its arithmetic.
+# For each family that multiplies on CPUs: a type, its kernel, and the instruction that must do that.
 ON_ARM = {
-    ("gemm", "cpu"): ("gemm_cpu", "fmla"),
-    ("gemm", "cpu-skinny"): ("gemm_cpu_skinny", "fmla"),
-    ("gemm", "cpu-integer"): ("gemm_cpu_integer", "sdot"),
-    ("gemm", "winograd"): ("winograd", "fmla"),
-    ("attention", "attention-cpu"): ("attention_cpu", "fmla"),
-    ("attention", "attention-cpu-few"): ("attention_few", "fmla"),
-    ("depthwise", "window"): ("fused_window", "fmla"),
-    ("quantized", "quantized-cpu"): ("gemm_cpu", "fmla"),
-    ("quantized", "quantized-cpu-few"): ("quantized_cpu_few", "fmla"),
+    "gemm:cpu": ("f32", "gemm_cpu", "fmla"),
+    "gemm:cpu-skinny": ("f16", "gemm_cpu_skinny", "fmla"),
+    "gemm:cpu-integer": ("qasymm8", "gemm_cpu_integer", "sdot"),
+    "gemm:winograd": ("f32", "winograd", "fmla"),
+    "attention:attention-cpu": ("f32", "attention_cpu", "fmla"),
+    "attention:attention-cpu-few": ("f16", "attention_few", "fmla"),
+    "depthwise:window": ("f32", "fused_window", "fmla"),
+    "quantized:quantized-cpu": ("f32", "gemm_cpu", "fmla"),
+    "quantized:quantized-cpu-few": ("f32", "quantized_cpu_few", "fmla"),
 }
-FOR_CPUS = [(kind, name) for kind, name in PORTABLE if FAMILIES[name].suits != "gpu"]
+FOR_CPUS = [f"{kind}:{name}" for kind, name in PORTABLE if FAMILIES[name].suits != "gpu"]
 
 
-@pytest.mark.parametrize("share", [0, 1])
+@pytest.mark.parametrize("share", range(3))
 def test_every_family_for_cpus_on_aarch64(on_aarch64, tmp_path, share):
-    """In two processes, since the emulator is slow to start one. PoCL's cache keeps the machine code."""
-    families = FOR_CPUS[share::2]
-    assert {each for each in PORTABLE if FAMILIES[each[1]].suits == "cpu"} <= set(ON_ARM) <= set(FOR_CPUS)
+    """In few processes, since the emulator is slow to start one. PoCL's cache keeps the machine code."""
+    assert {each for each in FOR_CPUS if FAMILIES[each.split(":")[1]].suits == "cpu"} <= set(ON_ARM)
+    families = FOR_CPUS[share::3]
+    checks = [f"{each}:{ON_ARM.get(each, ['f32'])[0]}" for each in families]
     caches = {"POCL_CACHE_DIR": str(tmp_path), "ACL_CACHE_DIR": str(tmp_path / "acl")}
-    run_tests(on_aarch64, [edges(*each) for each in families], **caches)
-    for kernel, instruction in (ON_ARM[each] for each in families if each in ON_ARM):
+    assert on_aarch64(BRIEFLY, *checks, **caches).split() == checks
+    for _, kernel, instruction in (ON_ARM[each] for each in families if each in ON_ARM):
         found = [inner_loops(each) for each in tmp_path.glob(f"*/*/{kernel}/*/*.so")]
         arithmetic = [loop for loops in found for loop in loops if loop[instruction]]
         assert arithmetic, kernel
         assert not [loop for loop in arithmetic if loop["bl"] or loop["blr"]], kernel
+
+
+def test_mixed_signs_division_and_f16_on_aarch64(on_aarch64):
+    assert on_aarch64(BRIEFLY, "arithmetic") == "arithmetic\n"

@@ -24,6 +24,12 @@ from acl.runtime._process import temporary_folder
 from acl.runtime.drivers._plain import Quirks, can_write
 
 _AT_HWCAP, _HAS_SDOT = 16, 1 << 20
+_ARM_CONVERSIONS = """\
+CONVERSIONS({n})
+#undef vload_half{n}
+#undef vstore_half{n}_rte
+#define vload_half{n} arm_widen{n}
+#define vstore_half{n}_rte arm_narrow{n}"""
 _SIGNED = ("char", "short", "int", "long")
 _INTEGERS = (*_SIGNED, *(f"u{name}" for name in _SIGNED))
 _FLOATS = ("float", "double")  # no kernel of ours computes in half
@@ -121,6 +127,7 @@ class Pocl(Quirks):
         if not _is_arm(info.version):
             return source
         tags: dict[str, str | int] = {"source": source, "has_sdot": bool(info.vnni_width)}
+        tags["conversions"] = "\n".join(_ARM_CONVERSIONS.format(n=n) for n in (2, 4, 8, 16))
         return fill_template(read_template(__package__, "pocl_arm.cl"), tags)
 
     def divides_exactly(self, info: DeviceInfo) -> bool:

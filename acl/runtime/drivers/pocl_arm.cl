@@ -10,20 +10,18 @@
 #pragma clang attribute push(__attribute__((target("neon,outline-atomics,v8a"))), apply_to = function)
 #endif
 
-// It widens f16 in software, although every processor has the instruction. We widen only from registers.
-#define WIDEN(n) \
-    static inline float##n widen##n(const size_t at, const private half *p) \
-    { \
-        typedef _Float16 halves __attribute__((ext_vector_type(n))); \
-        return __builtin_convertvector(__builtin_astype(((const private ushort##n *)p)[at], halves), float##n); \
+// It converts f16 in software, although every processor has the instructions. We convert only in registers.
+#define CONVERSIONS(n)                                                                                                  \
+    typedef _Float16 arm_half##n __attribute__((ext_vector_type(n)));                                                   \
+    static inline float##n arm_widen##n(const size_t at, const private half *p)                                         \
+    {                                                                                                                   \
+        return __builtin_convertvector(__builtin_astype(((const private ushort##n *)p)[at], arm_half##n), float##n);    \
+    }                                                                                                                   \
+    static inline void arm_narrow##n(const float##n value, const size_t at, private half *p)                            \
+    {                                                                                                                   \
+        ((private ushort##n *)p)[at] = __builtin_astype(__builtin_convertvector(value, arm_half##n), ushort##n);        \
     }
-WIDEN(4) WIDEN(8) WIDEN(16)
-#undef vload_half4
-#undef vload_half8
-#undef vload_half16
-#define vload_half4 widen4
-#define vload_half8 widen8
-#define vload_half16 widen16
+{{conversions}}
 
 {{source}}
 
