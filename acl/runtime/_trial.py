@@ -126,12 +126,15 @@ def _rounds(trial: _Trial) -> Iterator[list[Array]]:
     """The inputs and then the right result. Two, because the second run starts from what the first left."""
     random = np.random.default_rng(0)
     for _ in range(2):
-        # Every sum is an integer below 256, which both 16-bit types hold exactly.
+        # Every sum is an integer below 256, which both 16-bit types hold exactly. With signs it is also odd,
+        # since the runner compares bits, and 0 has two forms.
+        choices = ((0 if each.dtype is DataType.UINT8 else -1, 1) for each in trial.tensors.values())
         values = [
-            random.integers(-(each.dtype is not DataType.UINT8), 2, each.shape).astype(np.float32)
-            for each in trial.tensors.values()
+            random.choice(np.array(x, np.float32), y.shape)
+            for x, y in zip(choices, trial.tensors.values(), strict=True)
         ]
-        values[-1] = trial.expected(*values[:-1]) + 0  # which has no -0
+        values[0][:, 0] = 0
+        values[-1] = trial.expected(*values[:-1])
         yield [
             x.astype(each.dtype.numpy, "C") for x, each in zip(values, trial.tensors.values(), strict=True)
         ]

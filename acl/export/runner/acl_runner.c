@@ -29,6 +29,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -817,6 +818,9 @@ static const char *platform_text(Runner *r, cl_device_id device, cl_uint query)
 
 static bool processor_has(const char *flag)
 {
+#ifdef __aarch64__
+    if (!strcmp(flag, "asimddp")) return getauxval(AT_HWCAP) & 1 << 20; /* an emulator shows its host's list */
+#endif
     FILE *file = fopen("/proc/cpuinfo", "re");
     char word[64];
     bool found = false;
@@ -902,15 +906,22 @@ static bool should_pin(void)
            CPU_COUNT(&allowed) == sysconf(_SC_NPROCESSORS_ONLN);
 }
 
-static size_t list_devices(cl_device_id *devices, cl_uint room, bool pins)
+/* Those of the named platform. Other drivers are started only if it has none, to say what there is. */
+static size_t list_devices(const char *wanted, cl_device_id *devices, cl_uint room, bool pins)
 {
     cl_platform_id platforms[32];
     cl_uint platform_count = 0, count = 0;
     if (pins) setenv("POCL_AFFINITY", "1", 1);
     if (clGetPlatformIDs(32, platforms, &platform_count)) platform_count = 0;
-    for (cl_uint at = 0, more; at < platform_count && at < 32 && count < room; at++)
-        if (!clGetDeviceIDs(platforms[at], CL_DEVICE_TYPE_ALL, room - count, devices + count, &more))
-            count += more < room - count ? more : room - count;
+    for (int takes_any = 0; takes_any < 2 && !count; takes_any++) {
+        for (cl_uint at = 0, more; at < platform_count && at < 32 && count < room; at++) {
+            char name[256] = "";
+            clGetPlatformInfo(platforms[at], CL_PLATFORM_NAME, sizeof name - 1, name, NULL);
+            if ((takes_any || strstr(name, wanted)) &&
+                !clGetDeviceIDs(platforms[at], CL_DEVICE_TYPE_ALL, room - count, devices + count, &more))
+                count += more < room - count ? more : room - count;
+        }
+    }
     if (pins) unsetenv("POCL_AFFINITY"); /* so that child processes do not inherit it */
     return count;
 }
@@ -945,7 +956,10 @@ static void open_device(Runner *r, AclRunnerOptions given)
         check(r, clGetContextInfo(given.context, CL_CONTEXT_DEVICES, sizeof devices, devices, &count),
               "describe the context");
         count /= sizeof *devices;
-    } else if (!given.device && !(count = list_devices(devices, 64, is_pocl && should_pin()))) {
+    } else if (!given.device) {
+        count = list_devices(r->wanted.platform, devices, 64, is_pocl && should_pin());
+    }
+    if (!count) {
         fail(r, AclRunnerOtherDevice, "no OpenCL driver lists a device, and %s needs %s (%s)%s", r->label,
              r->wanted.name, r->wanted.platform,
              is_pocl ? ". PoCL lists none unless it can write to POCL_CACHE_DIR or ~/.cache" : "");
