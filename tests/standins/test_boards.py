@@ -5,6 +5,8 @@ import re
 
 import numpy as np
 import pytest
+from quantized.weights import weights
+from reference import assert_close, random, wide
 from standins.boards import ADRENO, GFX1035, MALI, TGLLP, other_kinds, products, quantised
 
 import acl
@@ -47,12 +49,15 @@ def test_mali_needs_no_local_memory_for_windows_maps_or_attention_over_many_quer
 @pytest.mark.parametrize(
     ("vendor", "name", "family"), [("ARM", MALI.name, "native"), ("QUALCOMM", "", "tiled")]
 )
-def test_quantised_weights_that_are_not_transposed(fresh, vendor, name, family):
+def test_quantised_weights_in_other_views(fresh, vendor, name, family):
     fresh._engine.info = dataclasses.replace(
-        fresh.device, is_cpu=False, sm_version=0, vendor=vendor, name=name
+        fresh.device, is_cpu=False, sm_version=0, vendor=vendor, name=f"{fresh.device.name} {name}"
     )
-    q = acl.QuantizedDescriptor((64, 96), "q4_0")
-    assert acl.Gemm(fresh, acl.TensorDescriptor((9, 64), "float32"), q).config.family == f"quantized-{family}"
+    (q, values), x = weights(fresh, "uint4-32", (67, 90)), random((9, 90))
+    for function in (lambda x, q: x[:, :67] @ q), (lambda x, q: x[:, 3:] @ q[1:, 3:].T):
+        product = acl.fuse(function)
+        assert_close(product(a := fresh.tensor(x), q).numpy(), function(wide(x), values))
+        assert [each.config.family for each in product.explain(a, q).kernels] == [f"quantized-{family}"]
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,10 @@ def test_images_sub_groups_and_f16_arithmetic_on_rusticl(on_rusticl):
     run_tests(on_rusticl, ["tests/standins/test_extras.py"])
 
 
+def test_quantised_weights_in_other_views_on_rusticl(on_rusticl):
+    run_tests(on_rusticl, ["tests/standins/test_boards.py::test_quantised_weights_in_other_views"])
+
+
 def test_division_is_exact_on_rusticl(on_rusticl):
     run_tests(
         on_rusticl, ["tests/fusion/test_accuracy.py::test_division_and_square_roots_are_numpys_bit_for_bit"]

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from acl.core import DataType, DeviceInfo, Launch, ceil_div, present
+from acl.core import FLOATS, DataType, DeviceInfo, Launch, ceil_div, present
 from acl.kernels._family import fits, one_of
 from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._family import GemmConfig, GemmFamily
 from acl.kernels.gemm.upstream import BlockLayout, Blocks, image_notes, image_options, multiply_blocks
 
+_MOST_SHARED = 64
 _GROUPS_PER_UNIT, _LEAST_DEPTH = 2, 256  # for split-K, whose second launch is dear on these GPUs
 
 
@@ -36,6 +37,8 @@ class SubGroupFamily(GemmFamily[SubGroupConfig]):
 
     def objections(self, config: SubGroupConfig, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
         yield from one_of(config, m0=range(2, 9), n0=(1, 2, 4, 8), k0=(2, 4, 8, 16))
+        if dtype in FLOATS and config.m0 * config.k0 > _MOST_SHARED:
+            yield f"m0 x k0 must be at most {_MOST_SHARED} floats, which every work item holds"
         yield from sub_group_objections(config, config.lanes, device)
 
     def search_space(self, device: DeviceInfo) -> Iterator[SubGroupConfig]:
