@@ -90,4 +90,7 @@ def test_a_small_gpu_can_run_its_first_choice_for_any_shape(name):
     for problem in tuning.spread(100, ["f32", "f16", "bf16"]):
         config = next(built_in_configs(device, problem.dtype, problem.query))
         assert objection(config, problem.data_type, device) is None
-        assert config.family in ("tiled", "skinny")
+        assert config.family in (
+            "skinny",
+            *(("native", "reshaped-only-rhs") if "Mali" in name else ["tiled"]),
+        )

@@ -180,7 +180,7 @@ def test_tuning_leaves_a_specialist_in_place(tmp_path, monkeypatch):
     monkeypatch.setattr("acl.tuning.tune_one", lambda *_: "native []")
     with acl.create_context(cache_dir=tmp_path) as ctx:
         small = {"vendor": "", "sm_version": 0, "compute_units": 2, "max_work_group_size": 256}
-        ctx._engine.info = replace(ctx.device, is_cpu=False, vendor="", **small)
+        ctx._engine.info = replace(ctx.device, is_cpu=False, **small)
         x, w = (ctx.tensor(np.ones(shape, "f4")) for shape in [(1, 32, 32, 64), (64, 3, 3, 4)])
         layer = acl.fuse(lambda x, w: ops.conv2d(x, w, groups=16))
         with tuning.record_shapes(ctx) as problems:
