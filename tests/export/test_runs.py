@@ -1,5 +1,6 @@
 """What is exported gives the bits that Python gives, through the runner on a real driver."""
 
+import os
 import sys
 from functools import partial
 
@@ -9,10 +10,12 @@ import pyopencl as cl
 import pytest
 from export import layer
 from export.support import Refusal, assert_same_bits, describe
+from fusion.graphs import Graph
+from fusion.test_random_graphs import placed
 
 import acl
 from acl import TensorDescriptor, ops
-from acl.core import POCL
+from acl.core import POCL, greater, lesser
 from acl.export import save_function, save_model, save_sketch
 
 noise = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
@@ -205,12 +208,46 @@ def test_two_dims_with_a_step(ctx, load, file):
     session = acl.onnx.Session(model_of(text, k=noise((8, 3, 3, 3))), context=ctx)
     shapes = {"x": (1, 3, acl.Dim("h", min=17, max=64), acl.Dim("w", min=10, max=70))}
     assert save_model(session, file, shapes, steps={"w": 16}).dims == {"h": (17, 64, 1), "w": (16, 64, 16)}
-    runner = load(file)
+    runner, operator = load(file), session.compile({"x": (*shapes["x"][:3], 16 * acl.Dim("w", max=4))})
     for h, w in [(17, 16), (64, 64), (33, 48)]:
         x = noise((1, 3, h, w))
-        np.testing.assert_allclose(runner(x, h=h, w=w)[0], session.run(None, {"x": x})[0], atol=1e-5)
+        (pack := ctx.create_tensor_pack()).add(ctx.tensor(x), 0)
+        pack.add(y := ctx.create_tensor(operator.output_descriptors_for(pack)[1]), 1)
+        operator.run(None, pack)
+        assert_same_bits(runner(x, h=h, w=w), [y.numpy()])
     with pytest.raises(Refusal, match="w is 20, but it was exported to be 16 to 64, in steps of 16"):
         runner.set_sizes(w=20)
+
+
+@pytest.mark.slow
+def test_formulas_are_worked_out_as_in_python(ctx, load, file):
+    def sizes(n):
+        return (
+            (n - 40) // 7,
+            (n - 40) % (n // 4),
+            1 << n % 9,
+            greater(n, 30) - lesser(n, 50),
+            (n - 40).bit_length(),
+        )
+
+    listed = acl.fuse(lambda x: ops.concat([x[:1] + each for each in sizes(x.shape[0])]))
+    save_function(listed, file, [TensorDescriptor((acl.Dim("n", min=17, max=64),), "int64")], context=ctx)
+    runner = load(file)
+    for n in range(17, 65):
+        assert tuple(runner(np.zeros(n, np.int64), n=n)[0]) == sizes(n)
+
+
+@pytest.mark.slow
+def test_random_graphs_with_some_tensors_stored(ctx, load, file):
+    for seed in range(int(os.environ.get("ACL_TEST_GRAPHS", "8"))):
+        graph = Graph(seed)
+        function, arrays = acl.fuse(partial(graph.function, ops)), list(graph.arrays.values())
+        given = {at: x.copy() for at, x in enumerate(arrays) if graph.rng.random() < 0.5}
+        tensors = [ctx.tensor(x) if at in given else placed(ctx, x, graph.rng) for at, x in enumerate(arrays)]
+        tensors = [acl.constant(x) if at not in given and seed % 2 else x for at, x in enumerate(tensors)]
+        arguments = [x.descriptor if at in given else x for at, x in enumerate(tensors)]
+        save_function(function, file, arguments, context=ctx)
+        assert_same_bits(load(file)(*given.values()), [each.numpy() for each in function(*tensors)])
 
 
 @pytest.mark.slow

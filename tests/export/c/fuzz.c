@@ -27,7 +27,7 @@ static void *counted(void *start, size_t size) { return mapped += start == MAP_F
 static uint64_t state;
 static size_t random_below(size_t count) { return ((state = state * 6364136223846793005u + 1) >> 33) % count; }
 
-static AclRunnerStatus run_once(AclRunner runner, int quarter)
+static AclRunnerStatus run_once(AclRunner runner, bool is_largest)
 {
     AclRunnerMemory memory[16] = {0};
     AclRunnerStatus status = AclRunnerSuccess;
@@ -36,8 +36,7 @@ static AclRunnerStatus run_once(AclRunner runner, int quarter)
     const size_t count = lesser(AclRunnerTensorCount(runner), 16);
     for (size_t at = 0; !status && at < AclRunnerDimCount(runner); at++)
         if (!(status = AclRunnerGetDim(runner, at, &dim)))
-            status = AclRunnerSetSize(runner, dim.name,
-                                      dim.min + (dim.max - dim.min) / dim.step * quarter / 4 * dim.step);
+            status = AclRunnerSetSize(runner, dim.name, is_largest ? dim.max : dim.min);
     for (size_t at = 0; !status && at < count; at++)
         if (!(status = AclRunnerGetTensor(runner, at, &tensor)) &&
             strlen(tensor.name) + strlen(tensor.type) < MOST_PARSED)
@@ -55,8 +54,8 @@ static void use(const unsigned char *file, size_t size, bool retries)
     unsigned char *exact = memcpy(malloc(size + !size), file, size);
     AclRunnerStatus status = AclRunnerOpenMemory(&runner, exact, size, &(AclRunnerOptions){.cache_folder = ""});
     for (int turn = 0; runner && turn < 3; turn++) {
-        const AclRunnerStatus ran = run_once(runner, turn % 2 * 4);
-        if (ran && retries && run_once(runner, turn % 2 * 4)) abort();
+        const AclRunnerStatus ran = run_once(runner, turn % 2);
+        if (ran && retries && run_once(runner, turn % 2)) abort();
         status = ran ? ran : status;
     }
     printf("%d %s\n", status, status ? AclRunnerLastError() : "");
