@@ -24,6 +24,7 @@ def checks(run, monkeypatch):
     return (findings := [PASSED])
 
 
+@pytest.mark.slow
 def test_it_holds_the_device_the_tuned_file_and_both_timings(run, checks, ctx):
     leaves = [mlgo.Leaf(0, mlgo.Choice("native"))]
     mlgo.dump(tuned := mlgo.Heuristics([mlgo.Tree("gemm-config", ctx.ip_target, "f32", leaves)]), "mine.mlgo")
