@@ -37,6 +37,7 @@ TABLE = {
             ("", "m=67 n=83 k=131"),
             ("", "m=3 n=40 k=24 b=2 trans_a=1 trans_b=1"),
             ("", "m=21 n=43 k=136"),
+            ("", "m=2 n=45 k=264 trans_b=1"),
             ("convolution", "m=35 n=6 k=36 b=3"),
             ("convolution", "m=99 n=20 k=72"),
         ],
