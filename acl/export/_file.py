@@ -23,7 +23,7 @@ from acl.core import (
 from acl.export._encoding import Formulas, Raw, checksum, encoded
 from acl.export._plans import PlanWriter, given_buffers
 from acl.export._reach import conditions_of
-from acl.export._subject import Planned, Subject
+from acl.export._subject import Planned, Subject, state_of
 from acl.export._target import Target
 from acl.runtime import Body, Held, digest, transfer, trial_rounds
 
@@ -65,10 +65,12 @@ class FileWriter:
         self._program_places: dict[Launch, int] = {}  # by a launch with no arguments
         self._stored: dict[object, _Constant] = {}
         self._made: dict[object, list[int]] = {}
+        self._state: set[object] = set()
 
     def write(self, ranged: Sequence[tuple[Planned, Assumptions]]) -> Summary:
         recipes, inputs = [each for each, _ in ranged], self._subject.inputs
         outputs = self._subject.outputs or list(recipes[0].compiled.outputs)
+        self._state = state_of(recipes)
         self._file.write(bytes(HEADER_BYTES))
         formulas, tensors = self._formulas(), list[tuple[Any, ...]]()
         for place, (name, each) in enumerate(inputs.items()):
@@ -108,9 +110,7 @@ class FileWriter:
         compiled, formulas, made = planned.compiled, self._formulas(), dict[str, _Constant]()
 
         def constant(name: str) -> _Constant:
-            return (
-                made[name] if name in made else self._weights(planned.stored[name], name in planned.written)
-            )
+            return made[name] if name in made else self._weights(planned.stored[name])
 
         for step in compiled.constant_steps:
             reads = [*map(constant, step.reads)]
@@ -132,7 +132,7 @@ class FileWriter:
             self._steps.append((plan, reads + writes, len(reads)))
         return self._made[key]
 
-    def _weights(self, held: Held, is_written: bool) -> _Constant:
+    def _weights(self, held: Held) -> _Constant:
         if held.key not in self._stored:
             body = held.fetch()
             span = Body(TensorDescriptor(body.end - body.start, "uint8"), body.storage, body.start)
@@ -140,7 +140,7 @@ class FileWriter:
             if padding := -start % FULL_ALIGNMENT:
                 data = np.pad(data, (padding, 0))
             part = self._part(data, is_weights=True)
-            key = ("state", held.key) if is_written else ("contents", part, start)
+            key = ("state", held.key) if held.key in self._state else ("contents", part, start)
             if key not in self._stored:
                 self._stored[key] = _Constant(len(self._constants), start + padding)
                 self._constants.append((True, part))

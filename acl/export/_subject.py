@@ -59,10 +59,6 @@ class Subject:
                 )
         for name, each in shapes.work.outputs.items():
             require_forward(name, each)
-        for name in graph.writes.keys() & stored.keys():
-            for other, body in stored.items():
-                if other != name and max(body.low, stored[name].low) < min(body.high, stored[name].high):
-                    raise InvalidArgumentError(f"{name} is written, and shares memory with {other}")
         held = {**shapes.work.held, **{name: _held(body) for name, body in stored.items()}}
         unusual = {name: (x.alignment, None) for name, x in held.items() if x.alignment != FULL_ALIGNMENT}
         compiled = program.compiled(shapes, unusual, planner)
@@ -105,6 +101,19 @@ def model_subject(
             if all(low < high for low, high in ends):  # or every size would need a recipe
                 return found
     return plain
+
+
+def state_of(recipes: Sequence[Planned]) -> set[object]:
+    """The keys of the stored tensors that any recipe writes. Each gets memory of its own in the runner."""
+    state = {x.key: (name, x) for each in recipes for name, x in each.stored.items() if name in each.written}
+    for key, (name, held) in state.items():
+        written = held.fetch()
+        for each in recipes:
+            itself = next((n for n, x in each.stored.items() if x.key == key), None)
+            for other, body in ((n, x.fetch()) for n, x in each.stored.items() if n != itself):
+                if max(body.low, written.low) < min(body.high, written.high):
+                    raise InvalidArgumentError(f"{name} is written, and shares memory with {other}")
+    return set(state)
 
 
 def require_forward(name: str, tensor: TensorDescriptor) -> None:

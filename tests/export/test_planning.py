@@ -161,11 +161,20 @@ def test_what_a_file_cannot_do_is_refused_and_nothing_is_lost(ctx, file):
     def overlaps(x, a, b):
         a += x + b
 
+    first_half = state[:4]
+
+    def overlaps_at_other_sizes(x):
+        if x.shape[0] == 1:
+            return x + first_half
+        state[...] += x[0]
+        return x
+
     two = [TensorDescriptor((Dim("n", max=most),), "float32") for most in (4, 5)]
     file.write_text("earlier")
     for function, arguments, reason in [
         (counts_afresh, [vector], "needs Python at each call"),
         (overlaps, [vector, state, state[::-1]], "is written, and shares memory"),
+        (overlaps_at_other_sizes, [TensorDescriptor((Dim("n", max=2),), "float32")], "and shares memory"),
         (lambda x: x, [TensorDescriptor((8,), "float32", (-4,))], "negative stride"),
         (lambda x: x, [acl.QuantizedDescriptor((32, 32), "q4_0")], "must be a tensor that the file stores"),
         (lambda x, y: (x, y), two, "one name"),

@@ -52,6 +52,20 @@ def test_state_lasts_between_runs_and_recipes_and_each_runner_has_its_own(load, 
     assert found == [(b"ids", b"int32", 0, [5], [4], 20), (b"result 0", b"float32", 1, [5, 9], [36, 4], 180)]
 
 
+def test_state_that_only_some_sizes_write_stays_apart_from_equal_weights(ctx, load, file):
+    total, zeros = (ctx.tensor(np.zeros(4, np.float32)) for _ in range(2))
+
+    @acl.fuse
+    def step(x, total, zeros):
+        if x.shape[0] == 2:
+            total += x[0]
+        return x + total - zeros
+
+    save_function(step, file, [TensorDescriptor((acl.Dim("n", max=2), 4), "float32"), total, zeros])
+    runner = load(file)
+    assert [runner(np.ones((n, 4), np.float32), n=n)[0][0, 0] for n in (1, 2, 1, 2)] == [1, 2, 2, 3]
+
+
 def test_a_fault_is_reported_once(load, stateful):
     runner = load(stateful)
     with pytest.raises(Refusal, match=r"INDEX_FAULT: .*out of range for an axis of length 10"):
