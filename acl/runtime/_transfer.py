@@ -138,10 +138,16 @@ def write(engine: Engine, body: Body, array: Array) -> None:
         engine.service(copier).run(engine.stream, (dense, body))
 
 
+def _lasting_host(storage: Storage) -> Array | None:
+    """The contents, if the host sees them with no map. An import's block may be only a working copy."""
+    window = storage.window
+    return window.host if window is not None and window.is_lasting else storage.block.host
+
+
 def _on_host(engine: Engine, body: Body, action: Callable[[Array], T], changes: bool) -> T:
     """Call `action` with the tensor in host memory. Wait for the work on it first."""
-    storage, window = body.storage, body.storage.window
-    if (host := window.host if window is not None and window.is_lasting else storage.block.host) is not None:
+    storage = body.storage
+    if (host := _lasting_host(storage)) is not None:
         return action(as_array(host, body.descriptor, body.offset))
     region = Region.of(body.descriptor, body.offset)
     with engine.lock:
@@ -219,8 +225,8 @@ def lasting_view(engine: Engine, body: Body) -> Array:
     storage.usage.await_all()
     storage.verify()
     storage.exposed = True
-    if storage.block.host is not None:
-        return _view(body, storage.block.host)
+    if (host := _lasting_host(storage)) is not None:
+        return _view(body, host)
     with engine.lock:
         window = storage.window
         if window is None or not window.is_lasting:

@@ -5,9 +5,10 @@ import weakref
 
 import numpy as np
 import pytest
-from runtime.support import NATIVE, SQUARE, aligned, assert_equal, held_up, square, square_gemm
+from runtime.support import NATIVE, SQUARE, aligned, assert_equal, cpu_context, held_up, square, square_gemm
 
 import acl
+from acl.runtime._sharing import Sharing
 
 
 def test_a_map_shows_finished_work_and_its_changes_reach_the_device(each):
@@ -101,6 +102,15 @@ def test_imports_are_shared_both_ways_and_nothing_around_them_is_written(each, p
         assert_equal(y, x @ x)
     y.view(np.uint8)[...] = 0xA5
     assert (memory == 0xA5).all()
+
+
+def test_dlpack_gives_an_import_itself_where_a_cpu_has_to_copy_it(monkeypatch):
+    monkeypatch.setattr("acl.runtime._engine.probe", lambda compiler, stream: Sharing(128))
+    x, _ = aligned(square(), 4)
+    with cpu_context() as ctx, ctx.import_array(x) as t:
+        view = np.from_dlpack(t)
+        assert_equal(view, square())
+        assert np.shares_memory(view, x)
 
 
 def test_a_run_that_fails_leaves_imports_and_maps_to_the_host(each, monkeypatch):
