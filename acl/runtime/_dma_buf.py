@@ -26,6 +26,7 @@ from acl.runtime._stream import Stream
 from acl.runtime._window import Mirror, Placed, Window
 
 _IOCTL_SYNC = 0x40086200
+_SEALS_ON_WRITES = 0x8 | 0x10  # F_SEAL_WRITE and F_SEAL_FUTURE_WRITE
 _READ, _WRITE, _START, _END = 1, 2, 0, 4
 
 
@@ -39,6 +40,8 @@ class _File:
         if stat.S_IFMT(facts.st_mode) not in (0, stat.S_IFREG):
             raise OSError(errno.EINVAL, "it is a device, a pipe, a socket or a folder")
         writable = fcntl.fcntl(self.fd, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDWR
+        with suppress(OSError):  # only a memfd has seals
+            writable &= not fcntl.fcntl(self.fd, fcntl.F_GET_SEALS) & _SEALS_ON_WRITES
         self._access = _READ | _WRITE * writable
         self.is_dma_buf = self._can_sync()
         # Before Linux 5.3, all dma-bufs have one inode, which has no size.

@@ -185,8 +185,8 @@ AclStatus AclCreateTensorFromClMem(AclTensor *tensor, AclContext ctx, const AclT
                                    struct _cl_mem *buffer);
 
 /* Make a tensor over a Linux dma-buf, such as a camera's frame, with element 0 desc->boffset bytes in. A memfd
- * serves too. The tensor is read-only if `fd` is. A driver that cannot import it gets a copy in each run.
- * Leave the memory alone between a run and the wait for it.
+ * serves too. The tensor is read-only if `fd` is, or is sealed against writes. A driver that cannot import it
+ * gets a copy in each run. Leave the memory alone between a run and the wait for it.
  *
  * Ownership: you destroy *tensor with AclDestroyTensor. `fd` stays yours, and may be closed at once.
  * Threads:   safe.

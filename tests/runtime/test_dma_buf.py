@@ -1,5 +1,6 @@
 """Importing a file descriptor. A memfd named "dma-buf" acts as a real one only under mock_gpu.c."""
 
+import fcntl
 import os
 
 import numpy as np
@@ -62,6 +63,16 @@ def test_a_read_only_file_descriptor_gives_a_read_only_tensor(each, file):
     for seed in (2, 3):
         os.pwrite(file.fileno(), square(seed).tobytes(), 0)
         assert_equal(op(t, t), square(seed) @ square(seed))
+    with pytest.raises(acl.InvalidArgumentError, match="read-only"):
+        op(t, t, out=t)
+
+
+def test_a_memfd_that_is_sealed_against_writes_gives_a_read_only_tensor(each):
+    with open(os.memfd_create("sealed", os.MFD_ALLOW_SEALING), "r+b", buffering=0) as file:
+        file.write(square().tobytes())
+        fcntl.fcntl(file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE)
+        t, op = each.import_dma_buf(file.fileno(), SQUARE), square_gemm(each)
+    assert_equal(op(t, t), square() @ square())
     with pytest.raises(acl.InvalidArgumentError, match="read-only"):
         op(t, t, out=t)
 
