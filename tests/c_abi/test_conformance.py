@@ -64,5 +64,12 @@ def test_the_log(alone):
 
 
 @pytest.mark.slow
+def test_the_environments_log_outlasts_a_callback(alone, tmp_path):
+    cold = {"ACL_LOG": "info", "ACL_CACHE_DIR": str(tmp_path)}
+    log = alone("the_environments_log_outlasts_a_callback", quiet=False, **cold).stderr
+    assert "acl: INFO: compiled" in log.partition("without a callback")[2]
+
+
+@pytest.mark.slow
 def test_random_sequences_never_crash(alone):
     alone("random_sequences_never_crash")

@@ -5,7 +5,7 @@ import warnings
 from typing import Any
 
 from acl import AclWarning, InvalidArgumentError
-from acl.core import logger
+from acl.core import follow_environment, logger
 
 from .._entry import entry
 from .._ffi import Pointer, bridges, constant, encode
@@ -31,6 +31,7 @@ class _Forwarder(logging.Handler):
             logger.setLevel(self._level_before)
             if bridges[0].owns_python:
                 warnings.showwarning = self._show_before
+            follow_environment()  # which may first have set its level while the callback had the log
         self.callback, self.user_data = callback, user_data
         if callback:
             self._level_before, self._show_before = logger.level, warnings.showwarning

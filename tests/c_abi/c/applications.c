@@ -143,3 +143,15 @@ ALONE(the_log_goes_to_a_callback)
     warn_of("last.mlgo");
     CHECK(heard.warnings == 1 && other.warnings == 1 && other.infos == 0);
 }
+
+/* Under ACL_LOG=info, the operator's build is still logged. */
+ALONE(the_environments_log_outlasts_a_callback)
+{
+    Heard heard = {0};
+    OK(AclSetLogCallback(hear, &heard, AclLogWarning));
+    AclContext own = new_context(NULL);
+    OK(AclSetLogCallback(NULL, NULL, 0));
+    fputs("without a callback\n", stderr);
+    OK(AclDestroyOperator(new_relu(own, FLOATS(4))));
+    OK(AclDestroyContext(own));
+}
