@@ -46,8 +46,9 @@ def take_pictures(graph: ModelGraph, pictures: Mapping[str, Picture] | None) -> 
     names = [each.name for each in graph.inputs]
     for name, picture in (pictures or {}).items():
         if name not in names:
+            known = ", ".join(map(repr, names)) or "none"
             raise InvalidArgumentError(
-                f"pictures names {name!r}, but the model's inputs are {', '.join(map(repr, names))}"
+                f"pictures names {name!r}, but the model's required inputs are {known}"
             )
         place = names.index(name)
         instance(f"pictures[{name!r}]", picture, Picture)
@@ -59,7 +60,9 @@ def _convert(graph: ModelGraph, declared: ValueInfo, picture: Picture) -> ValueI
     name, what = declared.name, f"the input {declared.name!r} cannot take a picture"
     shape = [None] * 4 if declared.shape is None else list(declared.shape)
     if declared.dtype not in FLOAT_TYPES or len(shape) != 4:
-        raise InvalidArgumentError(f"{what}: it is {declared}; expected floats in four dimensions")
+        raise InvalidArgumentError(
+            f"{what}: it is {declared}; expected float32, float16 or bfloat16 in four dimensions"
+        )
     if name in graph.output_names:
         raise InvalidArgumentError(f"{what}: it is also an output")
     depth = shape.pop(1 if picture.layout == "nchw" else 3)

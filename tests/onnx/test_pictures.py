@@ -158,11 +158,13 @@ def test_a_bad_picture_is_refused(ctx, options, message):
 
 def test_an_input_that_cannot_take_one_is_refused(ctx):
     gray = network(shape="n,1,h,w", depth=1)
+    doubles = model("(double[1,3,2,2] x) => (double[1,3,2,2] y) { y = Identity(x) }", 18)
     for source, pictures, message in (
         (network(), {"z": Picture()}, "inputs are 'x'"),
         (network(), {"x": "rgb"}, "must be a Picture"),
         (network(), Picture(), "dict by name"),
         (network(shape="3,8,8"), {"x": Picture()}, "four dimensions"),
+        (doubles, {"x": Picture()}, "float64 .* expected float32, float16 or bfloat16"),
         (gray, {"x": Picture()}, "needs gray pixels"),
     ):
         with pytest.raises(acl.InvalidArgumentError, match=message):
