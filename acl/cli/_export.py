@@ -63,6 +63,8 @@ def export(
     from acl.export import read_device, save_model
 
     output, ranges = f"{Path(model).stem}.aclx" if output is None else output, _ranges(dim or ())
+    _refuse_repeats([each.partition(",")[0] for each in picture or ()], "--picture")
+    _refuse_repeats([each.rpartition("=")[0] or each for each in shape or ()], "--shape")
     pictures = dict(map(_picture, picture or ()))
     check_outputs({"-o": output}, [*_model.model_files(model), device_file, heuristics])
     if device_file is not None:
@@ -99,6 +101,11 @@ def export(
             ("Recipes", f"{summary.recipes}, with {summary.programs} programs"),
         ]
     )
+
+
+def _refuse_repeats(names: Sequence[str], option: str) -> None:
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise typer.BadParameter(f"{repeated[0]!r} is given twice", param_hint=option)
 
 
 def _picture(text: str) -> tuple[str, "Picture"]:

@@ -72,6 +72,18 @@ static void fit(AclRunnerDim dim, char **paths)
     if (is_too_small(paths)) die("an input is too large: %s is at most %" PRId64, dim.name, dim.max);
 }
 
+/* Whether it is DIM=SIZE for one of the file's Dims, and so no file's name. */
+static int is_setting(const char *argument)
+{
+    AclRunnerDim dim;
+    for (size_t index = 0; index < AclRunnerDimCount(runner); index++) {
+        check(AclRunnerGetDim(runner, index, &dim));
+        const size_t length = strlen(dim.name);
+        if (!strncmp(argument, dim.name, length) && argument[length] == '=') return 1;
+    }
+    return 0;
+}
+
 static void set_sizes(char **paths, char **settings, int count)
 {
     AclRunnerDim dim, open = {0};
@@ -131,8 +143,10 @@ int main(int argc, char **argv)
     check(AclRunnerOpen(&runner, argv[1], NULL));
     const size_t inputs = AclRunnerInputCount(runner), count = AclRunnerTensorCount(runner);
     char **paths = argv + 2;
-    if ((size_t)argc - 2 < count)
-        die("%s needs files for %zu inputs and %zu outputs", argv[1], inputs, count - inputs);
+    for (size_t at = 0; at < count; at++)
+        if (!paths[at] || is_setting(paths[at]))
+            die("%s needs files for %zu inputs and %zu outputs, before any DIM=SIZE", argv[1], inputs,
+                count - inputs);
     set_sizes(paths, paths + count, argc - 2 - (int)count);
 
     AclRunnerMemory *memory = calloc(count + 1, sizeof *memory);

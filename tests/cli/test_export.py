@@ -48,6 +48,7 @@ def test_from_the_command_to_a_result_with_no_python(run, example):
         ("model.aclx long.bin y.bin", "length is at most 12"),
         ("model.aclx x.bin ./x.bin", "is the same file as x.bin"),
         ("model.aclx x.bin", "needs files for 1 inputs and 1 outputs"),
+        ("model.aclx x.bin length=7", "needs files for 1 inputs and 1 outputs"),
         ("model.onnx x.bin y.bin", "is not a file from 'acl export'"),
         ("mali.aclx x.bin y.bin", "was exported for another device, Mali-G610 r0p0 (ARM Platform)"),
     ]:
@@ -96,6 +97,8 @@ def test_a_model_in_stages_is_refused(refusal, model):
         ("--shape x=1,n,3", 2, "'n' is neither"),
         ("--picture x,mean=much", 2, "much"),
         ("--picture x,size=3", 2, "'size' is not one of mean"),
+        ("--shape x=1,2,3 --shape x=1,4,3", 2, "'x' is given twice"),
+        ("--picture x,mean=1 --picture x,scale=2", 2, "'x' is given twice"),
         ("--shape z=1", 2, "the inputs are 'x'"),
     ],
 )
