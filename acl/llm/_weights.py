@@ -111,8 +111,12 @@ class Loader:
         )
 
     def _linear(self, names: Sequence[str]) -> Linear:
-        """Matrices of one type become one, which saves launches."""
-        run = list(next(groupby(names, lambda each: self._type(f"{each}.weight")))[1])
+        """Matrices of one type become one, which saves launches. Floats cannot join a file's blocks."""
+
+        def form(name: str) -> tuple[str, bool]:
+            return self._type(name), self._checkpoint.tensors[name].type in FLOAT_TYPES
+
+        run = list(next(groupby(names, lambda each: form(f"{each}.weight")))[1])
         weight, bias = self._matrix([f"{x}.weight" for x in run]), self._vector([f"{x}.bias" for x in run])
         return Linear(weight, bias, self._linear(rest) if (rest := names[len(run) :]) else None)
 
@@ -130,7 +134,7 @@ class Loader:
     def _matrix(self, names: Sequence[str]) -> Any:
         stored, type = [self._checkpoint.tensors[name] for name in names], self._type(names[0])
         shape = sum(each.shape[0] for each in stored), stored[0].shape[1]
-        if all(each.type == type and type not in FLOAT_TYPES for each in stored):
+        if stored[0].type not in FLOAT_TYPES:
             data = self._rows(names[0]) if len(names) == 1 else np.concatenate([*map(self._rows, names)])
             return acl.QuantizedTensor.from_gguf(self._context, data, type, shape)
         floats = FLOAT_TYPES.get(type) or FLOAT_TYPES[stored[0].type]
