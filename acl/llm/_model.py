@@ -104,7 +104,7 @@ class Model:
         min_p: float = 0,
         repetition_penalty: float = 1,
         seed: int | None = None,
-        stop: Collection[int] | None = None,
+        stop: Iterable[int] | None = None,
     ) -> Generator[int, None, None]:
         """The ids that follow, as they come. A temperature of 0 takes the likeliest each time.
 
@@ -113,13 +113,12 @@ class Model:
         ids, rules = self._checked(ids), checked(temperature, top_k, top_p, min_p, repetition_penalty, seed)
         if max_tokens is not None and not (isinstance(max_tokens, Integral) and max_tokens >= 0):
             raise acl.InvalidArgumentError(f"max_tokens is {max_tokens!r}; expected a whole number from 0 up")
-        if stop is not None and not (
-            isinstance(stop, Iterable) and all(isinstance(x, Integral) for x in stop)
-        ):
+        ends = self.stop_tokens if stop is None else [*stop] if isinstance(stop, Iterable) else None
+        if ends is None or not all(isinstance(each, Integral) for each in ends):
             raise acl.InvalidArgumentError(f"stop is {stop!r}; expected the ids of tokens")
         room = self.context_length + 1 - len(ids)  # the last token is not read
         count = room if max_tokens is None else min(max_tokens, room)
-        return self._generate(ids, count, rules, self.stop_tokens if stop is None else frozenset(stop))
+        return self._generate(ids, count, rules, frozenset(ends))
 
     def reset(self) -> None:
         """Forget the sequence in the cache."""

@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import gguf
 import numpy as np
@@ -83,6 +84,17 @@ def test_quantising_at_load_equals_a_file_of_that_type(ctx, folder, tmp_path):
     check(acl.llm.load(folder, context=ctx, quantize="q8_0"), folder, weights=weights_of(folder, file))
 
 
+@slow
+@pytest.mark.parametrize("unquantised", ["attn_q", "attn_k"])
+def test_quantising_a_file_that_is_partly_quantised(ctx, folder, tmp_path, unquantised):
+    def encode(name, values):
+        return as_type("BF16" if unquantised in name else "Q8_0")(name, values)
+
+    save(converted(folder, mixed := tmp_path / "mixed.gguf", encode))
+    save(converted(folder, file := tmp_path / "m.gguf", as_type("Q8_0")))
+    check(acl.llm.load(mixed, context=ctx, quantize="q8_0"), folder, weights=weights_of(folder, file))
+
+
 def test_a_split_file_opens_by_any_of_its_parts(ctx, folder, tmp_path):
     save(converted(folder, tmp_path / "m.gguf", as_type("BF16"), split_max_tensors=8))
     first, second, last = sorted(tmp_path.iterdir())
@@ -136,7 +148,8 @@ def test_it_ends_at_a_stop_token_and_when_the_context_is_full(model, folder):
     assert len(PROMPT) + len(tokens) == model.context_length + 1
     assert_greedy(model, folder, PROMPT, tokens)
     model.reset()
-    assert list(model.generate(PROMPT, stop=[tokens[3]])) == tokens[: tokens.index(tokens[3])]
+    for stop in [tokens[3]], iter([tokens[3]]):
+        assert list(model.generate(PROMPT, stop=stop)) == tokens[: tokens.index(tokens[3])]
     assert (model.stop_tokens, list(model.generate(PROMPT, 0))) == ({2}, [])
 
 
@@ -149,6 +162,16 @@ def test_generators_and_threads_take_turns(model, folder):
         (PROMPT, OTHER) * 2, (*map(list, zip(*pairs, strict=True)), *threaded), strict=True
     ):
         assert_greedy(model, folder, prompt, tokens)
+
+
+@pytest.mark.parametrize("taken", [1, 2, 3])
+@pytest.mark.parametrize("is_abandoned", [False, True])
+def test_a_sequence_goes_on_from_wherever_its_generator_ended(model, folder, taken, is_abandoned):
+    """The cache holds a token only if a step has read it, and the first and last are not read ahead."""
+    model.logits(OTHER)
+    tokens = model.generate(PROMPT, None if is_abandoned else taken, stop=())
+    longer = [*PROMPT, *islice(tokens, taken), *OTHER]
+    assert_greedy(model, folder, longer, list(model.generate(longer, 3, stop=())))
 
 
 def test_logits_that_are_not_numbers_are_an_error(ctx, tmp_path):
