@@ -3,6 +3,7 @@
 import json
 import re
 import secrets
+import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
@@ -15,6 +16,7 @@ from acl import InvalidArgumentError
 
 # Programs that also use transformers may be held to a version before 1.0, whose calls differ.
 _COMPILES = hasattr(tokenizers.Tokenizer, "compile")
+_SETTING = threading.Lock()  # there, whether text can spell a control token is a setting of the tokenizer
 
 
 class Tokenizer:
@@ -48,8 +50,9 @@ class Tokenizer:
         if _COMPILES:
             encoding = self._built.encode(text, add_special_tokens=adds, encode_special_tokens=not control)
         else:
-            self._built.encode_special_tokens = not control
-            encoding = self._built.encode(text, add_special_tokens=adds)
+            with _SETTING:
+                self._built.encode_special_tokens = not control
+                encoding = self._built.encode(text, add_special_tokens=adds)
         return [*(self._start or () if start else ()), *map(int, encoding.ids)]
 
     def decode(self, ids: Iterable[int], *, control: bool = False) -> str:

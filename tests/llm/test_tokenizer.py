@@ -1,13 +1,16 @@
 """Tokenizers from both formats, and chat templates."""
 
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from llm.tiny import CONTROL, TEMPLATE, tokenizer_json
 
 import acl
-from acl.llm import Tokenizer
+from acl.llm import Tokenizer, _tokenizer
 from acl.llm._source import read_checkpoint
 from acl.llm._vocabulary import Vocabulary
 from benchmarks.gguf_files import as_type, converted, save
@@ -97,3 +100,17 @@ def test_a_template_that_fails_says_so(template, message):
 def test_text_must_be_unicode():
     with pytest.raises(acl.InvalidArgumentError, match="not valid Unicode, at character 1"):
         with_template(None).encode("a\udcff")
+
+
+def test_a_thread_keeps_its_own_rule_for_control_tokens(monkeypatch):
+    """Before version 1.0 of the package, which is played here, that rule is a setting of the tokenizer."""
+
+    def encode(text, add_special_tokens):
+        time.sleep(0.02)
+        return SimpleNamespace(ids=[old.encode_special_tokens])
+
+    tokenizer = with_template(TEMPLATE)
+    tokenizer._built = old = SimpleNamespace(encode=encode)
+    monkeypatch.setattr(_tokenizer, "_COMPILES", False)
+    with ThreadPoolExecutor() as pool:
+        assert [*pool.map(lambda x: tokenizer.encode("", control=x), (False, True))] == [[1], [0]]
