@@ -23,6 +23,7 @@ from acl.ops._attention import attention_by_rule
 OTHERS = [
     "attention-hopper [queries=64, keys=64, parts=3]",
     "attention-hopper [queries=192, keys=64, parts=1]",
+    pytest.param("attention-plain [keys=4, sums=32]", marks=pytest.mark.slow),
 ]
 
 
@@ -94,6 +95,12 @@ def check_edges(ctx, attend, sizes, causal, *rest):
 def test_edges(ctx, fuse, size, value_size, dtype, causal):
     attend = fuse(partial(ops.attention, causal=causal))
     check_edges(ctx, attend, [(2, 2), (3, 777), (197, 197), (270, 65)], causal, size, value_size, dtype)
+
+
+@pytest.mark.parametrize("value_size", [20, pytest.param(7, marks=pytest.mark.slow)])
+def test_work_items_may_share_the_values_of_a_query(ctx, fused, value_size):
+    attend = fused(acl.configs.parse("attention-plain [keys=4, sums=8]"), ops.attention)
+    check_edges(ctx, attend, [(3, 70)], False, 6, value_size, "float32")
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """The default kernels for an AMD and an Intel GPU, through those GPUs' own compilers."""
 
 import pytest
-from standins.boards import GFX1035, TGLLP, other_kinds, products, quantised
+from standins.boards import GFX1035, MALI, TGLLP, other_kinds, products, quantised
 from standins.compilers import for_amd, for_intel
 
 import acl
@@ -47,6 +47,13 @@ def test_products_in_f16_arithmetic_do_not_spill(needs):
 def test_other_kinds_do_not_spill(needs):
     """Every built-in sample, in f32 and f16 by turns."""
     assert spilling(needs(other_kinds("f32")[::2] + other_kinds("f16")[1::2])) == {}
+
+
+def test_malis_attention_over_many_queries_does_not_spill(needs):
+    """No compiler for Mali is at hand, so these stand in for it."""
+    samples = [Sample("attention", f"heads=8 queries=512 keys=512 size={size}", "f16") for size in (64, 128)]
+    (config,) = {compiled_for(each, MALI).choices[-1].config for each in samples}
+    assert spilling(needs(samples, config)) == {}
 
 
 def test_a_tile_that_is_too_large_is_seen_to_spill(needs):

@@ -61,7 +61,7 @@ void attention(
                 {{load_key}}
                 const run part = {loaded};
                 #pragma unroll
-                for (int i = 0; i < RUN; i++) scores[j] = fma(asked[depth + i], part.at[i], scores[j]);
+                for (int i = 0; i < RUN; i++) scores[j] = fma({{asked}}, part.at[i], scores[j]);
             }
         }
 
