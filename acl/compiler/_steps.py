@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import zip_longest
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 from acl.compiler._grouping import Grouping, middle_of
 from acl.compiler._limits import ArgumentLimitError, fitted, require_fit
@@ -47,6 +47,7 @@ from acl.kernels import (
     routine_recipes,
 )
 
+_Make: TypeAlias = Callable[[KernelConfig, DeviceInfo], Recipes]
 _TAKE_PROLOGUES = [each for each in GEMM.families.values() if cast(GemmFamily[Any], each).takes_prologue]
 
 
@@ -203,27 +204,27 @@ class Lowering:
         self,
         kind: Kind[Any],
         problem: Any,
-        make: Callable[[KernelConfig, DeviceInfo], Recipes],
+        make: _Make,
         stated: tuple[int, int] | None = None,
     ) -> tuple[Choice, Recipes]:
-        def checked(config: KernelConfig, device: DeviceInfo) -> Recipes:
-            recipes = make(config, device)
-            if (trial := FAMILIES[config.family].trial) is not None:
-                self.trials.add((trial, problem.dtype))
-                if reason := self._target.failed_trials.get((trial, problem.dtype)):
-                    raise UnsupportedConfigError(reason)
-            for launch in (*recipes.run.launches, *recipes.prepare.launches):
-                if (extra := self._unsound(launch, problem.dtype)) is not None:
-                    return checked(config, without(device, extra))
-                require_fit(launch, device, self._target.unbuildable)
-            return recipes
-
         def build(config: KernelConfig) -> Recipes:
-            return fitted(self._target.device, partial(checked, config))
+            return fitted(self._target.device, partial(self._checked, make, problem.dtype, config))
 
         return self._target.chooser.choose(
             kind, problem, build, self.notes.append, self._explicit(kind), stated
         )
+
+    def _checked(self, make: _Make, dtype: DataType, config: KernelConfig, device: DeviceInfo) -> Recipes:
+        recipes = make(config, device)
+        if (trial := FAMILIES[config.family].trial) is not None:
+            self.trials.add((trial, dtype))
+            if reason := self._target.failed_trials.get((trial, dtype)):
+                raise UnsupportedConfigError(reason)
+        for launch in (*recipes.run.launches, *recipes.prepare.launches):
+            if (extra := self._unsound(launch, dtype)) is not None:
+                return self._checked(make, dtype, config, without(device, extra))
+            require_fit(launch, device, self._target.unbuildable)
+        return recipes
 
     def _unsound(self, launch: Launch, dtype: DataType) -> Extra | None:
         """An extra to do without: one that failed its trial, or any in a kernel that does not build."""
