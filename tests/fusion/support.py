@@ -57,6 +57,19 @@ def check(ctx, function, *arrays, bound=None):
     return compiled
 
 
+H100 = acl.DeviceInfo(
+    name="NVIDIA H100",
+    driver="580.1",
+    sm_version=90,
+    compute_units=132,
+    max_work_group_size=1024,
+    local_memory=48 << 10,
+    global_memory=80 << 30,
+    max_allocation=20 << 30,
+    max_parameter_size=4352,
+)
+
+
 def infos(ctx, *shapes, dtype="float32"):
     workload = GpuWorkloadContext(ctx)
     return [

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from fusion.support import assert_matches, check, expected_of, infos
+from fusion.support import H100, assert_matches, check, expected_of, infos
 
 import acl
 from acl import ops
@@ -14,18 +14,6 @@ from acl.core import POCL, Layout
 from acl.graph import Graph
 from acl.heuristics import Chooser
 from acl.kernels.chain import _chain
-
-H100 = acl.DeviceInfo(
-    name="NVIDIA H100",
-    driver="580.1",
-    sm_version=90,
-    compute_units=132,
-    max_work_group_size=1024,
-    local_memory=48 << 10,
-    global_memory=80 << 30,
-    max_allocation=20 << 30,
-    max_parameter_size=4352,
-)
 
 
 @pytest.fixture

@@ -4,8 +4,15 @@ import dataclasses
 import re
 
 import pytest
-from fusion.support import body_of, check, steps_of
+from fusion.support import H100, body_of, check, infos, steps_of
 from reference import FLOATS, random
+
+import acl
+from acl.compiler import DeviceFacts, Options, compile_graph
+from acl.core import Layout, Pointer
+from acl.graph import Graph
+from acl.heuristics import Chooser
+from acl.kernels import GEMM
 
 PATTERNS = {
     "linear": (lambda o, x, w, b, r: o.gelu(x @ w + b) + r, (2, 20, 24), (24, 40), (40,), (2, 20, 40)),
@@ -72,3 +79,28 @@ def test_a_product_widens_16_bit_weights_as_it_reads_them(ctx, rows):
     x, w = random((rows, 70), "float32"), random((50, 70), "float16")
     compiled = check(ctx, lambda o, x, w: x @ w.astype("float32").T, x, w)
     assert len(compiled.explain().kernels) == 1
+
+
+@pytest.mark.parametrize("family", GEMM.families)
+def test_no_family_packs_widened_weights_over_themselves(ctx, family):
+    x, w = infos(ctx, acl.TensorDescriptor((512, 576), "float32"), (960, 576), dtype="float16")
+    y = x @ w.astype("float32").T
+    graph, out = Graph({"x": x._node, "w": w._node}, {"y": y._node}), acl.TensorDescriptor(y.shape, y.dtype)
+    config = GEMM.families[family].config_type()
+    device = ctx.device if GEMM.families[family].suits == "cpu" else H100
+    try:
+        compiled = compile_graph(
+            graph, DeviceFacts(device, Chooser(device, "none")), Options(config), {"y": Layout(out)}
+        )
+    except acl.UnsupportedConfigError:
+        pytest.skip("the family does not take such a product")
+    for launch in compiled.recipe.launches:
+        buffers = [each.buffer for each in launch.arguments if isinstance(each, Pointer)]
+        assert launch.on_rebind or len(buffers) > 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_large_product_widens_them_too(ctx, dtype):
+    x, w = random((512, 576), "float32"), random((3072, 576), dtype)
+    check(ctx, lambda o, x, w: x @ w.astype("float32").T, x, w)

@@ -37,7 +37,7 @@ C = TypeVar("C", bound=GemmConfig)
 class GemmFamily(Family[GemmProblem, C]):
     packs_right: ClassVar[bool] = False  # has a layout of its own for a constant right matrix
     takes_prologue: ClassVar[bool] = False
-    widens_right: ClassVar[bool] = False  # reads a right matrix of 16-bit floats for a left one of f32
+    widens_right: ClassVar[bool] = False  # reads 16-bit weights for f32; one that packs them must
     word: ClassVar[DataType | None] = None  # the elements as which it takes codes; see `join_codes`
 
     @abstractmethod

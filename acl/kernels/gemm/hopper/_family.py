@@ -115,7 +115,7 @@ class HopperFamily(GemmFamily[HopperConfig]):
 
 class HopperF32Family(GemmFamily[HopperF32Config]):
     config_type = HopperF32Config
-    packs_right = True
+    packs_right = widens_right = True
     trial = "hopper-f32"
 
     def objections(self, config: HopperF32Config, dtype: DataType, device: DeviceInfo) -> Iterator[str]:
