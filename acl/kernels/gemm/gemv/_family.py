@@ -77,7 +77,11 @@ class GemvFamily(GemmFamily[GemvConfig]):
         geometry = Geometry(True, width, problem.m, positions, items, kept=ceil_div(positions, items))
         writer = GemmWriter(problem, Split(1, problem.k))
         writer.integers(columns=columns)
-        facts = {"is_nvidia": device.sm_version >= 70, "is_bfloat": problem.dtype is DataType.BFLOAT16}
+        facts: dict[str, str | int] = {
+            "is_nvidia": device.sm_version >= 70,
+            "is_bfloat": problem.dtype is DataType.BFLOAT16,
+            "hint": ".L1::no_allocate" if problem.prologue else "",
+        }
         tags: dict[str, str | int] = {
             **vars(config),
             **left_row_tags(writer, geometry, device, "line", "block == 0"),

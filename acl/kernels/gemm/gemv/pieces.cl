@@ -1,12 +1,12 @@
 // A piece is 16 bytes of either matrix, as they are stored. Weights stay so until they are used, to save registers.
 
 #if {{is_nvidia}}
-// Past L1, which is left to what is read again.
+// In a model, no_allocate streams weights faster. But it drops from L2 those that a bare product would use again.
 INLINE uint4 load_piece(global const uint4 *source, const bool exists)
 {
     uint a = 0, b = 0, c = 0, d = 0;
     asm volatile("{.reg .pred p; setp.ne.u32 p, %5, 0;"
-                 " @p ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];}"
+                 " @p ld.global.nc{{hint}}.v4.u32 {%0, %1, %2, %3}, [%4];}"
                  : "+r"(a), "+r"(b), "+r"(c), "+r"(d) : "l"(source), "r"((uint)exists));
     return (uint4)(a, b, c, d);
 }
