@@ -145,7 +145,7 @@ class Traced:
 
     def __init__(self, trace: Trace, program: Program) -> None:
         self.program, self.form = program, trace.form
-        self._keys = [keys for keys, each in keyed(self.form) if each is _Result]
+        self._keys = result_keys(self.form)
 
     def outs(self, context: Context, given: Any, shapes: Shapes) -> tuple[list[ClTensor], list[Body]]:
         """The tensors in what was given as `out`, in the order of the results."""
@@ -176,6 +176,11 @@ class Traced:
             return next(remaining) if each is _Result else at_sizes(each, shapes.sizes)
 
         return mapped(self.form, filled)
+
+
+def result_keys(form: Any) -> list[tuple[object, ...]]:
+    """For each result, the keys of the dicts on the way to it."""
+    return [keys for keys, each in keyed(form) if each is _Result]
 
 
 def _identities(nest: tuple[tuple[Any, ...], dict[str, Any]]) -> object:

@@ -66,6 +66,18 @@ def test_state_that_only_some_sizes_write_stays_apart_from_equal_weights(ctx, lo
     assert [runner(np.ones((n, 4), np.float32), n=n)[0][0, 0] for n in (1, 2, 1, 2)] == [1, 2, 2, 3]
 
 
+def test_outputs_keep_their_places_when_a_dicts_order_changes(ctx, load, file):
+    @acl.fuse
+    def both(x):
+        return dict(sorted({"same": x, "double": 2 * x}.items(), reverse=bool(x.shape[0] == 1)))
+
+    save_function(both, file, [TensorDescriptor((acl.Dim("n", max=2), 4), "float32")], context=ctx)
+    runner = load(file)
+    one, two = ([each[0, 0] for each in runner(np.ones((n, 4), np.float32), n=n)] for n in (1, 2))
+    assert one == two
+    assert sorted(one) == [1, 2]
+
+
 def test_a_fault_is_reported_once(load, stateful):
     runner = load(stateful)
     with pytest.raises(Refusal, match=r"INDEX_FAULT: .*out of range for an axis of length 10"):
