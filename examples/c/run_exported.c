@@ -16,6 +16,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static AclRunner runner;
 
@@ -128,6 +129,21 @@ static void transfer(const char *path, AclRunnerMemory memory, int writes)
         die("cannot %s %s: %s", writes ? "write" : "read", path, strerror(errno));
 }
 
+/* By rename, so that a failure leaves an earlier file whole. A link, a pipe or a device is written as it is. */
+static void save(const char *path, AclRunnerMemory memory)
+{
+    struct stat about;
+    char draft[4096];
+    if (!lstat(path, &about) && !S_ISREG(about.st_mode)) {
+        transfer(path, memory, 1);
+        return;
+    }
+    if (snprintf(draft, sizeof draft, "%s.%ld.tmp", path, (long)getpid()) >= (int)sizeof draft)
+        die("the name %.64s... is too long", path);
+    transfer(draft, memory, 1);
+    if (rename(draft, path)) die("cannot write %s: %s", path, strerror(errno));
+}
+
 static const char *described(AclRunnerTensor tensor)
 {
     static char text[256];
@@ -162,7 +178,7 @@ int main(int argc, char **argv)
     }
     check(AclRunnerRun(runner, memory, count));
     for (size_t at = inputs; at < count; at++) {
-        transfer(paths[at], memory[at], 1);
+        save(paths[at], memory[at]);
         fprintf(stderr, "%s: %s\n", paths[at], described(tensor_at(at)));
     }
     for (size_t at = 0; at < count; at++) free(memory[at].array);

@@ -1704,6 +1704,11 @@ static void release_shared(Runner *r)
         if (each->route == SHARED) retain(each, NULL);
 }
 
+static bool is_read_apart(const Tensor *tensor)
+{
+    return tensor->info.role != AclRunnerInput && (tensor->route == SHARED || tensor->route == COPIED);
+}
+
 static void run(Runner *r, const AclRunnerMemory *memory, size_t count, bool waits)
 {
     size_t ends[2] = {0, GRAIN}; /* the status word comes first */
@@ -1724,14 +1729,15 @@ static void run(Runner *r, const AclRunnerMemory *memory, size_t count, bool wai
         check(r, clFlush(r->queue), "flush the queue");
         return;
     }
+    /* Reads into arrays come last and block, as NVIDIA's driver is slower with ones that do not. */
     const bool gathers = r->unchecked || ends[1] > GRAIN;
-    for (size_t at = 0; at < count; at++) {
-        const Tensor *each = &r->tensors.at[at];
-        if (each->info.role != AclRunnerInput && (each->route == SHARED || each->route == COPIED))
-            fetch(r, plan->slots.at[at].buffer, memory[at].array, each->info.size, false);
-    }
-    if (gathers) fetch(r, r->gathered.memory.buffer, r->gathered.host, ends[1], true);
-    else finish(r);
+    bool reads_apart = false;
+    EACH(Tensor, each, r->tensors) reads_apart |= is_read_apart(each);
+    if (gathers) fetch(r, r->gathered.memory.buffer, r->gathered.host, ends[1], !reads_apart);
+    for (size_t at = 0; at < count; at++)
+        if (is_read_apart(&r->tensors.at[at]))
+            fetch(r, plan->slots.at[at].buffer, memory[at].array, r->tensors.at[at].info.size, true);
+    if (!gathers && !reads_apart) finish(r);
     for (size_t at = r->inputs; at < count; at++) {
         const Tensor *each = &r->tensors.at[at];
         if (each->route == STAGED && each->info.size)
