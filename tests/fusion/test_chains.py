@@ -113,3 +113,13 @@ def test_kernels_that_fill_the_device_keep_their_own_launches(ctx):
     chains = [each for each in planned(ctx, 1 << 20, 1).chained.launches if each.name == "chain"]
     assert all(each.work_groups <= 8 * 4 * H100.compute_units for each in chains)
     assert len(chains) <= 1
+
+
+@pytest.mark.parametrize(("width", "is_limited"), [(512, False), (2048, True)])
+def test_registers_are_limited_only_where_work_groups_need_the_room(ctx, width, is_limited):
+    x, w = infos(ctx, (1, width), (width, width), dtype="float16")
+    y = ops.rms_norm(x @ w.T) @ w.T
+    graph, out = Graph({"x": x._node, "w": w._node}, {"y": y._node}), acl.TensorDescriptor(y.shape, y.dtype)
+    compiled = compile_graph(graph, DeviceFacts(H100, Chooser(H100, "sm90")), Options(), {"y": Layout(out)})
+    (chain,) = (each for each in compiled.chained.launches if each.name == "chain")
+    assert ("maxrregcount" in chain.options) == is_limited

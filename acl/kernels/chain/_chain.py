@@ -16,12 +16,13 @@ from acl.core import (
     StatusWord,
     argument_offsets,
     is_fixed,
+    present,
 )
-from acl.kernels.chain._stage import as_stage
+from acl.kernels.chain._stage import as_stage, starts_early
 from acl.kernels.elementwise import counters
 
 _COUNTERS = "chain_counters"
-_REGISTERS = 128  # of a work item, so that a compute unit holds 512 of those
+_ITEMS_WITH_ALL_REGISTERS = 256  # that a compute unit holds
 
 
 def chain_state(device: DeviceInfo) -> Recipe:
@@ -78,6 +79,10 @@ def chain_of(levels: Sequence[Sequence[Launch]], scratch: Collection[str], devic
     numbers += [pack("I", end) if is_fixed(end) else Size("I", end) for end in ends]
     numbers.append(StatusWord.SLOT if StatusWord.TABLE in buffers else bytes(4))
     numbers += [bytes(4)] * (len(ends) % 2 == 0)
+    # A stage gains by its early start only if all its work-groups are resident. Fewer registers make room for
+    # them, but would make stages such as `panel` spill.
+    most_items = size * max((present(each.work_groups) for each in launches if starts_early(each)), default=0)
+    is_crowded = not device.is_cpu and size <= _ITEMS_WITH_ALL_REGISTERS < most_items / device.compute_units
     tags: dict[str, str | int] = {
         "stages": "\n\n".join(source for _, source in stages.values()),
         "count": len(launches),
@@ -85,6 +90,7 @@ def chain_of(levels: Sequence[Sequence[Launch]], scratch: Collection[str], devic
         "inline": INLINE,
         "names": ", ".join(buffers.values()),
         "work_group_size": size,
+        "is_crowded": is_crowded,
         "fields": "\n".join(fields),
         "buffers": "\n".join(f"global void *{name}," for name in buffers.values()),
         "members": "\n".join(f"storage_{stage} of_{stage};" for stage in range(len(stages))),
@@ -92,9 +98,8 @@ def chain_of(levels: Sequence[Sequence[Launch]], scratch: Collection[str], devic
     }
     source = fill_template(read_template(__package__, "chain_cpu.cl" if device.is_cpu else "chain.cl"), tags)
     arguments = Pointer(_COUNTERS), *buffers, Joined.REST, *numbers
-    if device.is_cpu:
-        return Launch("chain", source, device.compute_units, size, arguments)
-    return Launch("chain", source, ends[-1], size, arguments, options=f"-cl-nv-maxrregcount={_REGISTERS}")
+    groups = device.compute_units if device.is_cpu else ends[-1]
+    return Launch("chain", source, groups, size, arguments, options="-cl-nv-maxrregcount=128" * is_crowded)
 
 
 def _start(place: int) -> str:

@@ -62,8 +62,8 @@ typedef struct {
     int status_slot;
 } __attribute__((aligned(8))) chain_numbers;
 
-// A stated size would override the build's limit on registers. But with none, the driver allows only 256.
-#if {{work_group_size}} > 256
+// A crowded chain is built with a limit on registers, which a stated size would override.
+#if !{{is_crowded}}
 __attribute__((reqd_work_group_size({{work_group_size}}, 1, 1)))
 #endif
 kernel void chain(
