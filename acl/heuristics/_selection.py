@@ -51,8 +51,7 @@ class Choice:
 
     @property
     def is_tunable(self) -> bool:
-        """A specialist would not take what the tuner makes of the query, so could only be displaced."""
-        return self.source != "explicit" and not FAMILIES[self.config.family].is_specialist
+        return self.source != "explicit" and FAMILIES[self.config.family].is_tunable(self.problem)
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,10 @@ class Family(ABC, Generic[P, C]):
         """Whether built-in heuristics may choose it. If not, it still runs where it is asked for."""
         return True
 
+    def is_tunable(self, problem: P) -> bool:
+        """A specialist would not take what the tuner makes of the problem, so could only be displaced."""
+        return not self.is_specialist
+
     def fitted(self, config: C, device: DeviceInfo) -> C:
         """What stands in for a config that was tuned on a larger device of the same kind."""
         return config

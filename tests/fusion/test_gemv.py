@@ -64,3 +64,11 @@ def test_only_weights_that_no_kernel_writes_are_read_early(gpu, weights, is_earl
     *_, step = steps_of(gpu, lambda o, x, w: x @ weights(w).T, (1, 512), (256, 512), dtype="float16")
     (launch,) = step.recipe.launches
     assert (launch.name, EARLIER_RESULTS in launch.source) == ("gemv", is_early)
+
+
+def test_a_bare_row_can_still_be_tuned(gpu):
+    x, w = gpu.tensor(random((1, 584), "float16")), gpu.tensor(random((301, 584), "float16"))
+    with acl.tuning.record_shapes(gpu) as problems:
+        assert [each.name for each in acl.fuse(lambda x, w: x @ w.T).compile(x, w).kernels] == ["gemv"]
+        acl.fuse(lambda x, w: normed(ops, x, x, w)).compile(x, w[:300])
+    assert [(each.m, each.n, each.k) for each in problems] == [(1, 301, 584)]

@@ -50,6 +50,9 @@ class GemvFamily(GemmFamily[GemvConfig]):
     def is_default_on(self, device: DeviceInfo) -> bool:
         return device.sm_version >= 70
 
+    def is_tunable(self, problem: GemmProblem) -> bool:
+        return problem.prologue is None  # the tuner then meets the same problem, and times this beside others
+
     def search_space(self, device: DeviceInfo) -> Iterator[GemvConfig]:
         return (GemvConfig(*each) for each in product((4, 8, 16), (4, 8, 16)))
 
