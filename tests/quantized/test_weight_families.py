@@ -65,6 +65,15 @@ def test_rows_of_any_magnitude_keep_their_accuracy(ctx, name):
             np.testing.assert_allclose(result, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
 
 
+@pytest.mark.parametrize("scale", [1e-36, 1e32])
+def test_scales_of_any_magnitude_keep_their_accuracy(ctx, scale):
+    codes, x = np.random.default_rng(0).integers(0, 16, (33, 96), np.uint8), random((1, 96))
+    scales = np.full((33, 3), scale, np.float32)
+    q = from_codes(ctx, codes, scales, np.full((33, 3), 8, np.uint8), bits=4, block=32)
+    expected = wide(x) @ ((codes - 8.0) * float(scales[0, 0])).T
+    np.testing.assert_allclose((ctx.tensor(x) @ q.T).numpy(), expected, atol=1e-5 * np.abs(expected).max())
+
+
 FLUSHING = """
 import ctypes, acl, numpy as np
 state, libm = (ctypes.c_uint32 * 8)(), ctypes.CDLL("libm.so.6")

@@ -82,6 +82,7 @@ class QuantizedCpuFewFamily(PanelFamily[QuantizedCpuFewConfig]):
             **vars(config),
             **panel_tags(writer, width, device),
             "width": width,
+            "has_wide_scales": any(each.dtype in (DataType.FLOAT32, DataType.BFLOAT16) for each in fields),
             "step_field_bytes": sum(
                 PANEL_ROWS * STEP_COLUMNS * each.dtype.itemsize // each.span for each in fields if each.span
             ),

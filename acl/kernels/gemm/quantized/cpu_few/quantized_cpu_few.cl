@@ -21,6 +21,7 @@
 #define BLOCKS {{blocks}}
 #define CODE_WIDTH {{code_width}}
 #define SUBNORMAL {{subnormal}}
+#define LIFT (SUBNORMAL && {{has_wide_scales}} ? 29 : 0)  // brings a sum back to about 1, or tiny scales would underflow
 #define STEP_BYTES (128 * {{bits}})
 #define STEP_FIELD_BYTES {{step_field_bytes}}  // on average
 #define AHEAD {{ahead}}  // bytes
@@ -158,8 +159,8 @@ __attribute__((noinline)) void run_task(
                     #pragma unroll
                     for (int i = 0; i < M0; i++) {
                         floats *total = totals + i * VECTORS + v;
-                        *total = fma(fma(-map.zero, (floats)left_sums[i], sums[i][v]), map.scale, *total);
-                        if ({{has_minimum}}) *total = fma(map.minimum, (floats)left_sums[i], *total);
+                        *total = fma(fma(-map.zero, (floats)left_sums[i], sums[i][v]) * power(LIFT), map.scale, *total);
+                        if ({{has_minimum}}) *total = fma(map.minimum, (floats)(left_sums[i] * power(LIFT)), *total);
                     }
                 }
             }
@@ -171,7 +172,7 @@ __attribute__((noinline)) void run_task(
         #pragma nounroll
         for (int i = 0; i < M0 * VECTORS; i++) {
             const int row = first_row + i / VECTORS, column = first_column + i % VECTORS * WIDTH;
-            const floats value = RAISED(results[i], 149 - rises[i / VECTORS]);
+            const floats value = RAISED(results[i], 149 - LIFT - rises[i / VECTORS]);
             {{epilogue}}
         }
     }
