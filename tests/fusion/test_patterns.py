@@ -3,6 +3,7 @@
 import dataclasses
 import re
 
+import numpy as np
 import pytest
 from fusion.support import H100, body_of, check, infos, steps_of
 from reference import FLOATS, random
@@ -102,5 +103,5 @@ def test_no_family_packs_widened_weights_over_themselves(ctx, family):
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_a_large_product_widens_them_too(ctx, dtype):
-    x, w = random((512, 576), "float32"), random((3072, 576), dtype)
+    x, w = random((512, 576), "float32") / np.float32(576**0.5), random((3072, 576), dtype)
     check(ctx, lambda o, x, w: x @ w.astype("float32").T, x, w)
