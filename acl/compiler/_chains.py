@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from acl.compiler._steps import DeviceFacts, Step
-from acl.core import POCL, DataType, DeviceInfo, Launch, Pointer, Recipe, present
+from acl.core import POCL, DataType, DeviceInfo, Launch, Pointer, Recipe, lifetimes, present
 from acl.kernels import can_be_stage, chain_of, chain_state, starts_early
 
 CHAIN_TRIAL = "chain", DataType.FLOAT32
@@ -42,8 +42,8 @@ def chained(recipe: Recipe, steps: Sequence[Step], target: DeviceFacts) -> Recip
     for run, form in zip(runs, forms, strict=True):
         pays = len(run) > 1 and (not device.is_cpu or repeats[form] >= _LEAST_REPEATS_ON_CPU)
         chain = chain_of(_levels(run), scratch, device) if pays else None
-        is_usable = chain is not None and chain.program not in target.unbuildable
-        launches += [chain] if chain and is_usable else [each.launch for each in run]
+        apart = [each.launch for each in run]
+        launches += apart if chain is None or chain.program in target.unbuildable else [chain]
     if len(launches) == len(recipe.launches):
         return recipe
     shared = chain_state(device)
@@ -52,17 +52,14 @@ def chained(recipe: Recipe, steps: Sequence[Step], target: DeviceFacts) -> Recip
 
 def _stages(steps: Sequence[Step], scratch: Collection[str]) -> Iterator[_Stage]:
     """A scratch buffer takes its memory at its first use, and frees it for others after its last."""
-    named = [
-        (step, launch, {each.buffer for each in launch.arguments if isinstance(each, Pointer)})
-        for step in steps
-        for launch in step.recipe.launches
-        if not launch.on_rebind
-    ]
-    first = {name: at for at, (*_, names) in reversed(list(enumerate(named))) for name in names}
-    last = {name: at for at, (*_, names) in enumerate(named) for name in names}
-    for at, (step, launch, names) in enumerate(named):
-        takes, frees = (any(each[name] == at for name in names if name in scratch) for each in (first, last))
-        yield _Stage(launch, names, names - set(step.reads), takes, frees)
+    pairs = [(step, launch) for step in steps for launch in step.recipe.launches]
+    lives = lifetimes([launch for _, launch in pairs])
+    for at, (step, launch) in enumerate(pairs):
+        if not launch.on_rebind:
+            names = {each.buffer for each in launch.arguments if isinstance(each, Pointer)}
+            own = [lives[name] for name in names if name in scratch]
+            takes, frees = any(life[0] == at for life in own), any(life[-1] == at for life in own)
+            yield _Stage(launch, names, names - set(step.reads), takes, frees)
 
 
 def _levels(run: Sequence[_Stage]) -> list[list[Launch]]:

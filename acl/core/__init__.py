@@ -13,6 +13,7 @@ from acl.core._descriptor import (
     require_fixed,
 )
 from acl.core._device import (
+    DOT_EXTENSIONS,
     EXTRAS,
     IMAGE_WIDTH,
     POCL,
@@ -90,6 +91,7 @@ from acl.core._recipe import (
     StatusWord,
     argument_offsets,
     laid_out,
+    lifetimes,
     renamed,
 )
 from acl.core._signature import Signature, require_layout, with_fixed

@@ -23,10 +23,10 @@ _GPU_VENDORS = {
     "qualcomm": "adreno",
     "apple": "apple",
 }
-_DOT_EXTENSIONS = {
-    "cl_khr_integer_dot_product",
-    "cl_arm_integer_dot_product_int8",
-    "cl_arm_integer_dot_product_accumulate_int8",
+DOT_EXTENSIONS = {  # by the short names that kernels know them by
+    "khr_dot": "cl_khr_integer_dot_product",
+    "arm_dot": "cl_arm_integer_dot_product_int8",
+    "arm_dot_acc": "cl_arm_integer_dot_product_accumulate_int8",
 }
 
 # What only some devices have, and kernels can do without. Each must pass a trial before it is used.
@@ -91,7 +91,7 @@ def without(info: DeviceInfo, extra: Extra) -> DeviceInfo:
         "image-2d": replace(info, image_rows=0),
         "sub-groups": replace(info, sub_group_language=""),
         "half": replace(info, allows_half=False),
-        "dot": replace(info, extensions=info.extensions - _DOT_EXTENSIONS, vnni_width=0),
+        "dot": replace(info, extensions=info.extensions - {*DOT_EXTENSIONS.values()}, vnni_width=0),
     }[extra]
 
 

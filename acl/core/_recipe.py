@@ -140,17 +140,23 @@ def renamed(launch: Launch, places: Mapping[str, tuple[str, int]]) -> Launch:
     return replace(launch, arguments=tuple(map(moved, launch.arguments)))
 
 
-def laid_out(recipe: Recipe) -> Recipe:
-    """With its scratch buffers placed in one allocation.
-
-    A buffer lives from the first launch that names it to the last. Largest first, each takes the lowest gap
-    among the buffers that live beside it. At other sizes it stays above the same ones.
-    """
+def lifetimes(launches: Sequence[Launch]) -> dict[str, range]:
+    """A buffer lives from the first launch that names it to the last."""
     lives: dict[str, range] = {}
-    for time, launch in enumerate(recipe.launches):
+    for time, launch in enumerate(launches):
         for argument in launch.arguments:
             if isinstance(argument, Pointer):
                 lives[argument.buffer] = range(lives.get(argument.buffer, (time,))[0], time + 1)
+    return lives
+
+
+def laid_out(recipe: Recipe) -> Recipe:
+    """With its scratch buffers placed in one allocation.
+
+    Largest first, each takes the lowest gap among the buffers that live beside it. At other sizes it stays
+    above the same ones.
+    """
+    lives = lifetimes(recipe.launches)
     sizes = {name: round_up(size, 256) for name, size in recipe.scratch}
     taken: list[tuple[int, int, int, int, str]] = []  # start and end in memory, then in time; kept in order
     for name in sorted(sizes, key=lambda name: -present(sizes[name])):

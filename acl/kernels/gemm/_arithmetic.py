@@ -1,15 +1,10 @@
 """How a kernel multiplies its elements, which are floats or words of 8-bit codes."""
 
 from acl.codegen import TemplateWriter, Vector, fill_template, read_template, register_type
-from acl.core import FLOATS, DataType, DeviceInfo
+from acl.core import DOT_EXTENSIONS, FLOATS, DataType, DeviceInfo
 from acl.kernels.gemm._problem import GemmProblem
 
 _FIRST_SM_WITH_DP4A = 61
-_DOT_EXTENSIONS = {
-    "has_khr_dot": "cl_khr_integer_dot_product",
-    "has_arm_dot": "cl_arm_integer_dot_product_int8",
-    "has_arm_dot_acc": "cl_arm_integer_dot_product_accumulate_int8",
-}
 _SIGNS = {DataType.INT8: "s", DataType.UINT8: "u"}
 
 
@@ -18,7 +13,7 @@ def multiply_add(writer: TemplateWriter, problem: GemmProblem, width: int, devic
     body = "sums += left * right"
     if problem.codes is not None:
         left, right = problem.codes
-        offered = {tag: name in device.extensions for tag, name in _DOT_EXTENSIONS.items()}
+        offered = {f"has_{short}": name in device.extensions for short, name in DOT_EXTENSIONS.items()}
         offered["has_amd_dot"] = device.vnni_width == 1
         if any(offered.values()):
             writer.extras.add("dot")
