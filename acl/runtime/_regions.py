@@ -1,19 +1,15 @@
 """Region: the bytes of a buffer that a view needs, in a form that a driver copies with one command."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
 from acl.core import Array, TensorDescriptor, byte_range
-from acl.runtime._api import driver
+from acl.runtime._copies import Rows, download, upload
 from acl.runtime._pool import Block
 from acl.runtime._sharing import CACHE_LINE
 from acl.runtime._stream import Stream
-
-_copy: Any = cl.enqueue_copy  # its stub does not take every kind of buffer
-_UPLOADING, _DOWNLOADING = driver("copy to the device"), driver("copy from the device")
 
 
 class Region(NamedTuple):
@@ -58,39 +54,12 @@ class Region(NamedTuple):
 
     def upload(self, stream: Stream, block: Block, host: Array) -> cl.Event:
         """From the same place in `host`. Give the result to `await_uploads` before that changes or goes."""
-        block.usage.write(stream)
-        with _UPLOADING:
-            if self.rows == 1:
-                data = host[self.start : self.start + self.width]
-                return cl._cl._enqueue_write_buffer(stream.queue, block.buffer, data, self.start, None, False)
-            data, layout = host[self.start :], self._rectangle
-            event: cl.Event = _copy(stream.queue, block.buffer, data, is_blocking=False, **layout)
-            return event
+        return upload(stream, block, host[self.start : self.end], self.start, rows=self._rows)
 
     def download(self, stream: Stream, block: Block, host: Array) -> None:
         """To the same place in `host`. It waits."""
-        if self.width:
-            block.usage.read(stream)
-            with _DOWNLOADING:
-                if self.rows == 1:
-                    data = host[self.start : self.start + self.width]
-                    cl._cl._enqueue_read_buffer(stream.queue, block.buffer, data, self.start)
-                else:
-                    _copy(stream.queue, host[self.start :], block.buffer, **self._rectangle)
+        download(stream, block, host[self.start : self.end], self.start, rows=self._rows)
 
     @property
-    def _rectangle(self) -> dict[str, Any]:
-        return {
-            "buffer_origin": divmod(self.start, self.pitch)[::-1],
-            "host_origin": (0, 0),
-            "region": (self.width, self.rows),
-            "buffer_pitches": (self.pitch,),
-            "host_pitches": (self.pitch,),
-        }
-
-
-def await_uploads(events: Iterable[cl.Event]) -> None:
-    """Dropping one of them instead would wait with the GIL."""
-    with _UPLOADING:
-        for event in events:
-            event.wait()
+    def _rows(self) -> Rows | None:
+        return None if self.rows == 1 else (self.width, self.rows, self.pitch)

@@ -6,11 +6,9 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-import pyopencl as cl
-
 from acl.core import FULL_ALIGNMENT, AclError, Array, InvalidStateError, TensorDescriptor, byte_range, warn
 from acl.runtime import _process
-from acl.runtime._api import driver
+from acl.runtime._copies import await_uploads, download, upload
 from acl.runtime._pool import Block, Pool
 from acl.runtime._status import Check
 from acl.runtime._stream import Stream
@@ -66,33 +64,20 @@ class Storage:
     def upload(self, stream: Stream, data: Array, start: int) -> None:
         """Write bytes to the buffer, and wait until `data` is free again."""
         if data.size:
-            with driver("copy to the device"):
-                self.usage.write(stream)
-                # A blocking write may return before it is done. Dropping its event would wait with the GIL.
-                cl._cl._enqueue_write_buffer(stream.queue, self.block.buffer, data, start).wait()
+            await_uploads([upload(stream, self.block, data, start, blocking=True)])
 
     @contextmanager
     def uploading(self, stream: Stream, data: Array) -> Iterator[None]:
         """Write bytes to the buffer's start, and wait only at the end. Leave `data` alone until then."""
-        if not data.size:
-            yield
-            return
-        with driver("copy to the device"):
-            self.usage.write(stream)
-            event = cl._cl._enqueue_write_buffer(stream.queue, self.block.buffer, data, 0, None, False)
+        events = [upload(stream, self.block, data, 0)] if data.size else []
         try:
             yield
         finally:
-            with driver("copy to the device"):
-                event.wait()
+            await_uploads(events)
 
     def download(self, stream: Stream, data: Array, start: int, wait: bool = True) -> object:
         """Without `wait`, keep the result until the stream has been waited for."""
-        if not data.size:
-            return None
-        with driver("copy from the device"):
-            self.usage.read(stream)
-            return cl._cl._enqueue_read_buffer(stream.queue, self.block.buffer, data, start, None, wait)
+        return download(stream, self.block, data, start, wait)
 
 
 class Body:

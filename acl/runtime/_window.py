@@ -12,9 +12,10 @@ import pyopencl as cl
 
 from acl.core import Array, TensorDescriptor
 from acl.runtime._api import enqueue_map, enqueue_unmap
+from acl.runtime._copies import await_uploads
 from acl.runtime._host import address_of, allocate_bytes, as_array
 from acl.runtime._pool import Block
-from acl.runtime._regions import Region, await_uploads
+from acl.runtime._regions import Region
 from acl.runtime._stream import Stream
 
 
