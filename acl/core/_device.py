@@ -59,9 +59,8 @@ class DeviceInfo:
     rounds_division: bool = True  # can round float division and square roots correctly
     vnni_width: int = 0  # ints in a native vector, if kernels can use VNNI, sdot or v_dot4 on those
     has_fast_fma: bool = True  # if not, `fma()` is a call or is done in software, and `a * b + c` is faster
-    has_fast_subnormals: bool = (
-        False  # a CPU that keeps subnormal floats, and multiplies by them at full speed
-    )
+    has_fast_subnormals: bool = False  # a CPU that keeps subnormal floats, and multiplies them at full speed
+    mixes_lanes: bool = False  # a loop over a vector's lanes can get those of other work items, so unroll it
     image_pixels: int = 0  # the most in a 1D image over a buffer; 0 if there are none
     image_rows: int = 0  # the most in a 2D image over a buffer; 0 if there are none
     sub_group_language: str = ""  # the OpenCL C that has sub-groups here, such as "CL3.0"

@@ -61,6 +61,7 @@ def describe(device: cl.Device) -> DeviceInfo:
         rounds_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
         has_fast_fma=quirks.has_fast_fma(device),
         has_fast_subnormals=quirks.has_fast_subnormals(device),
+        mixes_lanes=quirks.mixes_lanes(device),
         image_pixels=device.image_max_buffer_size if has_images else 0,
         image_rows=device.image2d_max_height * (has_images and "cl_khr_image2d_from_buffer" in extensions),
         sub_group_language=_sub_group_language(device, extensions),
@@ -123,7 +124,7 @@ def _fits(device: Device, wanted: str) -> bool:
 
 
 def _rank(device: Device) -> int:
-    if quirks_of(device.info.platform).is_emulated(device.info):
+    if quirks_of(device.info.platform).is_emulated(device.cl_dev):
         return 3
     if device.info.is_cpu:
         return 2

@@ -199,8 +199,7 @@ class Emitter(BaseEmitter):
     def _by_lanes(self, node: Node, place: Place) -> Vector:
         lanes = self.name("lanes")
         self.writer.line(f"{register_type(node.dtype)} {lanes}[{place.at.width}];")
-        # llvmpipe has given such a loop over quantised weights the lanes of other work items.
-        for only in range(place.at.width) if self.device.name.startswith("llvmpipe") else [None]:
+        for only in range(place.at.width) if self.device.mixes_lanes else [None]:
             with self._each_lane(place.at, only) as (lane, one):
                 self.writer.line(f"{lanes}[{lane}] = {self.value(node, Place(one, place.views)).name};")
         return self.writer.declare(

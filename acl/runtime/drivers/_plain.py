@@ -43,11 +43,14 @@ class Quirks:
         """`fma()` must round once, so a GPU that has no such instruction does it in software."""
         return bool(device.type & cl.device_type.CPU or device.single_fp_config & cl.device_fp_config.FMA)
 
-    def is_emulated(self, info: DeviceInfo) -> bool:
+    def is_emulated(self, device: cl.Device) -> bool:
         """Whether the device is software that plays a GPU, and so slower than a driver for the CPU."""
         return False
 
     def has_fast_subnormals(self, device: cl.Device) -> bool:
+        return False
+
+    def mixes_lanes(self, device: cl.Device) -> bool:
         return False
 
     def obstacle(self, info: DeviceInfo) -> str | None:

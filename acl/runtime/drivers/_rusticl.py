@@ -2,7 +2,6 @@
 
 import pyopencl as cl
 
-from acl.core import DeviceInfo
 from acl.runtime.drivers._plain import Quirks
 
 
@@ -14,5 +13,9 @@ class Rusticl(Quirks):
         """It is done in software, in about 200 operations, whatever the hardware has."""
         return False
 
-    def is_emulated(self, info: DeviceInfo) -> bool:
-        return info.name.startswith("llvmpipe")
+    def is_emulated(self, device: cl.Device) -> bool:
+        return device.name.startswith("llvmpipe")
+
+    def mixes_lanes(self, device: cl.Device) -> bool:
+        """llvmpipe has done so in a loop over quantised weights."""
+        return self.is_emulated(device)
