@@ -15,7 +15,16 @@ from mlgo import fileio
 FORMAT, VERSION = "acl device", 1
 _MOST_BYTES = 1 << 20
 _ADVICE = "'acl devices --save FILE' writes one"
-_AT_LEAST_ONE = ("compute_units", "max_work_group_size", "global_memory", "max_allocation", "vector_width")
+_HUGE = 1 << 62
+_RANGES = {  # of whole numbers; OpenCL asks for this much local memory, and room for arguments, of any device
+    "compute_units": (1, 65536),
+    "max_work_group_size": (1, _HUGE),
+    "local_memory": (1024, _HUGE),
+    "global_memory": (1, _HUGE),
+    "max_allocation": (1, _HUGE),
+    "vector_width": (1, _HUGE),
+    "max_parameter_size": (256, _HUGE),
+}
 _CHOICES: dict[str, list[Any]] = {
     "address_bits": [32, 64],
     "vnni_width": [0, 4, 8, 16],
@@ -92,9 +101,9 @@ def _info(facts: Any) -> DeviceInfo:
         value = facts[name]
         if kind is frozenset and isinstance(value, list) and all(isinstance(each, str) for each in value):
             value = frozenset(value)
-        least = int(name in _AT_LEAST_ONE)
-        if type(value) is not kind or (kind is int and not least <= value < 1 << 62):
-            wanted = {int: f"a whole number from {least} up", bool: "true or false", str: "a text"}
+        least, most = _RANGES.get(name, (0, _HUGE))
+        if type(value) is not kind or (kind is int and not least <= value <= most):
+            wanted = {int: f"a whole number from {least} to {most}", bool: "true or false", str: "a text"}
             raise ValueError(f"{name} is {value!r:.40}, but must be {wanted.get(kind, 'a list of texts')}")
         if value not in (allowed := _CHOICES.get(name, [value])):
             raise ValueError(f"{name} is {value!r:.40}, but must be one of {', '.join(map(repr, allowed))}")
