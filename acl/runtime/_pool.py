@@ -1,9 +1,12 @@
 """OpenCL buffers, and the pool that reuses them."""
 
 import itertools
+import sys
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import pyopencl as cl
 
@@ -45,11 +48,11 @@ class Block:
         # One line for all memory, to find overlaps on: host addresses, then a stretch for each other buffer.
         self.origin = buffer.int_ptr << 64 if memory is None else address_of(memory)
 
-    def __del__(self) -> None:
+    def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if _process is not None and _process.forked:
             _process.abandon(self.buffer)
         elif _process is not None and self.borrowed:  # the driver keeps only the buffer for its queued work
-            with suppress(AclError):
+            with suppress(Exception if finalizing() else AclError):  # late in an exit, modules are emptied
                 self.usage.await_all()
 
 
@@ -78,9 +81,10 @@ class Pool:
         self._idle: dict[int, dict[Block, None]] = {}
         self._ages: dict[Block, None] = {}
         # The cycle collector would finalize a block along with its storage, and never again after its reuse.
-        self._lent: set[Block] = set()
+        self._lent: dict[Block, None] = {}
         self._returned: deque[tuple[Block, bool]] = deque()
         self._lock = threading.Lock()
+        self._try_lock = partial(self._lock.acquire, False)
 
     def check(self, size: int) -> None:
         if size > self._info.max_allocation:
@@ -102,7 +106,7 @@ class Pool:
                 self._forget(block)
             else:
                 block = self._create(size)
-            self._lent.add(block)
+            self._lent[block] = None
             self.used_bytes += size
         return block
 
@@ -121,7 +125,10 @@ class Pool:
         self._settle_unless_busy()
 
     def _settle_unless_busy(self) -> None:
-        while not _process.forked and self._lock.acquire(blocking=False):
+        if _process.forked:
+            return
+        # Ctrl-C is raised as a call returns, which would be before the `try`, but not as an iterator does.
+        for _ in iter(self._try_lock, False):
             try:
                 self._settle(self._limit)
             finally:
@@ -148,8 +155,8 @@ class Pool:
 
     def _settle(self, limit: int) -> None:
         while self._returned:
-            block, reusable = self._returned.popleft()
-            self._lent.remove(block)
+            block, reusable = self._returned[0]
+            del self._returned[0], self._lent[block]  # with no call, so Ctrl-C cannot come before the count
             self.used_bytes -= block.size
             if reusable and block.size <= limit:
                 self._idle.setdefault(block.size, {})[block] = self._ages[block] = None

@@ -140,6 +140,7 @@ def test_images_cross_a_stage_as_they_are_stored(load):
         check(session, source, {"x": sign * np.abs(noise(1, 4, 6, 6))})
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_loop_that_never_ends_can_be_interrupted(load):
     session, options = load(model(FOREVER, yes=True)), SimpleNamespace(terminate=False)
     threading.Timer(0.2, setattr, (options, "terminate", True)).start()
@@ -147,9 +148,10 @@ def test_a_loop_that_never_ends_can_be_interrupted(load):
         session.run(None, {"x": noise(4)}, options)
     if threading.current_thread() is threading.main_thread():
         before = signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        signal.setitimer(signal.ITIMER_REAL, 0.2, 2)  # again, as Python drops one that meets a finalizer
         with pytest.raises(KeyboardInterrupt):
             session.run(None, {"x": noise(4)})
+        signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
 
 

@@ -68,7 +68,7 @@ works(session)
 @pytest.mark.slow
 def test_ctrl_c_ends_an_endless_loop_with_a_keyboard_interrupt():
     output = quietly("""
-import signal, threading, time
+import signal, sys, threading, time
 signal.signal(signal.SIGINT, signal.default_int_handler)
 session = load(model('''(float[3] x, int64 trips) => (float[3] y) {
     y = Loop(trips, "", x) <body = b (int64 i, bool c, float[3] s) => (bool again, float[3] t) {
@@ -76,7 +76,10 @@ session = load(model('''(float[3] x, int64 trips) => (float[3] y) {
 def loop(trips):
     print(*session.run(None, {"x": np.ones(3, "f"), "trips": np.array(trips)}))
 loop(3)
-threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+def press(*dropped_in_a_finalizer):
+    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+sys.unraisablehook = press
+press()
 try:
     try:
         loop(1 << 60)

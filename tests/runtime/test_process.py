@@ -18,6 +18,10 @@ ENDINGS = {
         atexit.register(lambda: [each.close() for each in (ctx, a, out) * 2])
         ctx.close()
     """,
+    "memory that outlives acl's modules": """
+        os.kept = a
+        (a + 1).numpy()
+    """,
     "a thread that is still at work": """
         import threading
         product(a, a).numpy()
