@@ -23,7 +23,7 @@ GEOMETRIES = {
 def take_exactly(pool, size, exactly=False):
     """In place of Pool.take, whose size classes would hide an access just past the end."""
     block = pool._create(max(size, 1))
-    pool._lent.add(block)
+    pool._lent[block] = None
     pool.used_bytes += block.size
     return block
 
