@@ -13,7 +13,9 @@
  */
 #define _GNU_SOURCE
 #define CL_TARGET_OPENCL_VERSION 300
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations" /* the header's own, if it is not the system's */
 #include <CL/cl_icd.h>
+#include <asm/ioctl.h> /* some versions of dma-buf.h do not include it */
 #include <linux/dma-buf.h>
 #include <pthread.h>
 #include <stdarg.h>
