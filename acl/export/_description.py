@@ -15,7 +15,7 @@ from mlgo import fileio
 FORMAT, VERSION = "acl device", 1
 _MOST_BYTES = 1 << 20
 _ADVICE = "'acl devices --save FILE' writes one"
-_HUGE = 1 << 62
+_HUGE = (1 << 62) - 1
 _RANGES = {  # of whole numbers; OpenCL asks for this much local memory, and room for arguments, of any device
     "compute_units": (1, 65536),
     "max_work_group_size": (1, _HUGE),

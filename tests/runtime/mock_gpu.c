@@ -13,8 +13,10 @@
  */
 #define _GNU_SOURCE
 #define CL_TARGET_OPENCL_VERSION 300
+#pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations" /* the header's own, if it is not the system's */
 #include <CL/cl_icd.h>
+#pragma GCC diagnostic pop
 #include <asm/ioctl.h> /* some versions of dma-buf.h do not include it */
 #include <linux/dma-buf.h>
 #include <pthread.h>
