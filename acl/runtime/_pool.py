@@ -29,6 +29,8 @@ class Block:
     It is `borrowed` if the memory has an owner besides the driver, who may reuse it once the block is gone.
     """
 
+    borrowed = False  # for the finalizer, if Ctrl-C cuts __init__ short
+
     def __init__(
         self,
         buffer: cl.MemoryObjectHolder,

@@ -23,6 +23,11 @@ class Storage:
     It has a `window` while it is mapped, and for good if it is an import that a run has to borrow.
     """
 
+    # What the finalizer finds if Ctrl-C cuts __init__ short.
+    check: Check | None = None  # says whether a fault spoilt the contents
+    window: Window | None = None
+    _pool: Pool | None = None
+
     def __init__(self, block: Block, pool: Pool | None = None, window: Window | None = None) -> None:
         self.block = block
         self.usage = block.usage
@@ -30,7 +35,7 @@ class Storage:
         self.window = window
         self.maps = 0
         self.version = 0  # changes whenever acl writes, maps or unmaps it
-        self.check: Check | None = None  # says whether a fault spoilt the contents
+        self.check = None
         self.read_only = False
         self.is_constant = False
         self.exposed = pool is None or window is not None  # others can change it behind our back

@@ -140,7 +140,7 @@ def test_images_cross_a_stage_as_they_are_stored(load):
         check(session, source, {"x": sign * np.abs(noise(1, 4, 6, 6))})
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.filterwarnings("ignore:(?s).*KeyboardInterrupt:pytest.PytestUnraisableExceptionWarning")
 def test_a_loop_that_never_ends_can_be_interrupted(load):
     session, options = load(model(FOREVER, yes=True)), SimpleNamespace(terminate=False)
     threading.Timer(0.2, setattr, (options, "terminate", True)).start()

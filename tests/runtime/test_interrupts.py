@@ -13,7 +13,10 @@ import acl
 from acl import ops
 from tests.onnx.support import assert_agrees, expected, model, noise
 
-pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # in finalizers
+# Python reports and drops one that meets a finalizer.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:(?s).*KeyboardInterrupt:pytest.PytestUnraisableExceptionWarning"
+)
 
 
 def was_interrupted(call, moment):
@@ -48,6 +51,7 @@ def interrupt_everywhere(context, call, check):
 
 @pytest.fixture(params=["as it is", "discrete"])
 def context(request, create_discrete):
+    """Not a shared one: an interrupted finalizer leaves its tensor counted."""
     with (create_discrete if request.param == "discrete" else acl.create_context)() as made:
         yield made
 
