@@ -148,13 +148,31 @@ def test_small_integers_are_exact(subject):
     np.testing.assert_array_equal(acl.gemm(subject.tensor(x), q.T, config=subject.config).numpy(), expected)
 
 
-@pytest.mark.parametrize("special", [np.nan, np.inf])
-def test_special_values_stay_in_their_row(subject, special):
-    q, _ = weights(subject.ctx, "uint4-32", (33, k := subject.depth(72)))
-    x = random((3, k))
-    x[1, -1] = special
+@pytest.mark.parametrize(
+    ("name", "k"),
+    [("uint4-32", 72), pytest.param("q4_1", 96, marks=slow), pytest.param("q4_k", 1 << 17, marks=slow)],
+)
+def test_special_values_give_what_numpy_gives(subject, name, k):
+    """The longest k is summed in parts."""
+    q, values = weights(subject.ctx, name, (33, k := subject.depth(k)))
+    x = random((6, k), subject.dtypes[0])
+    x[1, -1], x[2, 0], x[3, 40], x[4, [3, 4]], x[4, -2] = np.nan, np.inf, -np.inf, np.inf, -np.inf
     result = acl.gemm(subject.tensor(x), q.T, config=subject.config).numpy()
-    np.testing.assert_array_equal(np.isfinite(result), np.broadcast_to([[True], [False], [True]], (3, 33)))
+    with np.errstate(invalid="ignore"):
+        expected = (wide(x)[:, None] * wide(values)).sum(-1)
+    assert np.isinf(expected[2:5]).any(axis=1).all()
+    np.testing.assert_array_equal(result[1:5], expected[1:5])
+    assert_close(result[[0, 5]], expected[[0, 5]])
+
+
+@slow
+def test_huge_activations_and_small_weights_do_not_overflow(subject):
+    dtype = next(each for each in subject.dtypes if each != "float16")
+    codes = np.random.default_rng(0).integers(0, 256, (33, 64), np.uint8)
+    q = from_codes(subject.ctx, codes, 2.0**-20, 100, bits=8)
+    x = subject.ctx.tensor(np.full((2, 64), 2.0**126, np.float32), dtype)
+    result = acl.gemm(x, q.T, config=subject.config).numpy()
+    np.testing.assert_allclose(wide(result), [(codes - 100.0).sum(1) * 2.0**106] * 2, rtol=2**-8)
 
 
 @slow

@@ -47,6 +47,16 @@ def panel_tags(
     }
 
 
+def finish(writer: GemmWriter, width: int) -> str:
+    """The epilogue of a family that scales whole blocks. See sum_again.cl."""
+    tags = {
+        "any": "any" * (width > 1),
+        "load_left": writer.load_left(1, "k"),
+        "load_right": writer.load_right(width, "n"),
+    }
+    return fill_template(read_template(__package__, "sum_again.cl"), tags) + writer.epilogue(width)
+
+
 def pair_functions(problem: GemmProblem) -> str:
     """For tensor cores: those of pairs.cl."""
     format = weights_of(problem).format

@@ -22,7 +22,7 @@ from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._family import GemmConfig
 from acl.kernels.gemm._problem import GemmProblem
 from acl.kernels.gemm._writer import GemmWriter
-from acl.kernels.gemm.quantized._family import PanelFamily, most_rows, panel_tags, weights_of
+from acl.kernels.gemm.quantized._family import PanelFamily, finish, most_rows, panel_tags, weights_of
 
 _LONGEST_K = 32768
 _SUMS = 8  # vectors, which leaves registers for the codes
@@ -90,7 +90,7 @@ class QuantizedCpuFewFamily(PanelFamily[QuantizedCpuFewConfig]):
             "block_k": block_k,
             "vectors": min(PANEL_ROWS // width, 4, _SUMS // config.m0),
             "load_left": writer.load_left(8, "k"),
-            "epilogue": writer.epilogue(width),
+            "epilogue": finish(writer, width),
         }
         tasks = row_tasks * ceil_div(panels, task_panels)
         builder.launches.append(writer.launch(__package__, "quantized_cpu_few", tasks, 1, tags))

@@ -172,7 +172,7 @@ __attribute__((noinline)) void run_task(
         #pragma nounroll
         for (int i = 0; i < M0 * VECTORS; i++) {
             const int row = first_row + i / VECTORS, column = first_column + i % VECTORS * WIDTH;
-            const floats value = RAISED(results[i], 149 - LIFT - rises[i / VECTORS]);
+            floats value = RAISED(results[i], 149 - LIFT - rises[i / VECTORS]);
             {{epilogue}}
         }
     }

@@ -22,7 +22,7 @@ from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._family import GemmConfig
 from acl.kernels.gemm._problem import GemmProblem
 from acl.kernels.gemm._writer import GemmWriter
-from acl.kernels.gemm.quantized._family import PanelFamily, most_rows, pair_functions, panel_tags
+from acl.kernels.gemm.quantized._family import PanelFamily, finish, most_rows, pair_functions, panel_tags
 
 _RESIDENT_WARPS = {8: 20, 16: 16}  # by block_m, which sets the registers
 
@@ -97,6 +97,6 @@ class QuantizedMmaFamily(PanelFamily[QuantizedMmaConfig]):
             "one_layer": one_layer,
             "pairs": pair_functions(problem),
             "left_row": writer.address(problem.a, "row", "0"),
-            "epilogue": writer.epilogue(1),
+            "epilogue": finish(writer, 1),
         }
         builder.launches.append(writer.launch(__package__, "quantized_mma", groups, 32 * config.warps, tags))

@@ -11,7 +11,7 @@ from acl.kernels.gemm._builder import GemmBuilder
 from acl.kernels.gemm._family import GemmConfig
 from acl.kernels.gemm._problem import GemmProblem
 from acl.kernels.gemm._writer import GemmWriter
-from acl.kernels.gemm.quantized._family import PanelFamily, most_rows, panel_tags, weights_of
+from acl.kernels.gemm.quantized._family import PanelFamily, finish, most_rows, panel_tags, weights_of
 from acl.kernels.gemm.upstream import image_notes, image_options
 
 
@@ -59,7 +59,7 @@ class QuantizedStreamFamily(PanelFamily[QuantizedStreamConfig]):
             **vars(config),
             **panel_tags(writer, 4, builder.device),
             "load_left": writer.load_left(4, "k"),
-            "epilogue": writer.epilogue(1),
+            "epilogue": finish(writer, 1),
         }
         image = config.export_cl_image and weights_of(problem).image(writer, "right_", builder.device)
         tags["has_image"] = bool(image and weights_of(problem).panel_pixels(writer))
