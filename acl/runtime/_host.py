@@ -31,11 +31,13 @@ class _Region:
 
 
 class _Allocation:
+    _address = 0  # if Ctrl-C cuts __init__ short
+
     def __init__(self, allocator: Allocator, address: int) -> None:
         self._allocator, self._address = allocator, address
 
     def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        if not finalizing():
+        if self._address and not finalizing():
             self._allocator.free(self._address)
 
 

@@ -16,10 +16,14 @@ from acl.runtime._host import address_of, allocate_bytes, bytes_at
 
 
 class _Mapping:
+    _array: Array | None = None  # if Ctrl-C cuts __init__ short
+
     def __init__(self, array: Array) -> None:
         self._array = array
 
     def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self._array is None:
+            return
         if not finalizing() and not _process.forked:
             with suppress(cl.Error):
                 self._array.base.release()  # type: ignore[union-attr]

@@ -8,6 +8,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from llm.tiny import assert_greedy, write_folder
+from runtime.support import CountingAllocator
 
 import acl
 from acl import ops
@@ -69,6 +70,22 @@ def test_operators_and_fused_functions(context):
         np.testing.assert_allclose(call(which), tables[which][indexes[which], 1:] * 2 + 1, atol=1e-6)
 
     interrupt_everywhere(context, call, check)
+
+
+def test_pinned_memory_and_an_allocator(create_discrete):
+    arrays = [noise(2000, seed=seed) for seed in (0, 1)]
+    with create_discrete(allocator=CountingAllocator()) as context:
+
+        def call(which):
+            tensor = context.tensor(arrays[which])
+            mapped = tensor.map().copy()
+            tensor.unmap()
+            return mapped, tensor.numpy_later()()
+
+        def check(which):
+            np.testing.assert_array_equal(call(which), [arrays[which]] * 2)
+
+        interrupt_everywhere(context, call, check)
 
 
 def test_a_model_with_a_loop(context):
