@@ -26,7 +26,7 @@ def test_every_operator_is_listed():
 
 
 def test_every_name_of_the_writer_is_listed():
-    names = [*writer.__all__, *(name for name in vars(writer.KernelWriter) if name[0] != "_")]
+    names = [*writer.__all__, *(name for name in dir(writer.KernelWriter) if name[0] != "_")]
     for kind in (writer.AddressMode, writer.SamplerFormat, writer.UnaryOp, writer.BinaryOp, writer.TernaryOp):
         names += kind
     assert missing(names, "kernel-writer.md") == []
