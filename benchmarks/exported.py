@@ -31,7 +31,7 @@ from benchmarks import applications, models, quantized_models
 from benchmarks.models import Feed, report
 
 MODELS = ("minilm", "resnet50", "minilm-int8", "ocr")
-WIDTHS, WIDTH = (320, 376, 250), acl.Dim("width", min=200, max=400)
+WIDTHS, WIDTH = (320, 376, 250), acl.Dim("width", min=65, max=640)
 RUNNER = Path(acl.__file__).with_name("export") / "runner"
 _WRAPPED = ("calloc", "free", "clCreateBuffer", "clReleaseMemObject")
 _ROUNDS, _STARTS, _NOISE = 21, 9, 0.02
