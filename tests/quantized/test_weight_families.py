@@ -113,6 +113,8 @@ def test_16_bit_activations(subject, name, dtype):
 @slow
 def test_the_search_space(subject):
     space = list(search_space(subject.config.family, acl.DataType(subject.dtypes[0]), subject.ctx.device))
+    if not space and subject.config.family == "quantized-cpu" and not subject.ctx.device.is_cpu:
+        pytest.skip("none of its blocks fits a GPU's local memory")
     for config in space[:: -(-len(space) // 8)]:
         subject.check("q4_0", 21, 300, 1312, config=config)
 
